@@ -1,0 +1,1 @@
+"""The shell around stream_core: Kafka, files and the command line."""

@@ -1,0 +1,15 @@
+from .catalogue import QueryError as QueryError
+from .matcher import Matcher as Matcher
+from .messages import Completed as Completed
+from .messages import Live as Live
+from .messages import Match as Match
+from .messages import Message as Message
+from .messages import Trip as Trip
+from .messages import TripMatch as TripMatch
+from .messages import Verdict as Verdict
+from .reports import Reports as Reports
+from .resampling import resample as resample
+from .search.workspace import Shortcuts as Shortcuts
+from .settings import MatchSettings as MatchSettings
+from .space import to_space as to_space
+from .tracking.cleaning import Drop as Drop

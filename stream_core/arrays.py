@@ -1,0 +1,35 @@
+"""Array types, and the ways in which the core allocates them."""
+
+import math
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Array: TypeAlias = NDArray[Any]
+Floats: TypeAlias = NDArray[np.float64]
+Record: TypeAlias = Any  # one element of a structured array; compiled code reads its fields as attributes
+
+_CACHE_LINE = 64
+
+
+def record(**fields: DTypeLike) -> np.dtype[np.void]:
+    """A structured dtype with these fields, aligned as in C."""
+    return np.dtype(list(fields.items()), align=True)
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """Zeros that start on a cache line, so that no vector in them lies across two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + _CACHE_LINE, np.uint8)
+    skip = -memory.ctypes.data % _CACHE_LINE
+    return memory[skip : skip + size].view(dtype).reshape(shape)
+
+
+def reserve(table: Array, rows: int) -> None:
+    """Grow `table` in place, with zeros, to at least `rows` rows. Views of it must not outlive this call.
+
+    The allocator remaps a large block instead of copying it, so small steps are cheap and little is held spare.
+    """
+    if rows > len(table):
+        table.resize((rows + rows // 32 + 16, *table.shape[1:]), refcheck=False)

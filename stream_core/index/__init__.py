@@ -1,0 +1,1 @@
+"""The registered queries, and how those near a position are found."""

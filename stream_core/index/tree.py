@@ -1,0 +1,145 @@
+"""Packed bounding-box trees over blocks, sixteen children to a node, which are walked nearest first.
+
+The shape is implicit: child c of node i is number 16 i + c on the level below, and level 0 is the leaves.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_core import heap
+from stream_core.arrays import Array, Record, record
+from stream_core.envelope import box_gap
+from stream_core.index.blocks import CAPSULE_SIZE, CHORD, ENDS, FROM, RADIUS, STARTS
+from stream_core.jit import inline
+from stream_core.lanes import LANES, Lanes, bits, first_lane, lane, load, maximum, root
+from stream_core.vectors import Point, as_point, minus, project
+
+MAX_LEVELS = 8
+TREE = record(origin=("f8", 3), size="i8", capacity="i8", height="i8", level_start=("i8", MAX_LEVELS))
+NODE_SHAPE, LEAF_SHAPE, OWNERS_SHAPE = (2, 2, 3, LANES), (2, CAPSULE_SIZE, LANES), (2, LANES)
+_LOW, _HIGH = 0, 1
+
+# Bounds are lowered by this factor, so that float32 rounding never lifts one above the cost.
+SAFETY = 1 - 1e-4
+
+
+class Forest(NamedTuple):
+    """The memory that all trees share."""
+
+    nodes: Array  # [node, ENDS or STARTS, low or high, axis, child]
+    leaves: Array  # [leaf, ENDS or STARTS, capsule field, block]
+    owners: Array  # [leaf, query or block number, block]
+    frontier: Array  # the heap of a walk
+
+
+class Probe(NamedTuple):
+    """What a walk looks for, relative to the tree's origin."""
+
+    end: Point
+    start: Point
+    start_slack: float  # how far a stretch's start may be from where a full window's would be
+    span: float  # on average, paired points are at most this much closer than the two ends
+    weight: float  # one over the number of points
+
+
+@inline
+def probe_around(tree: Record, point: Point) -> Probe:
+    """A probe whose bound is the squared distance from a point to a block's samples."""
+    local = minus(point, as_point(tree.origin))
+    return Probe(local, local, np.inf, np.inf, 1.0)
+
+
+@inline
+def append(forest: Forest, tree: Record, block: Record) -> None:
+    """Put a block in the next free place, and widen the boxes above it."""
+    leaf, place = tree.level_start[0] + tree.size // LANES, tree.size % LANES
+    forest.owners[leaf, 0, place], forest.owners[leaf, 1, place] = block.query, block.number
+    for side in range(2):
+        capsule = block.capsules[side]
+        for field in range(CAPSULE_SIZE):
+            forest.leaves[leaf, side, field, place] = capsule[field]
+        for axis in range(3):
+            low = capsule[FROM + axis] + min(capsule[CHORD + axis], 0) - capsule[RADIUS]
+            high = capsule[FROM + axis] + max(capsule[CHORD + axis], 0) + capsule[RADIUS]
+            for level in range(1, tree.height + 1):
+                parent, child = divmod(tree.size >> 4 * level, LANES)
+                box = forest.nodes[tree.level_start[level] + parent, side]
+                is_new = tree.size % (1 << 4 * level) == 0
+                box[_LOW, axis, child] = low if is_new else min(box[_LOW, axis, child], low)
+                box[_HIGH, axis, child] = high if is_new else max(box[_HIGH, axis, child], high)
+    tree.size += 1
+
+
+@inline
+def _mean_cost_bound(probe: Probe, to_end: Lanes, to_start: Lanes) -> Lanes:
+    to_end, to_start = maximum(to_end, 0.0), maximum(to_start - probe.start_slack, 0.0)
+    throughout = maximum(to_end - probe.span, 0.0)
+    return maximum((to_end * to_end + to_start * to_start) * probe.weight, throughout * throughout) * SAFETY
+
+
+@inline
+def _outside(nodes: Array, node: int, side: int, axis: int, value: float) -> Lanes:
+    below = load(nodes, (node, side, _LOW, axis, 0)) - value
+    return maximum(maximum(below, value - load(nodes, (node, side, _HIGH, axis, 0))), 0.0)
+
+
+@inline
+def _box_distance(nodes: Array, node: int, side: int, point: Point) -> Lanes:
+    x, y = _outside(nodes, node, side, 0, point[0]), _outside(nodes, node, side, 1, point[1])
+    return root(box_gap((x, y, _outside(nodes, node, side, 2, point[2])), (0.0, 0.0, 0.0)))
+
+
+@inline
+def leaf_points(forest: Forest, leaf: int, side: int, field: int) -> Point:
+    leaves = forest.leaves
+    x, y = load(leaves, (leaf, side, field, 0)), load(leaves, (leaf, side, field + 1, 0))
+    return x, y, load(leaves, (leaf, side, field + 2, 0))
+
+
+@inline
+def _capsule_distance(forest: Forest, leaf: int, side: int, point: Point) -> Lanes:
+    offset = minus(point, leaf_points(forest, leaf, side, FROM))
+    squared, _ = project(offset, leaf_points(forest, leaf, side, CHORD))
+    return root(squared) - load(forest.leaves, (leaf, side, RADIUS, 0))
+
+
+@inline
+def _occupied(tree: Record, level: int, number: int) -> int:
+    """A bit for each child in use."""
+    below = (tree.size + (1 << 4 * level) - 1) >> 4 * level
+    return int((1 << min(below - number * LANES, LANES)) - 1)
+
+
+@inline
+def begin_walk(forest: Forest, tree: Record) -> int:
+    """Start a walk and return the size of its frontier."""
+    return heap.push(forest.frontier, 0, 0.0, tree.height) if tree.size else 0
+
+
+@inline
+def next_leaf(forest: Forest, tree: Record, probe: Probe, limit: float, frontier: int) -> tuple[int, int, Lanes, int]:
+    """Walk on to the nearest leaf that has blocks whose mean cost may be within `limit`.
+
+    Return the leaf, a bit for each such block (none at the end of the walk), their bounds and the frontier's size.
+    """
+    bounds = load(forest.nodes, (0, 0, 0, 0, 0))
+    while frontier and heap.least_key(forest.frontier) <= limit:
+        item, frontier = heap.pop(forest.frontier, frontier)
+        number, level = item // MAX_LEVELS, item % MAX_LEVELS
+        at = tree.level_start[level] + number
+        if level:
+            to_end = _box_distance(forest.nodes, at, ENDS, probe.end)
+            to_start = _box_distance(forest.nodes, at, STARTS, probe.start)
+        else:
+            to_end = _capsule_distance(forest, at, ENDS, probe.end)
+            to_start = _capsule_distance(forest, at, STARTS, probe.start)
+        bounds = _mean_cost_bound(probe, to_end, to_start)
+        near = bits(bounds <= limit) & _occupied(tree, level, number)
+        if near and not level:
+            return at, near, bounds, frontier
+        while near:
+            child, near = first_lane(near), near & (near - 1)
+            item = (number * LANES + child) * MAX_LEVELS + level - 1
+            frontier = heap.push(forest.frontier, frontier, lane(bounds, child), item)
+    return 0, 0, bounds, 0

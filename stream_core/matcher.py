@@ -1,0 +1,153 @@
+"""The matcher: queries and fixes in, messages out."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from stream_core.arrays import Array
+from stream_core.catalogue import Catalogue
+from stream_core.messages import Trip
+from stream_core.reports import Dropped, Reports
+from stream_core.search.workspace import Shortcuts
+from stream_core.settings import MatchSettings
+from stream_core.space import column, to_space
+from stream_core.tracking.cleaning import DROPPED, Ending, Fixes, Limits, clean, new_cleaned, silence
+from stream_core.tracking.events import Kind
+from stream_core.tracking.fleet import Fleet
+from stream_core.tracking.tracker import Tracker
+
+_SLICE = 4096  # fixes cleaned at a time, so that their moves are still in the CPU's cache when applied
+Column = ArrayLike | None
+
+
+class Matcher:
+    """Matches the tracks of many objects against registered queries, exactly.
+
+    Positions are `lat`, `lon` and an optional `alt`, or in planar space `x`, `y` and an optional `z`. Results do not
+    depend on how fixes are cut into batches. A matcher has no clock, and serves one thread at a time.
+    """
+
+    def __init__(self, settings: MatchSettings | None = None, shortcuts: Shortcuts | None = None) -> None:
+        self.settings = settings = settings or MatchSettings()
+        self._catalogue = Catalogue(settings)
+        self._fleet = Fleet(settings)
+        self._tracker = Tracker(settings, shortcuts or Shortcuts(), self._catalogue, self._fleet)
+        self._limits = Limits(settings.step, settings.max_speed, settings.trip_gap, settings.max_accuracy, settings.curved)
+        self._cleaned = new_cleaned(_SLICE)
+        self._recycle_at = 1024
+
+    def register(
+        self,
+        name: str,
+        *,
+        lat: Column = None,
+        lon: Column = None,
+        alt: Column = None,
+        x: Column = None,
+        y: Column = None,
+        z: Column = None,
+        sigma: float | None = None,
+        watch: bool = False,
+    ) -> None:
+        """Add a query, or replace the one of this name. If it raises QueryError, nothing has changed."""
+        vertices = to_space(*self._position(lat, lon, alt, x, y, z), curved=self.settings.curved)
+        self._catalogue.register(name, vertices, sigma, watch)
+
+    def remove(self, name: str) -> bool:
+        """Remove a query, and return whether there was one."""
+        store, removed = self._catalogue.store, self._catalogue.remove(name)
+        if len(store.retired) >= self._recycle_at:
+            store.recycle(self._fleet.queries_in_use())
+            self._recycle_at = 2 * len(store.retired) + 1024
+        return removed
+
+    def push(
+        self,
+        ids: Sequence[str],
+        times: ArrayLike,
+        *,
+        lat: Column = None,
+        lon: Column = None,
+        alt: Column = None,
+        x: Column = None,
+        y: Column = None,
+        z: Column = None,
+        accuracy: Column = None,
+        end: Column = None,
+        tags: Column = None,
+    ) -> Reports:
+        """Take in a batch of fixes of any objects, each object's in time order. Times are seconds.
+
+        `end` is true on a trip's last fix. `tags` are integers by which `Reports.dropped` names fixes; by default
+        they are the rows of the batch.
+        """
+        count, position = len(ids), self._position(lat, lon, alt, x, y, z)
+        names = ("times", *(("lat", "lon", "alt") if self.settings.curved else "xyz"), "accuracy")
+        columns = [column(given, count, name) for given, name in zip((times, *position, accuracy), names, strict=True)]
+        ends = column(end, count, "end") > 0
+        marks = np.arange(count) if tags is None else column(tags, count, "tags", dtype=np.int64)
+        fixes = Fixes(self._fleet.numbers(ids), *columns, ends, marks)  # type: ignore[call-arg]
+        drops = []
+        for first in range(0, count, _SLICE):
+            clean(self._fleet.objects, fixes, first, min(first + _SLICE, count), self._limits, self._cleaned)
+            drops.append(self._apply_cleaned())
+        return self._collect(fixes, drops)
+
+    def end(self, ids: Iterable[str] | None = None) -> Reports:
+        """End the trips of objects that have fallen silent, or of all objects."""
+        numbers, drops = self._fleet.known(self._fleet if ids is None else ids), []
+        for first in range(0, len(numbers), _SLICE):
+            silence(self._fleet.objects, numbers[first : first + _SLICE], self._cleaned)
+            drops.append(self._apply_cleaned())
+        return self._collect(Fixes(*[np.zeros(0)] * len(Fixes._fields)), drops)
+
+    def forget(self, ids: Iterable[str]) -> None:
+        """Free all that is known of these objects, without a message.
+
+        After its trip, an object keeps a few hundred bytes by which stale fixes are recognised, until this is called.
+        """
+        self._fleet.forget(ids)
+
+    @property
+    def counts(self) -> dict[str, float]:
+        """Running totals of the search's work; see COUNTS in search/workspace.py."""
+        counts = self._tracker.work.counts
+        return dict(zip(counts.dtype.names or (), counts[0].item(), strict=True))
+
+    def _position(self, *given: Column) -> tuple[Any, Any, Column]:
+        curved = self.settings.curved
+        (first, second, height), others = (given[:3], given[3:]) if curved else (given[3:], given[:3])
+        if first is None or second is None or any(other is not None for other in others):
+            raise TypeError(f"in {self.settings.space} space, positions are {'lat and lon' if curved else 'x and y'}")
+        return first, second, height if self.settings.use_altitude or not curved else None
+
+    def _apply_cleaned(self) -> Array:
+        moves, drops = self._cleaned.sizes
+        self._tracker.apply(self._cleaned.moves[:moves])
+        return self._cleaned.drops[:drops].copy()
+
+    def _collect(self, fixes: Fixes, drop_parts: list[Array]) -> Reports:
+        outbox, store, ids = self._tracker.outbox, self._catalogue.store, self._fleet.ids
+        event_count, ranking_count, number_count, _ = outbox.sizes[0].item()
+        outbox.sizes[0] = 0
+        events, rankings = outbox.events[:event_count].copy(), outbox.rankings[:ranking_count].copy()
+        drops = drop_parts[0] if len(drop_parts) == 1 else np.concatenate([np.zeros(0, DROPPED), *drop_parts])
+        dropped_ids = np.where(drops["object"] < 0, None, ids[drops["object"]])
+        trips = [
+            Trip(ids[e["object"]], float(e["time"]), float(t["started"]), round(float(t["along"]), 2), Ending(e["ending"]).name.lower(), [])
+            for e, t in zip(events[events["kind"] == Kind.TRIP.value], outbox.ended)
+        ]
+        return Reports(
+            Dropped(drops["reason"], drops["tag"], dropped_ids, drops["time"]),
+            self.settings,
+            fixes,
+            store.names,
+            events,
+            ids[events["object"]],
+            rankings,
+            store.arrays.table["sigma"][rankings["query"]],
+            outbox.numbers[:number_count].copy(),
+            trips,
+        )

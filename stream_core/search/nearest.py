@@ -1,0 +1,165 @@
+"""One live search. Candidates come likeliest first: the previous winners, then the index's nearest by end points."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_core import heap
+from stream_core.arrays import Array, Record
+from stream_core.index.queries import Queries
+from stream_core.index.tree import SAFETY, Forest, Probe, begin_walk, next_leaf
+from stream_core.jit import inline, stage
+from stream_core.lanes import LANES, Lanes, bits, first_lane, lane, least, load, store
+from stream_core.search.candidate import ceiling, compared_length, end_point_cost, measure, rotation_sum
+from stream_core.search.ranking import NO_QUERY, clear
+from stream_core.search.sums import Sums, prefetch_slot, rows_seen, slot_of
+from stream_core.search.window import (
+    Window,
+    advance_segments,
+    fit_envelopes,
+    longest_step,
+    ring_capacity,
+    unroll,
+    upward,
+)
+from stream_core.search.workspace import Workspace
+from stream_core.vectors import as_point, minus, plus, point_at
+
+# A candidate whose bound is under this share of the k-th best is measured at once, since it may lower that a lot.
+_PROMISING = 0.4
+
+
+class Library(NamedTuple):
+    """What is searched."""
+
+    queries: Queries
+    forest: Forest
+    sums: Sums
+    longest_step: float  # between two samples of any query
+
+
+class Past(NamedTuple):
+    """What one track remembers of its last search."""
+
+    memory: Record
+    cuts: Array
+    winners: Array  # [rank, query or end]
+
+
+@inline
+def _prepare(window: Window, past: Past, work: Workspace, tree: Record, query_step: float) -> Probe:
+    rules, points = work.rules, work.warp.a
+    unroll(window, points)
+    step = longest_step(points, window.length)
+    advance_segments(past.memory, past.cuts, window, points, rules.tolerance)
+    up = upward(window.origin, rules.curved) if rules.rotate else (0.0, 0.0, 0.0)
+    cuts, rounding = past.cuts[: past.memory.segments + 1], 4e-6 * step * window.length
+    fit_envelopes(work.segments.envelopes, work.segments.segment_of, cuts, points, up, rounding)
+    end = minus(window.origin, as_point(tree.origin))
+    slack = (ring_capacity(window.ring) - window.length) * query_step + rounding
+    span = (window.length - 1) * (step + query_step) / 2 + rounding
+    return Probe(end, plus(end, point_at(points, 0)), slack, span, 1.0 / window.length)
+
+
+@inline
+def _propose(library: Library, number: int, diagonal: int, track: int, work: Workspace, count: int) -> int:
+    candidate = work.proposed[count]
+    candidate.query, candidate.diagonal = number, diagonal & -LANES
+    candidate.slot = slot_of(library.sums, track, library.queries.table[number], candidate.diagonal)
+    prefetch_slot(library.sums, candidate.slot)
+    return count + 1
+
+
+@inline
+def _propose_winners(library: Library, past: Past, work: Workspace) -> int:
+    count = 0
+    for rank in range(past.memory.winners if work.rules.presort else 0):
+        diagonal = past.winners[rank, 1] - (past.memory.count - 1)
+        count = _propose(library, past.winners[rank, 0], diagonal, past.memory.serial, work, count)
+    work.counts[0].blocks_proposed += count
+    return count
+
+
+@inline
+def _propose_leaf(
+    library: Library, leaf: tuple[int, int, Lanes], track: int, window: Window, work: Workspace, ranking: Array
+) -> int:
+    """Propose the candidates that hold a leaf's stretches, where their end points allow a match."""
+    (at, near, bounds), count, counts = leaf, 0, work.counts[0]
+    while near:
+        place, near = first_lane(near), near & (near - 1)
+        number, first_end = library.forest.owners[at, 0, place], library.forest.owners[at, 1, place] * LANES
+        query, hopeful = library.queries.table[number], 0
+        most = ceiling(query, work, ranking)
+        if lane(bounds, place) <= most:
+            cost = end_point_cost(library.queries, query, first_end, window, work.warp.a)
+            hopeful = bits(cost <= most * compared_length(query, window) / SAFETY)
+        counts.blocks_proposed += 1
+        counts.pruned_by_end_points += not hopeful
+        # A block's stretches lie on the diagonals of two candidates.
+        diagonal = first_end - (window.total - 1)
+        in_first = LANES - diagonal % LANES
+        if hopeful & ((1 << in_first) - 1):
+            count = _propose(library, number, diagonal, track, work, count)
+        if hopeful >> in_first:
+            count = _propose(library, number, diagonal + LANES, track, work, count)
+    return count
+
+
+@inline
+def _bound(library: Library, candidate: Record, track: int, window: Window, work: Workspace, place: int) -> float:
+    """Store a candidate's bounds at `place` and return the least; infinity if this search has had it already."""
+    query = library.queries.table[candidate.query]
+    seen = rows_seen(library.sums, candidate.slot, track, query, candidate.diagonal)
+    if seen == window.total:
+        return np.inf
+    cost = end_point_cost(library.queries, query, window.total - 1 + candidate.diagonal, window, work.warp.a)
+    if not bits(cost < np.inf):
+        return np.inf
+    if work.rules.bound:
+        cost += rotation_sum(library.sums, library.queries, candidate, track, seen, window, work)
+    bounds = cost * (1.0 / compared_length(query, window))
+    store(work.bounds, (place, 0), bounds)
+    return float(least(bounds) * SAFETY)
+
+
+@inline
+def _remember(past: Past, window: Window, ranking: Array) -> None:
+    past.memory.count, past.memory.winners = window.total, 0
+    for rank in range(len(ranking)):
+        past.winners[rank, 0], past.winners[rank, 1] = ranking[rank].query, ranking[rank].end
+        past.memory.winners += ranking[rank].query != NO_QUERY
+
+
+@stage
+def search(library: Library, tree: Record, window: Window, past: Past, work: Workspace, ranking: Array) -> None:
+    """Fill `ranking` with the queries nearest to the window. `tree` is of the region where the window ends."""
+    counts, track, kth = work.counts[0], past.memory.serial, ranking[len(ranking) - 1]
+    counts.searches += 1
+    clear(ranking, work.rules.limit)
+    probe = _prepare(window, past, work, tree, library.longest_step)
+    frontier, proposed = begin_walk(library.forest, tree), _propose_winners(library, past, work)
+    waiting = queued = 0
+    is_first, is_last = True, False
+    while True:
+        for candidate in work.proposed[:proposed]:
+            bound = _bound(library, candidate, track, window, work, waiting)
+            if bound <= ceiling(library.queries.table[candidate.query], work, ranking):
+                work.waiting[waiting] = candidate
+                queued, waiting = heap.push(work.queue, queued, bound * work.rules.presort, waiting), waiting + 1
+            else:
+                counts.pruned_by_rotation += bound < np.inf
+        is_crowded = waiting + len(work.proposed) > len(work.waiting)
+        urgency = 1.0 if is_first or is_last or is_crowded else _PROMISING
+        while queued and heap.least_key(work.queue) <= urgency * kth.mean_cost:
+            place, queued = heap.pop(work.queue, queued)
+            measure(library.queries, work.waiting[place], load(work.bounds, (place, 0)), window, work, ranking)
+        if urgency == 1.0:
+            counts.pruned_by_rotation += queued
+            waiting = queued = 0
+        if is_last:
+            break
+        leaf, near, bounds, frontier = next_leaf(library.forest, tree, probe, kth.mean_cost, frontier)
+        proposed = _propose_leaf(library, (leaf, near, bounds), track, window, work, ranking)
+        is_first, is_last = False, not near
+    _remember(past, window, ranking)

@@ -1,0 +1,88 @@
+"""A track's latest samples, made ready for one search: as small offsets, cut into segments, in envelopes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_core.arrays import Array, Record, record
+from stream_core.envelope import fit_envelope
+from stream_core.jit import inline
+from stream_core.lanes import LANES, greatest, lane_numbers, maximum, root, store, where
+from stream_core.segmenter import segment_end
+from stream_core.vectors import Point, dot, load_points, minus, point_at, scaled, squared_distance, store_points
+
+# What a track remembers between searches. It only saves work, so a restored track starts with none.
+MEMORY = record(serial="i8", first="i8", count="i8", segments="i4", winners="i4")
+
+
+class Window(NamedTuple):
+    ring: Array  # (3, capacity + LANES): sample i of the trip is at i % capacity
+    total: int  # samples in the trip so far
+    length: int  # samples in the window
+    origin: Point  # the last sample
+
+
+@inline
+def ring_capacity(ring: Array) -> int:
+    return int(ring.shape[1]) - LANES
+
+
+@inline
+def window_of(ring: Array, count: int) -> Window:
+    capacity = ring_capacity(ring)
+    return Window(ring, count, min(count, capacity), point_at(ring, (count - 1) % capacity))
+
+
+@inline
+def unroll(window: Window, points: Array) -> None:
+    """Write the window's samples, oldest first, as offsets from the newest."""
+    capacity = ring_capacity(window.ring)
+    at, written = (window.total - window.length) % capacity, 0
+    while written < window.length:
+        store_points(points, written, minus(load_points(window.ring, at), window.origin))
+        run = min(LANES, capacity - at)
+        at, written = (at + run if at + run < capacity else 0), written + run
+
+
+@inline
+def longest_step(points: Array, length: int) -> float:
+    longest = lane_numbers(points.dtype) * 0.0
+    for first in range(0, length - 1, LANES):
+        steps = squared_distance(load_points(points, first), load_points(points, first + 1))
+        longest = maximum(longest, where(lane_numbers(np.int32) < length - 1 - first, steps, 0.0))
+    return float(root(greatest(longest)))
+
+
+@inline
+def advance_segments(memory: Record, cuts: Array, window: Window, points: Array, tolerance: float) -> None:
+    """Drop the segments that left the window, and feed the new samples to the segmenter.
+
+    Segment s is then points cuts[s] to cuts[s + 1], and the last is still open.
+    """
+    first = window.total - window.length
+    moved, kept = first - memory.first, 0
+    for segment in range(memory.segments):
+        if cuts[segment + 1] > moved:
+            cuts[kept] = max(cuts[segment] - moved, 0)
+            kept += 1
+    segment, anchor = (kept - 1, cuts[kept - 1]) if kept else (0, 0)
+    joined = memory.count - first
+    while anchor < window.length:
+        cuts[segment] = anchor
+        anchor = segment_end(points, anchor, joined, min(anchor + LANES, window.length), tolerance)
+        segment += 1
+    cuts[segment] = window.length
+    memory.first, memory.segments = first, segment
+
+
+@inline
+def fit_envelopes(envelopes: Array, segment_of: Array, cuts: Array, points: Array, up: Point, margin: float) -> None:
+    """Give each segment its envelope, and note for each point which segment it is in."""
+    for segment in range(len(cuts) - 1):
+        fit_envelope(envelopes[segment], points, cuts[segment], cuts[segment + 1] - cuts[segment], up, margin)
+        store(segment_of, cuts[segment], segment)
+
+
+@inline
+def upward(point: Point, curved: bool) -> Point:
+    return scaled(point, 1.0 / root(dot(point, point))) if curved else (0.0, 0.0, 1.0)

@@ -1,0 +1,1 @@
+"""What happens to each fix: cleaning, sampling, reports, verdicts and completions."""

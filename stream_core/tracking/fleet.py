@@ -1,0 +1,96 @@
+"""Every object that the matcher remembers, by id, and the trips that they have under way."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from stream_core.arrays import Array, reserve
+from stream_core.settings import MatchSettings
+from stream_core.tracking.cleaning import OBJECT
+from stream_core.tracking.pipeline import NO_TRIP, Roster
+from stream_core.tracking.trips import new_trips
+
+NO_ROOM = -1
+
+
+class Fleet(dict[str, int]):
+    """Maps ids to object numbers. Looking up a new id gives it one, or NO_ROOM past `max_tracks`.
+
+    An object outlives its trips, in a few hundred bytes, so that stale fixes are known for what they are.
+    """
+
+    def __init__(self, settings: MatchSettings) -> None:
+        self._limit = settings.max_tracks
+        self._free_numbers: list[int] = []
+        self.ids = np.zeros(0, object)
+        self.objects = np.zeros(0, OBJECT)
+        self.trips = new_trips(settings)
+        self.roster = Roster(np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(2, np.int64))
+
+    def __missing__(self, name: str) -> int:
+        if not isinstance(name, str):
+            raise TypeError(f"an id must be a str, not {type(name).__name__}")
+        if len(self) >= self._limit:
+            return NO_ROOM
+        number = self[name] = self._free_numbers.pop() if self._free_numbers else len(self)
+        if number >= len(self.ids):
+            for table in (self.ids, self.objects, self.roster.trip_of):
+                reserve(table, 2 * number + 1)
+        self.ids[number], self.roster.trip_of[number] = name, NO_TRIP
+        return number
+
+    def numbers(self, ids: Sequence[str]) -> Array:
+        """The number of each id, new or not."""
+        return np.fromiter(map(self.__getitem__, ids), np.int32, len(ids))
+
+    def known(self, ids: Iterable[str]) -> Array:
+        """The numbers of those ids that have one, each once."""
+        return np.array([self[name] for name in dict.fromkeys(ids) if name in self], np.int32)
+
+    @property
+    def live_trips(self) -> int:
+        return len(self.trips.state) - int(self.roster.counters[0])
+
+    def live_rows(self) -> Array:
+        rows = self.roster.trip_of[np.fromiter(self.values(), np.int64, len(self))]
+        return rows[rows != NO_TRIP]
+
+    def make_room(self, starts: int) -> None:
+        """Have a vacant row for each of this many trips that may start."""
+        before, wanted = len(self.trips.state), min(self.live_trips + starts, len(self))
+        if wanted > before:
+            for table in (*self.trips, self.roster.vacant):
+                reserve(table, wanted)
+            self._vacate(np.arange(before, len(self.trips.state))[::-1])
+
+    def occupy(self, numbers: Array) -> Array:
+        """Give these objects a row each, with no memory of a search, and return the rows."""
+        self.make_room(len(numbers))
+        counters = self.roster.counters
+        counters += -len(numbers), len(numbers)
+        rows = self.roster.trip_of[numbers] = self.roster.vacant[counters[0] :][: len(numbers)].copy()
+        self.trips.memory[rows] = 0
+        self.trips.memory["serial"][rows] = counters[1] - np.arange(len(rows))
+        return rows
+
+    def forget(self, ids: Iterable[str]) -> None:
+        numbers = self.known(ids)
+        rows = self.roster.trip_of[numbers]
+        self._vacate(rows[rows != NO_TRIP])
+        self.objects[numbers] = 0
+        for number in numbers.tolist():
+            del self[self.ids[number]]
+            self._free_numbers.append(number)
+        self.ids[numbers] = None
+
+    def queries_in_use(self) -> set[int]:
+        """The numbers of the queries that some trip weighs or is passing along."""
+        rows, in_use = self.live_rows(), set()
+        for name in ("hypotheses", "passes"):
+            queries = getattr(self.trips, name)["query"][rows]
+            in_use.update(np.unique(queries[np.arange(queries.shape[1]) < self.trips.state[name][rows, None]]).tolist())
+        return in_use
+
+    def _vacate(self, rows: Array) -> None:
+        self.roster.vacant[self.roster.counters[0] :][: len(rows)] = rows
+        self.roster.counters[0] += len(rows)

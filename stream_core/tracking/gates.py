@@ -1,0 +1,99 @@
+"""Opening passes: a track that comes within the corridor of a query's start may be about to run it."""
+
+import numpy as np
+
+from stream_core.arrays import Array, Record
+from stream_core.index.queries import Queries, named_before, sample_at
+from stream_core.index.tree import Forest, begin_walk, next_leaf, probe_around
+from stream_core.jit import inline
+from stream_core.lanes import LANES, bits, first_lane
+from stream_core.tracking.verdict import Scales, is_listed
+from stream_core.vectors import distance, load_points, point_at, squared_distance
+
+
+@inline
+def _is_young(run: Record, scales: Scales) -> bool:
+    """Whether a pass is still near enough to its start to stand for a new one."""
+    return bool(run.cursor * scales.step <= 2 * scales.corridor)
+
+
+@inline
+def _has_young_pass(passes: Array, query: int, scales: Scales) -> bool:
+    for run in passes:  # noqa: SIM110, since numba has no generator expressions
+        if run.query == query and _is_young(run, scales):
+            return True
+    return False
+
+
+@inline
+def _goes_before(queries: Queries, one: int, other: int) -> bool:
+    watched = queries.table[one].watch, queries.table[other].watch
+    return bool(watched[0]) if watched[0] != watched[1] else named_before(queries, one, other)
+
+
+@inline
+def _insert(queries: Queries, reached: Array, count: int, number: int) -> int:
+    """Keep the first queries in a fixed order, so that the order of the index never shows. Return how many came."""
+    for other in reached[:count]:
+        if other == number:
+            return count
+    at = min(count, len(reached))
+    while at and _goes_before(queries, number, reached[at - 1]):
+        if at < len(reached):
+            reached[at] = reached[at - 1]
+        at -= 1
+    if at < len(reached):
+        reached[at] = number
+    return count + 1
+
+
+@inline
+def find_gates(
+    queries: Queries, forest: Forest, tree: Record, samples: Array, count: int, passes: Array, scales: Scales, reached: Array
+) -> int:
+    """List in `reached` the queries that start near these samples and have no young pass. Return how many there are."""
+    middle, found = point_at(samples, count // 2), 0
+    reach = scales.corridor + max(distance(middle, point_at(samples, 0)), distance(middle, point_at(samples, count - 1)))
+    probe, frontier = probe_around(tree, middle), begin_walk(forest, tree)
+    while True:
+        leaf, near, _, frontier = next_leaf(forest, tree, probe, reach**2, frontier)
+        if not near:
+            return found
+        while near:
+            number, near = forest.owners[leaf, 0, first_lane(near)], near & (near - 1)
+            query = queries.table[number]
+            squared = squared_distance(load_points(samples, 0), sample_at(queries, query, 0))
+            is_near = bits(squared <= scales.corridor**2) & ((1 << min(count, LANES)) - 1)
+            if query.count and is_near and not _has_young_pass(passes, number, scales):
+                found = _insert(queries, reached, found, number)
+
+
+@inline
+def _least_needed(queries: Queries, passes: Array, hypotheses: Array, for_watch: bool, scales: Scales) -> int:
+    """A pass that can give way to a new one, or -1."""
+    for at in range(len(passes)):
+        run = passes[at]
+        is_wanted = queries.table[run.query].watch or is_listed(hypotheses, run.query)
+        if not is_wanted and not _is_young(run, scales):
+            return at
+    for at in range(len(passes) if for_watch else 0):
+        if not queries.table[passes[at].query].watch:
+            return at
+    return -1
+
+
+@inline
+def open_passes(queries: Queries, trip: Record, passes: Array, hypotheses: Array, numbers: Array, scales: Scales) -> int:
+    """Open a pass for each of these queries while there is room. Return how many were opened."""
+    for opened, number in enumerate(numbers):
+        query, at = queries.table[number], trip.passes
+        if at < len(passes):
+            trip.passes += 1
+        else:
+            at = _least_needed(queries, passes, hypotheses, query.watch, scales)
+            if at < 0:
+                return opened
+        run = passes[at]
+        run.query, run.checksum, run.cursor, run.misses, run.is_followed = number, query.checksum, 0.0, 0, False
+        run.entered = run.to_end = np.inf
+    return len(numbers)

@@ -1,0 +1,236 @@
+"""The compiled loop from moves to events: resample, follow passes, search, judge, report.
+
+It returns to Python when it needs a region built or more room for events. It does so before the step that needs
+them has changed anything, so calling it again with the same move carries on where it stopped.
+"""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+from stream_core.arrays import Array, Record
+from stream_core.index.regions import BLOCKS, GATES, Regions, region_at
+from stream_core.jit import inline, kernel, stage
+from stream_core.lanes import LANES
+from stream_core.resampling import sample_leg, samples_within
+from stream_core.search.nearest import Library, Past, search
+from stream_core.search.ranking import NO_QUERY
+from stream_core.search.window import ring_capacity, window_of
+from stream_core.search.workspace import Workspace
+from stream_core.tracking.cleaning import Move
+from stream_core.tracking.events import Kind, Outbox, has_room, post
+from stream_core.tracking.gates import find_gates, open_passes
+from stream_core.tracking.outline import extend_outline
+from stream_core.tracking.passes import Run, check_fix, complete_arrived, drop_changed, follow_samples
+from stream_core.tracking.trips import Trips
+from stream_core.tracking.verdict import Scales, is_listed, judge
+from stream_core.vectors import as_point, assign, distance, point_at, store_points
+
+NO_TRIP = -1
+
+
+class Need(IntEnum):
+    NOTHING = 0
+    ROOM = 1
+    REGION = 2  # at `Course.wanted`
+
+
+class Course(NamedTuple):
+    """The settings and working memory of the loop."""
+
+    report_every: int
+    verdicts: bool
+    curved: bool
+    scales: Scales
+    samples: Array  # (3, LANES)
+    reached: Array  # queries whose start is near those samples
+    wanted: Array
+
+
+class Roster(NamedTuple):
+    """Which row of `Trips` each object's trip has."""
+
+    trip_of: Array
+    vacant: Array  # a stack of rows
+    counters: Array  # the size of that stack, and the trips ever started
+
+
+@inline
+def _region(regions: Regions, samples: Array, at: int, course: Course) -> int:
+    region = region_at(regions, point_at(samples, at))
+    if region < 0:
+        assign(course.wanted, point_at(samples, at))
+    return region
+
+
+@inline
+def _append(trips: Trips, row: int, samples: Array, count: int) -> None:
+    trip, ring = trips.state[row], trips.ring[row]
+    extend_outline(trip, trips.outline[row], samples, count)
+    at = trip.samples % ring_capacity(ring)
+    for i in range(count):
+        ring[0, at], ring[1, at], ring[2, at] = point_at(samples, i)
+        at = at + 1 if at + 1 < ring_capacity(ring) else 0
+    trip.samples += count
+
+
+@inline
+def _begin(trips: Trips, roster: Roster, move: Record) -> int:
+    roster.counters[0] -= 1
+    roster.counters[1] += 1
+    row = roster.trip_of[move.object] = roster.vacant[roster.counters[0]]
+    trip, memory, position = trips.state[row], trips.memory[row], as_point(move.position)
+    assign(trip.vertex, position)
+    assign(trip.origin, position)
+    assign(trip.judged_at, position)
+    assign(trip.bucket_sum, (0.0, 0.0, 0.0))
+    trip.started, trip.along, trip.reported, trip.has_matched = move.time, 0.0, 1, False
+    trip.samples = trip.bucket_shift = trip.outsider_doubt = trip.hypotheses = trip.passes = 0
+    memory.serial, memory.count, memory.segments, memory.winners = roster.counters[1], 0, 0, 0
+    return int(row)
+
+
+@stage
+def _follow(
+    library: Library, gates: Record, trips: Trips, row: int, run: Run, move: Record, course: Course, outbox: Outbox
+) -> int:
+    """Open and advance a trip's passes. Return how many found no room."""
+    queries, trip, passes, scales = library.queries, trips.state[row], trips.passes[row], course.scales
+    hypotheses, reached = trips.hypotheses[row, : trip.hypotheses], course.reached
+    found = find_gates(queries, library.forest, gates, run.samples, run.size, passes[: trip.passes], scales, reached)
+    opened = open_passes(queries, trip, passes, hypotheses, reached[:found], scales)
+    follow_samples(queries, trip, passes, hypotheses, run, move, scales, outbox)
+    return found - opened
+
+
+@inline
+def _next_run(trip: Record, move: Record, course: Course) -> Run:
+    """The move's next samples, if it has any left. The trip is not changed."""
+    start, end, step = as_point(trip.vertex), as_point(move.position), course.scales.step
+    if not trip.samples:
+        store_points(course.samples, 0, start)
+        return Run(course.samples, 1, move.time, 0.0)
+    length = distance(start, end)
+    count = min(samples_within(trip.along + length, step) - trip.samples, LANES)
+    if count <= 0:
+        return Run(course.samples, 0, move.time, 0.0)
+    store_points(course.samples, 0, sample_leg(start, end, trip.along, trip.samples, step, course.curved))
+    pace = (move.time - move.departed) / length
+    return Run(course.samples, count, move.departed + (trip.samples * step - trip.along) * pace, step * pace)
+
+
+@inline
+def _list(hypotheses: Array, outbox: Outbox) -> tuple[int, int]:
+    sizes, first = outbox.sizes[0], outbox.sizes[0].numbers
+    for held in hypotheses:
+        if held.is_listed:
+            outbox.numbers[sizes.numbers] = held.query
+            sizes.numbers += 1
+    return first, sizes.numbers
+
+
+@inline
+def _update_verdict(
+    library: Library, tree: Record, trip: Record, hypotheses: Array, move: Record, course: Course, outbox: Outbox
+) -> tuple[int, int]:
+    """Judge the trip, post any change, and return the range of the outbox's numbers that it now follows."""
+    previous = _list(hypotheses[: trip.hypotheses], outbox)
+    judge(library.queries, library.forest, tree, trip, hypotheses, course.scales)
+    following = _list(hypotheses[: trip.hypotheses], outbox)
+    is_same = following[1] - following[0] == previous[1] - previous[0]
+    for number in outbox.numbers[previous[0] : previous[1]]:
+        is_same = is_same and is_listed(hypotheses[: trip.hypotheses], number)
+    if is_same:
+        outbox.sizes[0].numbers = previous[1]
+        return previous
+    event = post(outbox, Kind.VERDICT, move)
+    event.previous[0], event.previous[1] = previous
+    event.following[0], event.following[1] = following
+    return following
+
+
+@inline
+def _report(
+    library: Library, regions: Regions, trips: Trips, row: int, move: Record, course: Course, work: Workspace, outbox: Outbox
+) -> bool:
+    """Search and judge. Return False, with nothing changed, if a region is missing."""
+    trip, ring, sizes = trips.state[row], trips.ring[row], outbox.sizes[0]
+    region = _region(regions, ring, (trip.samples - 1) % ring_capacity(ring), course)
+    if region < 0:
+        return False
+    tree, window, ranking = regions.trees[region, BLOCKS], window_of(ring, trip.samples), outbox.rankings[sizes.rankings]
+    search(library, tree, window, Past(trips.memory[row], trips.cuts[row], trips.winners[row]), work, ranking)
+    following = 0, 0
+    if course.verdicts:
+        following = _update_verdict(library, tree, trip, trips.hypotheses[row], move, course, outbox)
+    has_matched = ranking[0].query != NO_QUERY
+    if has_matched or trip.has_matched or following[1] > following[0]:
+        event = post(outbox, Kind.LIVE, move)
+        event.row, event.window = move.row, window.length
+        event.following[0], event.following[1] = following
+        sizes.rankings += 1
+    trip.reported, trip.has_matched = trip.samples, has_matched
+    return True
+
+
+@inline
+def _finish(trips: Trips, roster: Roster, move: Record, course: Course, outbox: Outbox) -> None:
+    row, sizes = roster.trip_of[move.object], outbox.sizes[0]
+    if trips.state[row].samples > course.report_every:
+        post(outbox, Kind.TRIP, move).ending = move.ending
+        outbox.ended[sizes.ended] = trips.state[row]
+        for at in range(trips.outline.shape[1]):
+            assign(outbox.outlines[sizes.ended, at], as_point(trips.outline[row, at]))
+        sizes.ended += 1
+    roster.trip_of[move.object], roster.vacant[roster.counters[0]] = NO_TRIP, row
+    roster.counters[0] += 1
+
+
+@inline
+def _travel(
+    library: Library, regions: Regions, trips: Trips, row: int, move: Record, course: Course, work: Workspace, outbox: Outbox
+) -> Need:
+    trip = trips.state[row]
+    while True:
+        run = _next_run(trip, move, course)
+        if not run.size:
+            break
+        if course.verdicts:
+            region = _region(regions, run.samples, 0, course)
+            if region < 0:
+                return Need.REGION
+            gates = regions.trees[region, GATES]
+            work.counts[0].passes_refused += _follow(library, gates, trips, row, run, move, course, outbox)
+        _append(trips, row, run.samples, run.size)
+        if not has_room(outbox):
+            return Need.ROOM
+    length = distance(as_point(trip.vertex), as_point(move.position))
+    if length:
+        check_fix(library.queries, trip, trips.passes[row], move, course.scales)
+        trip.along += length
+        assign(trip.vertex, as_point(move.position))
+    if trip.samples - trip.reported < course.report_every:
+        return Need.NOTHING
+    return Need.NOTHING if _report(library, regions, trips, row, move, course, work, outbox) else Need.REGION
+
+
+@kernel
+def advance(
+    moves: Array, library: Library, regions: Regions, trips: Trips, roster: Roster, course: Course, work: Workspace, outbox: Outbox
+) -> tuple[int, int]:
+    """Apply moves in order. Return how many are done, and what is needed to go on."""
+    for done, move in enumerate(moves):
+        if not has_room(outbox):
+            return done, Need.ROOM.value
+        row = roster.trip_of[move.object]
+        if row == NO_TRIP:
+            row = _begin(trips, roster, move)
+        drop_changed(library.queries, trips.state[row], trips.passes[row])
+        if move.kind in (Move.START.value, Move.LEG.value):
+            need = _travel(library, regions, trips, row, move, course, work, outbox)
+            if need != Need.NOTHING:
+                return done, need.value
+        else:
+            complete_arrived(library.queries, trips.state[row], trips.passes[row], move, outbox)
+        if move.kind == Move.END.value:
+            _finish(trips, roster, move, course, outbox)
+    return len(moves), Need.NOTHING.value

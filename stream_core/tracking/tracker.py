@@ -1,0 +1,56 @@
+"""Drives the compiled loop, and fetches what it stops for."""
+
+import numpy as np
+
+from stream_core.arrays import Array
+from stream_core.catalogue import Catalogue
+from stream_core.lanes import LANES
+from stream_core.search.nearest import Library
+from stream_core.search.sums import new_sums, slot_bytes
+from stream_core.search.workspace import Shortcuts, new_workspace
+from stream_core.settings import MatchSettings
+from stream_core.tracking.cleaning import Move
+from stream_core.tracking.events import make_room, new_outbox
+from stream_core.tracking.fleet import Fleet
+from stream_core.tracking.pipeline import Course, Need, advance
+from stream_core.tracking.verdict import new_scales
+
+_SUMS_PER_TRIP, _LEAST_SUMS, _MOST_SUMS_BYTES = 128, 1024, 48_000_000
+
+
+class Tracker:
+    def __init__(self, settings: MatchSettings, shortcuts: Shortcuts, catalogue: Catalogue, fleet: Fleet) -> None:
+        self._settings, self._catalogue, self._fleet = settings, catalogue, fleet
+        self._sums = new_sums(_LEAST_SUMS, settings.window_samples, settings.step)
+        self._course = Course(
+            report_every=settings.steps(settings.report_every),
+            verdicts=settings.verdicts,
+            curved=settings.curved,
+            scales=new_scales(settings),
+            samples=np.zeros((3, LANES)),
+            reached=np.zeros(settings.max_passes, np.int32),
+            wanted=np.zeros(3),
+        )
+        self.work = new_workspace(settings, shortcuts)
+        self.outbox = new_outbox(settings.k, fleet.trips)
+
+    def apply(self, moves: Array) -> None:
+        """Apply moves, adding their events to the outbox."""
+        fleet, store, index = self._fleet, self._catalogue.store, self._catalogue.regions
+        fleet.make_room(np.count_nonzero(moves["kind"] == Move.START.value))
+        self._size_sums()
+        index.tidy()
+        while len(moves):
+            library = Library(store.arrays, index.arrays.forest, self._sums, store.longest_step)
+            done, need = advance(moves, library, index.arrays, fleet.trips, fleet.roster, self._course, self.work, self.outbox)
+            moves = moves[done:]
+            if need == Need.ROOM:
+                make_room(self.outbox)
+            elif need == Need.REGION:
+                index.build(self._course.wanted)
+
+    def _size_sums(self) -> None:
+        window, slots = self._settings.window_samples, len(self._sums.keys)
+        most = _MOST_SUMS_BYTES // slot_bytes(window)
+        if slots < min(self._fleet.live_trips * _SUMS_PER_TRIP, most):
+            self._sums = new_sums(min(4 * slots, most), window, self._settings.step)
