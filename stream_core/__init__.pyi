@@ -1,4 +1,6 @@
 from .catalogue import QueryError as QueryError
+from .catalogue import sample_query as sample_query
+from .jit import is_cached as is_cached
 from .matcher import Matcher as Matcher
 from .messages import Completed as Completed
 from .messages import Live as Live
@@ -12,4 +14,8 @@ from .resampling import resample as resample
 from .search.workspace import Shortcuts as Shortcuts
 from .settings import MatchSettings as MatchSettings
 from .space import to_space as to_space
+from .tracking.census import Census as Census
 from .tracking.cleaning import Drop as Drop
+from .tracking.saving import RECORD_VERSION as RECORD_VERSION
+from .tracking.saving import SavedTracks as SavedTracks
+from .tracking.saving import shaping_settings as shaping_settings

@@ -26,6 +26,18 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     return memory[skip : skip + size].view(dtype).reshape(shape)
 
 
+def enlarged(table: Array, rows: int) -> Array:
+    """`table`, or an aligned copy with room to spare if it has fewer than `rows` rows.
+
+    This suits large tables that are read at random: numpy asks for huge pages only when it allocates afresh.
+    """
+    if rows <= len(table):
+        return table
+    larger = aligned_zeros((2 * rows, *table.shape[1:]), table.dtype)
+    larger[: len(table)] = table
+    return larger
+
+
 def reserve(table: Array, rows: int) -> None:
     """Grow `table` in place, with zeros, to at least `rows` rows. Views of it must not outlive this call.
 

@@ -30,7 +30,9 @@ def sample_query(name: str, vertices: Floats, settings: MatchSettings) -> Floats
     if steps + 1e-9 < 1:
         raise QueryError(f"query {name!r} is shorter than one step ({settings.step:g}): lengthen it or lower step")
     if steps >= settings.max_query_samples:
-        raise QueryError(f"query {name!r} has {steps + 1:,.0f} samples, over max_query_samples ({settings.max_query_samples:,})")
+        raise QueryError(
+            f"query {name!r} has {steps + 1:,.0f} samples, over max_query_samples ({settings.max_query_samples:,})"
+        )
     if settings.curved and np.linalg.norm(np.diff(vertices, axis=0), axis=1).max() > _LONGEST_CHORD_M:
         raise QueryError(f"query {name!r} has a leg to the far side of the Earth: add a vertex on the way")
     return resample(vertices, settings.step, curved=settings.curved)

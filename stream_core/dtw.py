@@ -17,6 +17,7 @@ from stream_core.lanes import LANES, Lanes, as_lanes, bits, load, minimum, store
 from stream_core.vectors import load_points, point_at, squared_distance
 
 _ROWS_BETWEEN_CHECKS = 8
+_USUAL_BAND = 4  # of every profile
 
 
 class Warp(NamedTuple):
@@ -24,9 +25,8 @@ class Warp(NamedTuple):
 
     a: Array  # (3, n)
     b: Array  # (3, n), whose first point is at index `band`
-    rest: Array  # [i, lane]: at most the cost that remains after row i
     strips: Array
-    table: Array  # [i + 1, (j - i + band) * LANES + lane] is cost(i, j); with one row, it is reused for every i
+    table: Array  # [i, (j - i + band) * LANES + lane] is cost(i, j); with one row, it is reused for every i
 
 
 def new_warp(length: int, band: int, dtype: DTypeLike, *, keep_table: bool = False) -> Warp:
@@ -35,26 +35,67 @@ def new_warp(length: int, band: int, dtype: DTypeLike, *, keep_table: bool = Fal
     return Warp(
         a=aligned_zeros((3, padded + 2 * LANES), dtype),
         b=aligned_zeros((3, padded + strip + LANES), dtype),
-        rest=aligned_zeros((length, LANES), dtype),
         strips=aligned_zeros((_ROWS_BETWEEN_CHECKS, strip), dtype),
-        table=aligned_zeros((length + 1 if keep_table else 1, (2 * band + 2) * LANES), dtype),
+        table=aligned_zeros((length if keep_table else 1, (2 * band + 1) * LANES), dtype),
     )
 
 
 @inline
-def _fill_row(warp: Warp, i: int, strip: int, band: int) -> Lanes:
-    """Fill row i and return its least cost."""
+def _row(table: Array, i: int) -> int:
+    return i if len(table) > 1 else 0
+
+
+@inline
+def _fill_strips(warp: Warp, a_first: int, first: int, rows: int, band: int) -> None:
+    for strip in range(rows):
+        point = point_at(warp.a, a_first + first + strip)
+        for at in range(0, 2 * band + LANES, LANES):
+            store(warp.strips, (strip, at), squared_distance(load_points(warp.b, first + strip + at), point))
+
+
+@inline
+def _fill_first_row(warp: Warp, band: int) -> None:
+    left = as_lanes(0.0, warp.table.dtype)
+    for cell in range(band):
+        store(warp.table, (0, cell * LANES), np.inf)
+    for cell in range(band, 2 * band + 1):
+        left += load(warp.strips, (0, cell))
+        store(warp.table, (0, cell * LANES), left)
+
+
+@inline
+def _fill_row(warp: Warp, i: int, strip: int, band: int) -> None:
     table = warp.table
-    above, row = (i, i + 1) if len(table) > 1 else (0, 0)
-    first = max(band - i, 0)
-    left = cheapest = as_lanes(np.inf, table.dtype)
-    diagonal = load(table, (above, first * LANES))
-    for cell in range(first, 2 * band + 1):
+    above, row = _row(table, i - 1), _row(table, i)
+    left, diagonal = as_lanes(np.inf, table.dtype), load(table, (above, 0))
+    for cell in range(2 * band):
         up = load(table, (above, (cell + 1) * LANES))
         left = load(warp.strips, (strip, cell)) + minimum(minimum(diagonal, up), left)
         store(table, (row, cell * LANES), left)
-        diagonal, cheapest = up, minimum(cheapest, left)
+        diagonal = up
+    store(table, (row, 2 * band * LANES), load(warp.strips, (strip, 2 * band)) + minimum(diagonal, left))
+
+
+@inline
+def _cheapest(table: Array, i: int, band: int) -> Lanes:
+    cheapest = load(table, (_row(table, i), 0))
+    for cell in range(1, 2 * band + 1):
+        cheapest = minimum(load(table, (_row(table, i), cell * LANES)), cheapest)
     return cheapest
+
+
+@inline
+def _fill(warp: Warp, a_first: int, length: int, band: int, budget: Lanes) -> Lanes:
+    _fill_strips(warp, a_first, 0, 1, band)
+    _fill_first_row(warp, band)
+    for first in range(1, length, _ROWS_BETWEEN_CHECKS):
+        if not bits(_cheapest(warp.table, first - 1, band) <= budget):
+            return as_lanes(np.inf, warp.table.dtype)
+        rows = min(_ROWS_BETWEEN_CHECKS, length - first)
+        _fill_strips(warp, a_first, first, rows, band)
+        for strip in range(rows):
+            _fill_row(warp, first + strip, strip, band)
+    return load(warp.table, (_row(warp.table, length - 1), band * LANES))
 
 
 @stage
@@ -63,19 +104,7 @@ def banded_dtw(warp: Warp, a_first: int, length: int, band: int, budget: Lanes) 
 
     As soon as every lane is sure to exceed its `budget`, all are abandoned and infinite.
     """
-    table = warp.table
-    for row in range(len(table)):
-        for cell in range(2 * band + 2):
-            store(table, (row, cell * LANES), 0.0 if row == 0 and cell == band else np.inf)
-    for first in range(0, length, _ROWS_BETWEEN_CHECKS):
-        rows = min(_ROWS_BETWEEN_CHECKS, length - first)
-        for at in range(0, warp.strips.shape[1], LANES):
-            for strip in range(rows):
-                b_points = load_points(warp.b, first + strip + at)
-                store(warp.strips, (strip, at), squared_distance(b_points, point_at(warp.a, a_first + first + strip)))
-        cheapest = budget
-        for strip in range(rows):
-            cheapest = _fill_row(warp, first + strip, strip, band)
-        if not bits(cheapest + load(warp.rest, (first + rows - 1, 0)) <= budget):
-            return as_lanes(np.inf, table.dtype)
-    return load(table, (length if len(table) > 1 else 0, band * LANES))
+    # Given the band as a constant, the compiler unrolls each row, which saves a quarter of the time.
+    if band == _USUAL_BAND:
+        return _fill(warp, a_first, length, _USUAL_BAND, budget)
+    return _fill(warp, a_first, length, band, budget)

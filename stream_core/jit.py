@@ -12,6 +12,7 @@ import platformdirs
 from numba.core import config
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_njit: Any = numba.njit  # its stubs leave out the options used here
 _config: Any = config  # numba fills this module in as it loads
 
 
@@ -33,20 +34,25 @@ CACHE_FOLDER = _cache_folder()
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
+def is_cached() -> bool:
+    """Whether the matcher's loop has been compiled before, so that loading it will be quick."""
+    return any(CACHE_FOLDER.glob("*/pipeline.advance-*.nbc"))
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It is cached on disk if there is anywhere to write."""
     outside, _config.CACHE_DIR = _config.CACHE_DIR, str(CACHE_FOLDER)
     try:
-        return cast(Function, numba.njit(cache=os.access(CACHE_FOLDER, os.W_OK), **_OPTIONS)(function))
+        return cast(Function, _njit(cache=os.access(CACHE_FOLDER, os.W_OK), **_OPTIONS)(function))
     finally:
         _config.CACHE_DIR = outside
 
 
 def stage(function: Function) -> Function:
     """Compile a large function that only compiled code calls."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(Function, _njit(no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
 def inline(function: Function) -> Function:
     """Compile a function that only compiled code calls, into each of its callers."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
+    return cast(Function, _njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))

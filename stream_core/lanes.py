@@ -23,7 +23,7 @@ _operation: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
 class _LanesType(types.Type):
     def __init__(self, dtype: Any) -> None:
         self.dtype = dtype
-        super().__init__(f"Lanes({dtype})")
+        super().__init__(f"Lanes({dtype})")  # type: ignore[no-untyped-call]
 
 
 @register_model(_LanesType)
@@ -140,20 +140,24 @@ magnitude = _unary("fabs")
 rounded = _unary("rint")
 
 
-def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def _address(context: Any, builder: Any, signature: Any, values: Any, checked: bool = True) -> Any:
     """Where sixteen elements start. An index is an integer or a tuple; NUMBA_BOUNDSCHECK checks it."""
     array_type, index_type = signature.args[:2]
     array = context.make_array(array_type)(context, builder, values[0])
     is_tuple = isinstance(index_type, types.BaseTuple)
     given = zip(cgutils.unpack_tuple(builder, values[1]), index_type, strict=True) if is_tuple else None
     index = [context.cast(builder, *axis, types.intp) for axis in given or [(values[1], index_type)]]
-    if context.enable_boundscheck:
+    if checked and context.enable_boundscheck:
         ends = [*index[:-1], builder.add(index[-1], index[-1].type(LANES - 1))]
         for first, last, size in zip(index, ends, cgutils.unpack_tuple(builder, array.shape), strict=True):
             cgutils.do_boundscheck(context, builder, first, size)
             cgutils.do_boundscheck(context, builder, last, size)
-    element = cgutils.get_item_pointer(context, builder, array_type, array, index)
-    return builder.bitcast(element, context.get_value_type(_LanesType(array_type.dtype)).as_pointer())
+    return cgutils.get_item_pointer(context, builder, array_type, array, index)
+
+
+def _lanes_address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    vector = context.get_value_type(_LanesType(signature.args[0].dtype))
+    return builder.bitcast(_address(context, builder, signature, values), vector.as_pointer())
 
 
 @_operation
@@ -161,7 +165,7 @@ def load(_: Any, array: Any, index: Any) -> Any:
     """Sixteen consecutive elements of a C-contiguous array."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, signature, values), align=1)
+        return builder.load(_lanes_address(context, builder, signature, values), align=1)
 
     return (_LanesType(array.dtype)(array, index), generate) if array.layout == "C" else None
 
@@ -182,17 +186,17 @@ def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         value = _convert(context, builder, values[2], lanes, _LanesType(array.dtype))
-        builder.store(value, _address(context, builder, signature, values), align=1)
+        builder.store(value, _lanes_address(context, builder, signature, values), align=1)
 
     return (types.void(array, index, lanes), generate) if array.layout == "C" else None
 
 
 @_operation
 def prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Start fetching the cache line of an element that will soon be needed."""
+    """Start fetching the cache line of an element that will soon be needed. Any index is safe."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address = builder.bitcast(_address(context, builder, signature, values), cgutils.voidptr_t)
+        address = builder.bitcast(_address(context, builder, signature, values, checked=False), cgutils.voidptr_t)
         declared = ir.FunctionType(ir.VoidType(), [address.type, _INT32, _INT32, _INT32])
         function = cgutils.get_or_insert_function(builder.module, declared, "llvm.prefetch.p0")
         builder.call(function, [address, _INT32(0), _INT32(3), _INT32(1)])

@@ -13,9 +13,12 @@ from stream_core.reports import Dropped, Reports
 from stream_core.search.workspace import Shortcuts
 from stream_core.settings import MatchSettings
 from stream_core.space import column, to_space
+from stream_core.tracking import saving
+from stream_core.tracking.census import Census, take_census
 from stream_core.tracking.cleaning import DROPPED, Ending, Fixes, Limits, clean, new_cleaned, silence
 from stream_core.tracking.events import Kind
 from stream_core.tracking.fleet import Fleet
+from stream_core.tracking.saving import SavedTracks
 from stream_core.tracking.tracker import Tracker
 
 _SLICE = 4096  # fixes cleaned at a time, so that their moves are still in the CPU's cache when applied
@@ -34,9 +37,20 @@ class Matcher:
         self._catalogue = Catalogue(settings)
         self._fleet = Fleet(settings)
         self._tracker = Tracker(settings, shortcuts or Shortcuts(), self._catalogue, self._fleet)
-        self._limits = Limits(settings.step, settings.max_speed, settings.trip_gap, settings.max_accuracy, settings.curved)
+        self._limits = Limits(
+            settings.step, settings.max_speed, settings.trip_gap, settings.max_accuracy, settings.curved
+        )
         self._cleaned = new_cleaned(_SLICE)
         self._recycle_at = 1024
+
+    @classmethod
+    def compile(cls) -> None:
+        """Load the compiled code now rather than at first use. The first time on a machine, this compiles it."""
+        matcher, line = cls(), np.linspace(1.0, 1.02, 8)
+        matcher.register("first", lat=line, lon=line)
+        matcher.push(["object"] * len(line), np.arange(len(line)) * 60, lat=line, lon=line)
+        matcher.register("second", lat=line, lon=line)
+        list(matcher.end())
 
     def register(
         self,
@@ -110,6 +124,36 @@ class Matcher:
         """
         self._fleet.forget(ids)
 
+    def save(self, ids: Sequence[str]) -> SavedTracks:
+        """All that affects the future messages of these objects. An unknown id gets a record of zeros."""
+        return saving.save(self._fleet, self._catalogue.store, ids)
+
+    def load(self, saved: SavedTracks) -> None:
+        """Take over objects that a matcher with the same `shaping_settings` saved. Its queries may have differed.
+
+        Raises ValueError if they do not fit, are damaged or would exceed `max_tracks`.
+        """
+        saving.load(self._fleet, self._catalogue.store, saved)
+
+    def undecided(self, ids: Iterable[str]) -> Array:
+        """The tags of these objects' fixes that a later call may yet drop as wild: at most two for each."""
+        objects = self._fleet.objects[self._fleet.known(ids)]
+        return np.concatenate(
+            [objects["last"]["tag"][objects["fixes"] == 1], objects["suspect"]["tag"][objects["has_suspect"]]]
+        )
+
+    def near_queries(self, first: ArrayLike, second: ArrayLike) -> Array:
+        """For each latitude and longitude, or x and y, whether it is roughly where some query lies."""
+        points = to_space(first, second, curved=self.settings.curved)
+        near, valid = np.zeros(len(points), bool), ~np.isnan(points[:, 0])
+        if valid.any():
+            near[valid] = self._catalogue.regions.near(points[valid], 10 * self.settings.window)
+        return near
+
+    def census(self) -> Census:
+        """What the matcher holds now. This visits every live trip."""
+        return take_census(self._fleet, self._catalogue.store)
+
     @property
     def counts(self) -> dict[str, float]:
         """Running totals of the search's work; see COUNTS in search/workspace.py."""
@@ -134,10 +178,18 @@ class Matcher:
         outbox.sizes[0] = 0
         events, rankings = outbox.events[:event_count].copy(), outbox.rankings[:ranking_count].copy()
         drops = drop_parts[0] if len(drop_parts) == 1 else np.concatenate([np.zeros(0, DROPPED), *drop_parts])
-        dropped_ids = np.where(drops["object"] < 0, None, ids[drops["object"]])
+        dropped_ids = ids[drops["object"]]
+        dropped_ids[drops["object"] < 0] = None
         trips = [
-            Trip(ids[e["object"]], float(e["time"]), float(t["started"]), round(float(t["along"]), 2), Ending(e["ending"]).name.lower(), [])
-            for e, t in zip(events[events["kind"] == Kind.TRIP.value], outbox.ended)
+            Trip(
+                ids[e["object"]],
+                float(e["time"]),
+                float(t["started"]),
+                round(float(t["along"]), 2),
+                Ending(e["ending"]).name.lower(),  # type: ignore[arg-type]
+                [],
+            )
+            for e, t in zip(events[events["kind"] == Kind.TRIP.value], outbox.ended, strict=False)
         ]
         return Reports(
             Dropped(drops["reason"], drops["tag"], dropped_ids, drops["time"]),

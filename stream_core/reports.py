@@ -75,7 +75,7 @@ class Reports:
 
     def __iter__(self) -> Iterator[Message]:
         events = self._events
-        makers = {
+        makers: dict[int, Iterator[Message]] = {
             Kind.LIVE.value: self._lives(),
             Kind.VERDICT.value: self._verdicts(),
             Kind.COMPLETED.value: self._completions(),
@@ -130,4 +130,6 @@ class Reports:
         for name, time, query, started, elapsed, distance in self._columns(
             Kind.COMPLETED, "query", "started", "elapsed", "distance"
         ):
-            yield Completed(name, time, self._names[query], round(started, 3), round(elapsed, 3), round(distance, digits))
+            yield Completed(
+                name, time, self._names[query], round(started, 3), round(elapsed, 3), round(distance, digits)
+            )

@@ -67,7 +67,7 @@ class MatchSettings(BaseModel):
     """Steps by which a segment may bend. It changes speed only, never a result."""
     max_following: Annotated[int, Field(ge=1, le=4096)] = 64
     """Queries that one object's verdict weighs at a time."""
-    max_passes: Annotated[int, Field(ge=1, le=4096)] = 32
+    max_passes: Annotated[int, Field(ge=1, le=4096)] = 24
     """Queries that one object can be part-way through at a time."""
     max_tracks: Annotated[int, Field(ge=1, le=2**30)] = 1_000_000
     """Objects that one matcher remembers."""

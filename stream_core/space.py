@@ -38,7 +38,9 @@ def _place_all(first: Floats, second: Floats, height: Floats, curved: bool, poin
         assign(points[i], place(first[i], second[i], height[i], curved) if valid else (np.nan, np.nan, np.nan))
 
 
-def column(values: ArrayLike | None, length: int, name: str, absent: float = np.nan, dtype: DTypeLike = np.float64) -> Array:
+def column(
+    values: ArrayLike | None, length: int, name: str, absent: float = np.nan, dtype: DTypeLike = np.float64
+) -> Array:
     """`values` in the one array type that the kernels are compiled for. None in it becomes NaN."""
     array = np.full(length, absent) if values is None else np.array(values, dtype, order="C")
     if array.shape != (length,):
@@ -54,8 +56,8 @@ def to_space(first: ArrayLike, second: ArrayLike, height: ArrayLike | None = Non
     length = np.size(first)
     points = np.empty((length, 3))
     names = ("lat", "lon", "alt") if curved else ("x", "y", "z")
-    columns = (column(values, length, name, 0.0) for values, name in zip((first, second, height), names, strict=True))
-    _place_all(*columns, curved, points)  # type: ignore[call-arg]
+    a, b, c = (column(values, length, name, 0.0) for values, name in zip((first, second, height), names, strict=True))
+    _place_all(a, b, c, curved, points)
     return points
 
 

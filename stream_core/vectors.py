@@ -51,7 +51,7 @@ def distance(a: Point, b: Point) -> Any:
 def project(offset: Point, chord: Point) -> tuple[Any, Any]:
     """Squared distance from `offset` to the chord that starts at zero, and the share of the chord before that spot."""
     # A chord of no length gives NaN, which `maximum` turns into 0.
-    share = minimum(maximum(dot(offset, chord) / dot(chord, chord), 0.0), 1.0)
+    share = minimum(maximum(dot(offset, chord) * (1 / dot(chord, chord)), 0.0), 1.0)
     return squared_distance(offset, scaled(chord, share)), share
 
 

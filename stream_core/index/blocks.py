@@ -52,7 +52,8 @@ def describe(block: Record, queries: Queries, query_number: int, number: int, wi
     """Fill in block `number` of a query, relative to `origin`. Block -1 is the query's first sample alone."""
     query = queries.table[query_number]
     block.query, block.number = query_number, number
-    first, last = max(number * LANES, 0), max(min(number * LANES + LANES, query.count) - 1, 0)
+    # A capsule runs on to the next block's first sample, so that together they cover the query's whole line.
+    first, last = max(number * LANES, 0), min(number * LANES + LANES, query.count - 1)
     for side in range(2):
         back = side * (window - 1)
         _fit_capsule(block.capsules[side], queries, query, max(first - back, 0), max(last - back, 0), origin)

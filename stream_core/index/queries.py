@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_core.arrays import Array, Floats, Record, record, reserve
+from stream_core.arrays import Array, Floats, Record, enlarged, record, reserve
 from stream_core.jit import inline
-from stream_core.lanes import LANES, load
+from stream_core.lanes import LANES, load, prefetch
 from stream_core.vectors import Point
 
 QUERY = record(
@@ -24,6 +24,7 @@ QUERY = record(
     name_length="i2",
     watch="?",
 )
+_PER_CACHE_LINE = 8
 
 
 class Queries(NamedTuple):
@@ -44,6 +45,13 @@ def load_samples(queries: Queries, query: Record, first: int) -> Point:
 
 
 @inline
+def prefetch_samples(queries: Queries, query: Record, first: int, count: int) -> None:
+    for offset in range(first, first + count + _PER_CACHE_LINE - 1, _PER_CACHE_LINE):
+        for axis in range(3):
+            prefetch(queries.arena, query.base + axis * query.count + offset)
+
+
+@inline
 def named_before(queries: Queries, one: int, other: int) -> bool:
     """Whether the first query's name sorts before the second's."""
     a, b = queries.table[one], queries.table[other]
@@ -52,6 +60,13 @@ def named_before(queries: Queries, one: int, other: int) -> bool:
         if letters[0] != letters[1]:
             return bool(letters[0] < letters[1])
     return bool(a.name_length < b.name_length)
+
+
+@inline
+def shuffled_before(queries: Queries, one: int, other: int) -> bool:
+    """An arbitrary order of the queries that is the same in every process, and quicker than that of their names."""
+    a, b = queries.table[one].checksum, queries.table[other].checksum
+    return bool(a < b) if a != b else named_before(queries, one, other)
 
 
 def _size_class(size: int) -> int:
@@ -137,5 +152,5 @@ class QueryStore:
         if self._free_room[size]:
             return self._free_room[size].pop()
         self._used += size
-        reserve(self.arrays.arena, self._used + self._padding)
+        self.arrays = self.arrays._replace(arena=enlarged(self.arrays.arena, self._used + self._padding))
         return self._used - size

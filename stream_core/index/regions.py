@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from rtree.index import Index, Property
 
-from stream_core.arrays import Array, Record, record, reserve
+from stream_core.arrays import Array, Record, enlarged, record, reserve
 from stream_core.index.blocks import BLOCK, block_box, block_count, describe, group_alike
 from stream_core.index.queries import Queries, QueryStore, sample_at
 from stream_core.index.tree import LEAF_SHAPE, NODE_SHAPE, OWNERS_SHAPE, TREE, Forest, append
@@ -123,9 +123,17 @@ class RegionIndex:
     candidates, which are then measured on the query's present samples.
     """
 
+    arrays: Regions
+    _regions: int  # these three count what is in use
+    _nodes: int
+    _leaves: int
+    _waste: int  # blocks
+
     def __init__(self, store: QueryStore, settings: MatchSettings) -> None:
         self._store = store
-        self._rtree = Index(properties=Property(dimension=3, leaf_capacity=32, index_capacity=32, near_minimum_overlap_factor=8))
+        self._rtree = Index(
+            properties=Property(dimension=3, leaf_capacity=32, index_capacity=32, near_minimum_overlap_factor=8)
+        )
         self._window = settings.window_samples
         # One pair of points may hold the whole cost of a match. A gate is looked for from a run of samples.
         reach = max(settings.max_distance * math.sqrt(self._window), settings.corridor + 2 * LANES * settings.step)
@@ -176,15 +184,15 @@ class RegionIndex:
         width = math.ceil((blocks + blocks // 4) / LANES)
         tree["capacity"], tree["level_start"][0] = width * LANES, self._leaves
         self._leaves += width
-        reserve(forest.leaves, self._leaves)
-        reserve(forest.owners, self._leaves)
         reserve(forest.frontier, width + 2)
         while width > 1:
             width = math.ceil(width / LANES)
             tree["height"] += 1
             tree["level_start"][tree["height"]] = self._nodes
             self._nodes += width
-        reserve(forest.nodes, self._nodes)
+        leaves, owners = enlarged(forest.leaves, self._leaves), enlarged(forest.owners, self._leaves)
+        forest = Forest(enlarged(forest.nodes, self._nodes), leaves, owners, forest.frontier)
+        self.arrays = self.arrays._replace(forest=forest)
 
     def _clear(self, directory_size: int) -> None:
         forest = Forest(

@@ -9,19 +9,16 @@ import numpy as np
 
 from stream_core import heap
 from stream_core.arrays import Array, Record, record
-from stream_core.envelope import box_gap
+from stream_core.end_points import Spacing, mean_cost_bound, spacing_of
 from stream_core.index.blocks import CAPSULE_SIZE, CHORD, ENDS, FROM, RADIUS, STARTS
 from stream_core.jit import inline
-from stream_core.lanes import LANES, Lanes, bits, first_lane, lane, load, maximum, root
-from stream_core.vectors import Point, as_point, minus, project
+from stream_core.lanes import LANES, Lanes, bits, first_lane, lane, load, maximum, prefetch, root
+from stream_core.vectors import Point, as_point, dot, minus, project
 
 MAX_LEVELS = 8
 TREE = record(origin=("f8", 3), size="i8", capacity="i8", height="i8", level_start=("i8", MAX_LEVELS))
 NODE_SHAPE, LEAF_SHAPE, OWNERS_SHAPE = (2, 2, 3, LANES), (2, CAPSULE_SIZE, LANES), (2, LANES)
 _LOW, _HIGH = 0, 1
-
-# Bounds are lowered by this factor, so that float32 rounding never lifts one above the cost.
-SAFETY = 1 - 1e-4
 
 
 class Forest(NamedTuple):
@@ -39,15 +36,15 @@ class Probe(NamedTuple):
     end: Point
     start: Point
     start_slack: float  # how far a stretch's start may be from where a full window's would be
-    span: float  # on average, paired points are at most this much closer than the two ends
-    weight: float  # one over the number of points
+    spacing: Spacing
+    is_ordered: bool  # whether to walk nearest first
 
 
 @inline
 def probe_around(tree: Record, point: Point) -> Probe:
-    """A probe whose bound is the squared distance from a point to a block's samples."""
+    """A probe whose bound is the squared distance from a point to a block's part of the line."""
     local = minus(point, as_point(tree.origin))
-    return Probe(local, local, np.inf, np.inf, 1.0)
+    return Probe(local, local, np.inf, spacing_of(1, 1e20), True)
 
 
 @inline
@@ -72,13 +69,6 @@ def append(forest: Forest, tree: Record, block: Record) -> None:
 
 
 @inline
-def _mean_cost_bound(probe: Probe, to_end: Lanes, to_start: Lanes) -> Lanes:
-    to_end, to_start = maximum(to_end, 0.0), maximum(to_start - probe.start_slack, 0.0)
-    throughout = maximum(to_end - probe.span, 0.0)
-    return maximum((to_end * to_end + to_start * to_start) * probe.weight, throughout * throughout) * SAFETY
-
-
-@inline
 def _outside(nodes: Array, node: int, side: int, axis: int, value: float) -> Lanes:
     below = load(nodes, (node, side, _LOW, axis, 0)) - value
     return maximum(maximum(below, value - load(nodes, (node, side, _HIGH, axis, 0))), 0.0)
@@ -87,11 +77,12 @@ def _outside(nodes: Array, node: int, side: int, axis: int, value: float) -> Lan
 @inline
 def _box_distance(nodes: Array, node: int, side: int, point: Point) -> Lanes:
     x, y = _outside(nodes, node, side, 0, point[0]), _outside(nodes, node, side, 1, point[1])
-    return root(box_gap((x, y, _outside(nodes, node, side, 2, point[2])), (0.0, 0.0, 0.0)))
+    outside = x, y, _outside(nodes, node, side, 2, point[2])
+    return root(dot(outside, outside))
 
 
 @inline
-def leaf_points(forest: Forest, leaf: int, side: int, field: int) -> Point:
+def _leaf_points(forest: Forest, leaf: int, side: int, field: int) -> Point:
     leaves = forest.leaves
     x, y = load(leaves, (leaf, side, field, 0)), load(leaves, (leaf, side, field + 1, 0))
     return x, y, load(leaves, (leaf, side, field + 2, 0))
@@ -99,9 +90,15 @@ def leaf_points(forest: Forest, leaf: int, side: int, field: int) -> Point:
 
 @inline
 def _capsule_distance(forest: Forest, leaf: int, side: int, point: Point) -> Lanes:
-    offset = minus(point, leaf_points(forest, leaf, side, FROM))
-    squared, _ = project(offset, leaf_points(forest, leaf, side, CHORD))
+    offset = minus(point, _leaf_points(forest, leaf, side, FROM))
+    squared, _ = project(offset, _leaf_points(forest, leaf, side, CHORD))
     return root(squared) - load(forest.leaves, (leaf, side, RADIUS, 0))
+
+
+@inline
+def owner(forest: Forest, leaf: int, place: int) -> tuple[int, int]:
+    """The query and the number of a leaf's block."""
+    return forest.owners[leaf, 0, place], forest.owners[leaf, 1, place]
 
 
 @inline
@@ -132,14 +129,16 @@ def next_leaf(forest: Forest, tree: Record, probe: Probe, limit: float, frontier
             to_end = _box_distance(forest.nodes, at, ENDS, probe.end)
             to_start = _box_distance(forest.nodes, at, STARTS, probe.start)
         else:
+            prefetch(forest.owners, (at, 0, 0))
+            prefetch(forest.owners, (at, 1, 0))
             to_end = _capsule_distance(forest, at, ENDS, probe.end)
             to_start = _capsule_distance(forest, at, STARTS, probe.start)
-        bounds = _mean_cost_bound(probe, to_end, to_start)
+        bounds = mean_cost_bound(to_end, to_start - probe.start_slack, probe.spacing)
         near = bits(bounds <= limit) & _occupied(tree, level, number)
         if near and not level:
             return at, near, bounds, frontier
         while near:
             child, near = first_lane(near), near & (near - 1)
             item = (number * LANES + child) * MAX_LEVELS + level - 1
-            frontier = heap.push(forest.frontier, frontier, lane(bounds, child), item)
+            frontier = heap.push(forest.frontier, frontier, lane(bounds, child) * probe.is_ordered, item)
     return 0, 0, bounds, 0

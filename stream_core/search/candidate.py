@@ -4,8 +4,8 @@ import numpy as np
 
 from stream_core.arrays import Array, Record
 from stream_core.dtw import Warp, banded_dtw
+from stream_core.end_points import SAFETY
 from stream_core.index.queries import Queries, load_samples
-from stream_core.index.tree import SAFETY
 from stream_core.jit import inline, stage
 from stream_core.lanes import LANES, Lanes, as_lanes, bits, first_lane, lane, lane_numbers, least, root, where
 from stream_core.search.ranking import offer
@@ -28,19 +28,22 @@ def ceiling(query: Record, work: Workspace, ranking: Array) -> float:
 
 
 @inline
-def end_point_cost(queries: Queries, query: Record, first_end: int, window: Window, points: Array) -> Lanes:
-    """The cost of the first and last pairs, for the stretches that end at `first_end` and the samples after it.
+def end_point_gaps(
+    queries: Queries, query: Record, first_end: int, window: Window, points: Array
+) -> tuple[Lanes, Lanes]:
+    """Squared distances of the last and first pairs, for the stretches that end at `first_end` and after it.
 
-    It is infinite for a stretch that does not lie within the query.
+    The first of the two is infinite for a stretch that does not lie within the query.
     """
     length = compared_length(query, window)
     if not length - LANES <= first_end < query.count or not length:
-        return as_lanes(np.inf, np.float32)
+        return as_lanes(np.inf, np.float32), as_lanes(0.0, np.float32)
     ends = narrowed(minus(load_samples(queries, query, first_end), window.origin))
     starts = narrowed(minus(load_samples(queries, query, first_end - length + 1), window.origin))
-    cost = dot(ends, ends) + squared_distance(starts, point_at(points, window.length - length))
     end = lane_numbers(np.int32) + first_end
-    return where((end >= length - 1) & (end < query.count), cost, np.inf)
+    is_inside = (end >= length - 1) & (end < query.count)
+    start_gaps = squared_distance(starts, point_at(points, window.length - length))
+    return where(is_inside, dot(ends, ends), np.inf), where(is_inside, start_gaps, 0.0)
 
 
 @inline

@@ -6,11 +6,12 @@ import numpy as np
 
 from stream_core import heap
 from stream_core.arrays import Array, Record
-from stream_core.index.queries import Queries
-from stream_core.index.tree import SAFETY, Forest, Probe, begin_walk, next_leaf
+from stream_core.end_points import SAFETY, mean_cost_bound, spacing_of
+from stream_core.index.queries import Queries, prefetch_samples
+from stream_core.index.tree import Forest, Probe, begin_walk, next_leaf, owner
 from stream_core.jit import inline, stage
-from stream_core.lanes import LANES, Lanes, bits, first_lane, lane, least, load, store
-from stream_core.search.candidate import ceiling, compared_length, end_point_cost, measure, rotation_sum
+from stream_core.lanes import LANES, bits, first_lane, lane, least, load, prefetch, root, store
+from stream_core.search.candidate import ceiling, compared_length, end_point_gaps, measure, rotation_sum
 from stream_core.search.ranking import NO_QUERY, clear
 from stream_core.search.sums import Sums, prefetch_slot, rows_seen, slot_of
 from stream_core.search.window import (
@@ -22,7 +23,7 @@ from stream_core.search.window import (
     unroll,
     upward,
 )
-from stream_core.search.workspace import Workspace
+from stream_core.search.workspace import BLOCKS_AT_ONCE, Workspace
 from stream_core.vectors import as_point, minus, plus, point_at
 
 # A candidate whose bound is under this share of the k-th best is measured at once, since it may lower that a lot.
@@ -57,52 +58,84 @@ def _prepare(window: Window, past: Past, work: Workspace, tree: Record, query_st
     fit_envelopes(work.segments.envelopes, work.segments.segment_of, cuts, points, up, rounding)
     end = minus(window.origin, as_point(tree.origin))
     slack = (ring_capacity(window.ring) - window.length) * query_step + rounding
-    span = (window.length - 1) * (step + query_step) / 2 + rounding
-    return Probe(end, plus(end, point_at(points, 0)), slack, span, 1.0 / window.length)
+    spacing = spacing_of(window.length, step + query_step + rounding)
+    return Probe(end, plus(end, point_at(points, 0)), slack, spacing, rules.presort)
 
 
 @inline
-def _propose(library: Library, number: int, diagonal: int, track: int, work: Workspace, count: int) -> int:
+def _propose(
+    library: Library, number: int, diagonal: int, track: int, window: Window, work: Workspace, count: int
+) -> int:
     candidate = work.proposed[count]
     candidate.query, candidate.diagonal = number, diagonal & -LANES
-    candidate.slot = slot_of(library.sums, track, library.queries.table[number], candidate.diagonal)
+    query = library.queries.table[number]
+    candidate.slot = slot_of(library.sums, track, query, candidate.diagonal)
+    newest = min(window.length, 3 * LANES)
+    prefetch_samples(library.queries, query, window.total - newest + candidate.diagonal, newest + LANES)
     prefetch_slot(library.sums, candidate.slot)
     return count + 1
 
 
 @inline
-def _propose_winners(library: Library, past: Past, work: Workspace) -> int:
+def _propose_winners(library: Library, past: Past, window: Window, work: Workspace) -> int:
     count = 0
     for rank in range(past.memory.winners if work.rules.presort else 0):
         diagonal = past.winners[rank, 1] - (past.memory.count - 1)
-        count = _propose(library, past.winners[rank, 0], diagonal, past.memory.serial, work, count)
+        count = _propose(library, past.winners[rank, 0], diagonal, past.memory.serial, window, work, count)
     work.counts[0].blocks_proposed += count
     return count
 
 
 @inline
-def _propose_leaf(
-    library: Library, leaf: tuple[int, int, Lanes], track: int, window: Window, work: Workspace, ranking: Array
+def _gather(library: Library, tree: Record, probe: Probe, limit: float, frontier: int, found: Array) -> tuple[int, int]:
+    """Take the next blocks from the index. Return how many, and the size of the walk's frontier."""
+    count = 0
+    while frontier and count < BLOCKS_AT_ONCE:
+        leaf, near, bounds, frontier = next_leaf(library.forest, tree, probe, limit, frontier)
+        while near:
+            place, near = first_lane(near), near & (near - 1)
+            block, count = found[count], count + 1
+            block.query, number = owner(library.forest, leaf, place)
+            block.first_end, block.bound = number * LANES, lane(bounds, place)
+            prefetch(library.queries.table, block.query)
+    return count, frontier
+
+
+@inline
+def _sift(library: Library, found: Array, window: Window, work: Workspace, ranking: Array) -> int:
+    """Keep the blocks that could better their query's best so far, and start fetching their end points."""
+    kept = 0
+    for block in found:
+        query = library.queries.table[block.query]
+        if block.bound <= ceiling(query, work, ranking):
+            prefetch_samples(library.queries, query, block.first_end, LANES)
+            prefetch_samples(library.queries, query, block.first_end - window.length + 1, LANES)
+            found[kept] = block
+            kept += 1
+    return kept
+
+
+@inline
+def _propose_blocks(
+    library: Library, found: Array, probe: Probe, track: int, window: Window, work: Workspace, ranking: Array
 ) -> int:
-    """Propose the candidates that hold a leaf's stretches, where their end points allow a match."""
-    (at, near, bounds), count, counts = leaf, 0, work.counts[0]
-    while near:
-        place, near = first_lane(near), near & (near - 1)
-        number, first_end = library.forest.owners[at, 0, place], library.forest.owners[at, 1, place] * LANES
-        query, hopeful = library.queries.table[number], 0
-        most = ceiling(query, work, ranking)
-        if lane(bounds, place) <= most:
-            cost = end_point_cost(library.queries, query, first_end, window, work.warp.a)
-            hopeful = bits(cost <= most * compared_length(query, window) / SAFETY)
-        counts.blocks_proposed += 1
-        counts.pruned_by_end_points += not hopeful
+    """Propose the candidates that hold these blocks' stretches, where their end points allow a match."""
+    count, counts = 0, work.counts[0]
+    counts.blocks_proposed += len(found)
+    counts.pruned_by_end_points += len(found)
+    for block in found[: _sift(library, found, window, work, ranking)]:
+        query = library.queries.table[block.query]
+        ends, starts = end_point_gaps(library.queries, query, block.first_end, window, work.warp.a)
+        spacing = spacing_of(max(compared_length(query, window), 1), probe.spacing.closing)
+        hopeful = bits(mean_cost_bound(root(ends), root(starts), spacing) <= ceiling(query, work, ranking))
+        counts.pruned_by_end_points -= hopeful != 0
         # A block's stretches lie on the diagonals of two candidates.
-        diagonal = first_end - (window.total - 1)
+        diagonal = block.first_end - (window.total - 1)
         in_first = LANES - diagonal % LANES
         if hopeful & ((1 << in_first) - 1):
-            count = _propose(library, number, diagonal, track, work, count)
+            count = _propose(library, block.query, diagonal, track, window, work, count)
         if hopeful >> in_first:
-            count = _propose(library, number, diagonal + LANES, track, work, count)
+            count = _propose(library, block.query, diagonal + LANES, track, window, work, count)
     return count
 
 
@@ -113,7 +146,8 @@ def _bound(library: Library, candidate: Record, track: int, window: Window, work
     seen = rows_seen(library.sums, candidate.slot, track, query, candidate.diagonal)
     if seen == window.total:
         return np.inf
-    cost = end_point_cost(library.queries, query, window.total - 1 + candidate.diagonal, window, work.warp.a)
+    ends, starts = end_point_gaps(library.queries, query, window.total - 1 + candidate.diagonal, window, work.warp.a)
+    cost = ends + starts
     if not bits(cost < np.inf):
         return np.inf
     if work.rules.bound:
@@ -138,7 +172,7 @@ def search(library: Library, tree: Record, window: Window, past: Past, work: Wor
     counts.searches += 1
     clear(ranking, work.rules.limit)
     probe = _prepare(window, past, work, tree, library.longest_step)
-    frontier, proposed = begin_walk(library.forest, tree), _propose_winners(library, past, work)
+    frontier, proposed = begin_walk(library.forest, tree), _propose_winners(library, past, window, work)
     waiting = queued = 0
     is_first, is_last = True, False
     while True:
@@ -159,7 +193,7 @@ def search(library: Library, tree: Record, window: Window, past: Past, work: Wor
             waiting = queued = 0
         if is_last:
             break
-        leaf, near, bounds, frontier = next_leaf(library.forest, tree, probe, kth.mean_cost, frontier)
-        proposed = _propose_leaf(library, (leaf, near, bounds), track, window, work, ranking)
-        is_first, is_last = False, not near
+        count, frontier = _gather(library, tree, probe, kth.mean_cost, frontier, work.found)
+        proposed = _propose_blocks(library, work.found[:count], probe, track, window, work, ranking)
+        is_first, is_last = False, not frontier
     _remember(past, window, ranking)

@@ -13,7 +13,11 @@ from stream_core.search.sums import Segments
 from stream_core.settings import MatchSettings
 
 CANDIDATE = record(query="i8", diagonal="i8", slot="i8")
+FOUND = record(query="i4", first_end="i4", bound="f4")  # a block from the index
 _WAITING_ROOM = 1024
+
+# Blocks are taken from the index this many or more at a time, so that their reads from memory overlap.
+BLOCKS_AT_ONCE = 24
 
 # Blocks and candidates are sixteen stretches each.
 COUNTS = record(
@@ -58,6 +62,7 @@ class Workspace(NamedTuple):
     warp: Warp
     precise_warp: Warp
     segments: Segments
+    found: Array
     proposed: Array
     waiting: Array  # candidates that have a bound and may need a DTW
     bounds: Array  # theirs, for each lane
@@ -75,12 +80,13 @@ def new_workspace(settings: MatchSettings, shortcuts: Shortcuts) -> Workspace:
         curved=settings.curved,
         **vars(shortcuts),
     )
-    proposals = max(2 * LANES, settings.k)
+    proposals = max(2 * (BLOCKS_AT_ONCE + LANES), settings.k)
     return Workspace(
         rules=rules,
         warp=new_warp(window, band, np.float32),
         precise_warp=new_warp(window, band, np.float64),
         segments=Segments(np.zeros(window, ENVELOPE), np.zeros(window + LANES, np.int32)),
+        found=np.zeros(BLOCKS_AT_ONCE + LANES, FOUND),
         proposed=np.zeros(proposals, CANDIDATE),
         waiting=np.zeros(_WAITING_ROOM + proposals, CANDIDATE),
         bounds=aligned_zeros((_WAITING_ROOM + proposals, LANES), np.float32),

@@ -48,7 +48,9 @@ class Outbox(NamedTuple):
 def new_outbox(k: int, trips: Trips) -> Outbox:
     spare = 2 * trips.hypotheses.shape[1] + trips.passes.shape[1] + 4
     rankings, outlines = np.zeros((0, k), RANKED), np.zeros_like(trips.outline[:0])
-    return Outbox(np.zeros(0, EVENT), rankings, np.zeros(0, np.int32), np.zeros(0, TRIP), outlines, np.zeros(1, SIZES), spare)
+    return Outbox(
+        np.zeros(0, EVENT), rankings, np.zeros(0, np.int32), np.zeros(0, TRIP), outlines, np.zeros(1, SIZES), spare
+    )
 
 
 @inline

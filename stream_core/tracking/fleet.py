@@ -20,7 +20,7 @@ class Fleet(dict[str, int]):
     """
 
     def __init__(self, settings: MatchSettings) -> None:
-        self._limit = settings.max_tracks
+        self.limit = settings.max_tracks
         self._free_numbers: list[int] = []
         self.ids = np.zeros(0, object)
         self.objects = np.zeros(0, OBJECT)
@@ -30,7 +30,7 @@ class Fleet(dict[str, int]):
     def __missing__(self, name: str) -> int:
         if not isinstance(name, str):
             raise TypeError(f"an id must be a str, not {type(name).__name__}")
-        if len(self) >= self._limit:
+        if len(self) >= self.limit:
             return NO_ROOM
         number = self[name] = self._free_numbers.pop() if self._free_numbers else len(self)
         if number >= len(self.ids):
@@ -53,7 +53,7 @@ class Fleet(dict[str, int]):
 
     def live_rows(self) -> Array:
         rows = self.roster.trip_of[np.fromiter(self.values(), np.int64, len(self))]
-        return rows[rows != NO_TRIP]
+        return np.asarray(rows[rows != NO_TRIP])
 
     def make_room(self, starts: int) -> None:
         """Have a vacant row for each of this many trips that may start."""
@@ -76,7 +76,9 @@ class Fleet(dict[str, int]):
     def forget(self, ids: Iterable[str]) -> None:
         numbers = self.known(ids)
         rows = self.roster.trip_of[numbers]
-        self._vacate(rows[rows != NO_TRIP])
+        rows = rows[rows != NO_TRIP]
+        self._vacate(rows)
+        self.trips.ring[rows] = self.trips.outline[rows] = 0
         self.objects[numbers] = 0
         for number in numbers.tolist():
             del self[self.ids[number]]

@@ -49,11 +49,20 @@ def _insert(queries: Queries, reached: Array, count: int, number: int) -> int:
 
 @inline
 def find_gates(
-    queries: Queries, forest: Forest, tree: Record, samples: Array, count: int, passes: Array, scales: Scales, reached: Array
+    queries: Queries,
+    forest: Forest,
+    tree: Record,
+    samples: Array,
+    count: int,
+    passes: Array,
+    scales: Scales,
+    reached: Array,
 ) -> int:
     """List in `reached` the queries that start near these samples and have no young pass. Return how many there are."""
     middle, found = point_at(samples, count // 2), 0
-    reach = scales.corridor + max(distance(middle, point_at(samples, 0)), distance(middle, point_at(samples, count - 1)))
+    reach = scales.corridor + max(
+        distance(middle, point_at(samples, 0)), distance(middle, point_at(samples, count - 1))
+    )
     probe, frontier = probe_around(tree, middle), begin_walk(forest, tree)
     while True:
         leaf, near, _, frontier = next_leaf(forest, tree, probe, reach**2, frontier)
@@ -83,7 +92,9 @@ def _least_needed(queries: Queries, passes: Array, hypotheses: Array, for_watch:
 
 
 @inline
-def open_passes(queries: Queries, trip: Record, passes: Array, hypotheses: Array, numbers: Array, scales: Scales) -> int:
+def open_passes(
+    queries: Queries, trip: Record, passes: Array, hypotheses: Array, numbers: Array, scales: Scales
+) -> int:
     """Open a pass for each of these queries while there is room. Return how many were opened."""
     for opened, number in enumerate(numbers):
         query, at = queries.table[number], trip.passes

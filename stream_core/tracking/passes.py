@@ -52,7 +52,9 @@ def _locate(queries: Queries, query: Record, cursor: float, run: Run, step: floa
 
 
 @inline
-def _step(queries: Queries, state: Record, point: Point, spot: tuple[float, float], time: float, run: Run, scales: Scales) -> bool:
+def _step(
+    queries: Queries, state: Record, point: Point, spot: tuple[float, float], time: float, run: Run, scales: Scales
+) -> bool:
     """Take one sample, at a squared distance and an offset on the query. Return whether the pass is complete."""
     query, (squared, offset), before = queries.table[state.query], spot, state.cursor
     corridor, last = scales.corridor, query.count - 1
@@ -115,7 +117,14 @@ def drop_changed(queries: Queries, trip: Record, passes: Array) -> None:
 
 @inline
 def follow_samples(
-    queries: Queries, trip: Record, passes: Array, hypotheses: Array, run: Run, move: Record, scales: Scales, outbox: Outbox
+    queries: Queries,
+    trip: Record,
+    passes: Array,
+    hypotheses: Array,
+    run: Run,
+    move: Record,
+    scales: Scales,
+    outbox: Outbox,
 ) -> None:
     for state in passes[: trip.passes]:
         if state.query == _DROPPED:

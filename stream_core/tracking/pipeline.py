@@ -150,14 +150,25 @@ def _update_verdict(
 
 @inline
 def _report(
-    library: Library, regions: Regions, trips: Trips, row: int, move: Record, course: Course, work: Workspace, outbox: Outbox
+    library: Library,
+    regions: Regions,
+    trips: Trips,
+    row: int,
+    move: Record,
+    course: Course,
+    work: Workspace,
+    outbox: Outbox,
 ) -> bool:
     """Search and judge. Return False, with nothing changed, if a region is missing."""
     trip, ring, sizes = trips.state[row], trips.ring[row], outbox.sizes[0]
     region = _region(regions, ring, (trip.samples - 1) % ring_capacity(ring), course)
     if region < 0:
         return False
-    tree, window, ranking = regions.trees[region, BLOCKS], window_of(ring, trip.samples), outbox.rankings[sizes.rankings]
+    tree, window, ranking = (
+        regions.trees[region, BLOCKS],
+        window_of(ring, trip.samples),
+        outbox.rankings[sizes.rankings],
+    )
     search(library, tree, window, Past(trips.memory[row], trips.cuts[row], trips.winners[row]), work, ranking)
     following = 0, 0
     if course.verdicts:
@@ -181,13 +192,22 @@ def _finish(trips: Trips, roster: Roster, move: Record, course: Course, outbox: 
         for at in range(trips.outline.shape[1]):
             assign(outbox.outlines[sizes.ended, at], as_point(trips.outline[row, at]))
         sizes.ended += 1
+    # The row's next trip is another object's, and is saved with all that the row holds.
+    trips.ring[row] = trips.outline[row] = 0
     roster.trip_of[move.object], roster.vacant[roster.counters[0]] = NO_TRIP, row
     roster.counters[0] += 1
 
 
 @inline
 def _travel(
-    library: Library, regions: Regions, trips: Trips, row: int, move: Record, course: Course, work: Workspace, outbox: Outbox
+    library: Library,
+    regions: Regions,
+    trips: Trips,
+    row: int,
+    move: Record,
+    course: Course,
+    work: Workspace,
+    outbox: Outbox,
 ) -> Need:
     trip = trips.state[row]
     while True:
@@ -215,7 +235,14 @@ def _travel(
 
 @kernel
 def advance(
-    moves: Array, library: Library, regions: Regions, trips: Trips, roster: Roster, course: Course, work: Workspace, outbox: Outbox
+    moves: Array,
+    library: Library,
+    regions: Regions,
+    trips: Trips,
+    roster: Roster,
+    course: Course,
+    work: Workspace,
+    outbox: Outbox,
 ) -> tuple[int, int]:
     """Apply moves in order. Return how many are done, and what is needed to go on."""
     for done, move in enumerate(moves):

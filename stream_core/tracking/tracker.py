@@ -37,12 +37,14 @@ class Tracker:
     def apply(self, moves: Array) -> None:
         """Apply moves, adding their events to the outbox."""
         fleet, store, index = self._fleet, self._catalogue.store, self._catalogue.regions
-        fleet.make_room(np.count_nonzero(moves["kind"] == Move.START.value))
+        fleet.make_room(int(np.count_nonzero(moves["kind"] == Move.START.value)))
         self._size_sums()
         index.tidy()
         while len(moves):
             library = Library(store.arrays, index.arrays.forest, self._sums, store.longest_step)
-            done, need = advance(moves, library, index.arrays, fleet.trips, fleet.roster, self._course, self.work, self.outbox)
+            done, need = advance(
+                moves, library, index.arrays, fleet.trips, fleet.roster, self._course, self.work, self.outbox
+            )
             moves = moves[done:]
             if need == Need.ROOM:
                 make_room(self.outbox)

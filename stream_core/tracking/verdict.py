@@ -9,6 +9,7 @@ hypotheses than room, that stays as low as the worst one kept, so a query that w
 """
 
 import math
+import os
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +23,6 @@ from stream_core.settings import MatchSettings
 from stream_core.tracking.nearness import nearest_on
 from stream_core.vectors import Point, as_point, assign, distance
 
-import os
 _P = [float(x) for x in os.environ.get("VP", "20 50 15 25 1.6 2 2").split()]
 _MISS = int(_P[0])  # the doubt from a fix outside the corridor
 _CAP = int(_P[1])

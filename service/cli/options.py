@@ -1,0 +1,63 @@
+"""Flags made from the settings model."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+
+import click
+
+from service.errors import UserError
+from service.settings import Settings, load_settings
+from stream_core.settings import MatchSettings
+
+Command = Callable[..., Any]
+
+MATCHING = (*MatchSettings.model_fields, "emit")
+KAFKA = ("bootstrap", "kafka", "points_topic", "queries_topic", "matches_topic", "rejects_topic")
+
+
+def _is_table(name: str) -> bool:
+    return get_origin(Settings.model_fields[name].annotation) is dict
+
+
+def _option(name: str) -> Callable[[Command], Command]:
+    field, flag = Settings.model_fields[name], "--" + name.replace("_", "-")
+    if _is_table(name):
+        return click.option(flag, multiple=True, metavar="NAME=VALUE", help=f"{field.description} May be repeated.")
+    default = ",".join(sorted(field.default)) if isinstance(field.default, frozenset) else field.default
+    text = field.description if default is None else f"{field.description}  [default: {default}]"
+    if field.annotation is bool:
+        return click.option(f"{flag}/--no-{flag[2:]}", default=None, help=text)
+    choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
+    return click.option(
+        flag, metavar="|".join(choices) or ("N" if field.annotation in (int, float) else None), help=text
+    )
+
+
+def _table(name: str, pairs: tuple[str, ...]) -> dict[str, str]:
+    if not all("=" in pair for pair in pairs):
+        raise UserError(f"--{name.replace('_', '-')} takes NAME=VALUE")
+    return dict(pair.split("=", 1) for pair in pairs)
+
+
+def with_settings(*names: str) -> Callable[[Command], Command]:
+    """Give a command --config and a flag for each of these settings. It receives them all as `settings`."""
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def run(config: Path | None, **given: Any) -> Any:
+            flags = {name: given.pop(name) for name in names}
+            flags = {name: _table(name, value) if _is_table(name) else value for name, value in flags.items()}
+            settings = load_settings({name: value for name, value in flags.items() if value is not None}, config)
+            return command(settings=settings, **given)
+
+        decorated: Command = run
+        for name in reversed(names):
+            decorated = _option(name)(decorated)
+        file = click.Path(path_type=Path)
+        return click.option("--config", type=file, envvar="TRACKMATCH_CONFIG", help="A TOML file of settings.")(
+            decorated
+        )
+
+    return decorate

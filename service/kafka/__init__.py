@@ -1,0 +1,1 @@
+"""Talking to Kafka: client settings, topics and the queries topic."""

@@ -1,0 +1,33 @@
+"""A batch of fixes as columns: what every source of points produces and the pipeline takes."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+# As seconds this is the year 5138, and as milliseconds it is 1973.
+_LEAST_MILLISECONDS = 1e11
+
+
+class Points(NamedTuple):
+    """`first`, `second` and `height` are lat, lon and alt, or x, y and z. A number that is not known is NaN."""
+
+    ids: list[str]
+    time: Floats  # epoch seconds
+    first: Floats
+    second: Floats
+    height: Floats
+    accuracy: Floats
+    end: NDArray[np.bool_]
+
+
+def epoch_seconds(times: Floats) -> Floats:
+    """Epoch times in seconds, from any mix of seconds and milliseconds."""
+    return np.where(np.abs(times) >= _LEAST_MILLISECONDS, times / 1000, times)
+
+
+def axis_names(curved: bool) -> tuple[str, str, str]:
+    """What the three coordinates are called, in messages and by the matcher."""
+    return ("lat", "lon", "alt") if curved else ("x", "y", "z")

@@ -1,0 +1,69 @@
+"""One model for flags, TRACKMATCH_* variables and the TOML file, which take precedence in that order."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import BeforeValidator, Field, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict, SettingsError
+
+from service.errors import UserError
+from stream_core.settings import MatchSettings
+
+MessageType = Literal["live", "verdict", "completed", "trip"]
+Topic = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
+
+
+def _split_commas(given: Any) -> Any:
+    return [part.strip() for part in given.split(",")] if isinstance(given, str) else given
+
+
+class Settings(MatchSettings):
+    model_config = MatchSettings.model_config | {"coerce_numbers_to_str": True, "hide_input_in_errors": True}
+
+    emit: Annotated[frozenset[MessageType], NoDecode, BeforeValidator(_split_commas)] = frozenset(get_args(MessageType))
+    """The message types to publish, separated by commas."""
+    bootstrap: str = "localhost:9092"
+    """Kafka brokers, as host:port separated by commas."""
+    kafka: dict[str, SecretStr] = Field(default_factory=dict)
+    """Any librdkafka setting, such as security.protocol=SASL_SSL."""
+    points_topic: Topic = "trackmatch.points"
+    """The topic of GPS fixes."""
+    queries_topic: Topic = "trackmatch.queries"
+    """The compacted topic of queries."""
+    matches_topic: Topic = "trackmatch.matches"
+    """The topic of results."""
+    rejects_topic: Topic = "trackmatch.rejects"
+    """The topic of messages that could not be used."""
+
+    @property
+    def matching(self) -> MatchSettings:
+        return MatchSettings(**{name: getattr(self, name) for name in MatchSettings.model_fields})
+
+
+class _Environment(BaseSettings, Settings):
+    model_config = SettingsConfigDict(env_prefix="TRACKMATCH_")
+
+
+def load_settings(flags: Mapping[str, Any], file: Path | None = None) -> Settings:
+    try:
+        layers = tomllib.loads(file.read_text("utf-8-sig")) if file else {}, EnvSettingsSource(_Environment)(), flags
+        merged: dict[str, Any] = {}
+        for name, value in (pair for layer in layers for pair in layer.items()):
+            both_tables = isinstance(value, dict) and isinstance(merged.get(name), dict)
+            merged[name] = merged[name] | value if both_tables else value
+        return Settings(**merged)
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise UserError(f"{file} is not valid TOML: {error}") from None
+    except SettingsError as error:
+        raise UserError(f"{error}: give the variable as a JSON object") from None
+    except ValidationError as error:
+        raise UserError(f"bad setting {describe_invalid(error)}; see --help for the settings") from None
+
+
+def describe_invalid(error: ValidationError) -> str:
+    """The first problem in one line, without the value, which may be a secret or a position."""
+    problem = error.errors(include_input=False)[0]
+    place, reason = ".".join(map(str, problem["loc"])), problem["msg"].removeprefix("Value error, ")
+    return f"{place}: {reason}" if place else reason

@@ -1,0 +1,104 @@
+"""Objects as self-contained records, so that another matcher can carry on exactly where this one stopped."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stream_core.arrays import Array
+from stream_core.index.queries import QueryStore
+from stream_core.settings import MatchSettings
+from stream_core.tracking.fleet import NO_ROOM, Fleet
+from stream_core.tracking.pipeline import NO_TRIP
+from stream_core.tracking.trips import STORED
+
+# Raise this, and migrate the records, whenever their layout or meaning changes.
+RECORD_VERSION = 1
+_SHAPING = ("space", "use_altitude", "step", "window_samples", "trip_points", "verdicts", "max_following", "max_passes")
+
+
+class SavedTracks(NamedTuple):
+    """`records` has one fixed-size element for each id, and `queries` names the query numbers in them."""
+
+    ids: Sequence[str]
+    records: Array
+    queries: Mapping[int, str]
+
+
+def shaping_settings(settings: MatchSettings) -> dict[str, Any]:
+    """The settings that saved records depend on. A matcher can load records only if its own are equal."""
+    return {name: getattr(settings, name) for name in _SHAPING}
+
+
+def record_type(fleet: Fleet) -> np.dtype[np.void]:
+    tables = {"object": fleet.objects} | {name: getattr(fleet.trips, name) for name in STORED}
+    return np.dtype([(name, table.dtype, table.shape[1:]) for name, table in tables.items()], align=True)
+
+
+def _in_use(records: Array, name: str) -> Array:
+    return np.asarray(np.arange(records[name].shape[1]) < records["state"][name][:, None])
+
+
+def _raw(table: Array) -> Array:
+    """The same memory as plain bytes, which numpy copies many times faster than field by field."""
+    return table.view(f"V{table.dtype.itemsize}") if table.dtype.names else table
+
+
+def save(fleet: Fleet, store: QueryStore, ids: Sequence[str]) -> SavedTracks:
+    records = np.zeros(len(ids), record_type(fleet))
+    numbers = np.array([fleet.get(name, NO_ROOM) for name in ids], np.int64)
+    known = np.flatnonzero(numbers != NO_ROOM)
+    _raw(records["object"])[known] = _raw(fleet.objects)[numbers[known]]
+    rows = fleet.roster.trip_of[numbers[known]]
+    travelling, rows = known[rows != NO_TRIP], rows[rows != NO_TRIP]
+    for name in STORED:
+        _raw(records[name])[travelling] = _raw(getattr(fleet.trips, name))[rows]
+    used = np.concatenate([records[name]["query"][_in_use(records, name)] for name in ("hypotheses", "passes")])
+    return SavedTracks(ids, records, {number: store.names[number] for number in np.unique(used).tolist()})
+
+
+def load(fleet: Fleet, store: QueryStore, saved: SavedTracks) -> None:
+    if saved.records.dtype != record_type(fleet) or not len(saved.records) == len(saved.ids) == len(set(saved.ids)):
+        raise ValueError("the saved tracks do not fit this matcher's settings, or do not have one record for each id")
+    if len(fleet) + sum(name not in fleet for name in saved.ids) > fleet.limit:
+        raise ValueError(f"the saved tracks would exceed max_tracks ({fleet.limit:,})")
+    records = _raw(saved.records).copy().view(saved.records.dtype)
+    _check(records)
+    for name in ("hypotheses", "passes"):
+        queries, in_use = records[name]["query"], _in_use(records, name)
+        old, places = np.unique(queries[in_use], return_inverse=True)
+        if not set(old.tolist()) <= set(saved.queries):
+            raise ValueError("the saved tracks refer to a query that they do not name")
+        queries[in_use] = np.array([store.number(saved.queries[number]) for number in old.tolist()], np.int32)[places]
+    fleet.forget(saved.ids)
+    numbers, travelling = fleet.numbers(saved.ids), records["object"]["fixes"] > 0
+    _raw(fleet.objects)[numbers] = _raw(records["object"])
+    rows = fleet.occupy(numbers[travelling])
+    for name in STORED:
+        _raw(getattr(fleet.trips, name))[rows] = _raw(records[name])[travelling]
+
+
+def _check(records: Array) -> None:
+    """Compiled code trusts these fields as indexes and loop counts, so damage to them must stop here."""
+    objects, trips, passes = records["object"], records["state"], records["passes"]
+    shift, samples = trips["bucket_shift"], trips["samples"]
+    with np.errstate(all="ignore"):
+        is_sound = (
+            (trips["hypotheses"].astype(np.uint32) <= records["hypotheses"].shape[1])
+            & (trips["passes"].astype(np.uint32) <= passes.shape[1])
+            & (shift.astype(np.uint32) < 40)
+            & (samples >= trips["reported"])
+            & (trips["reported"] > 0)
+            & (samples <= np.int64(records["outline"].shape[1]) << shift)
+            & (trips["vertex"] == objects["vertex"]).all(axis=1)
+            & ((passes["cursor"] >= 0) & (passes["cursor"] < 2**25) | ~_in_use(records, "passes")).all(axis=1)
+        )
+        positions = [objects["last"]["position"], objects["suspect"]["position"], objects["smooth"], trips["vertex"]]
+        positions += [
+            trips["judged_at"],
+            trips["origin"],
+            records["ring"].reshape(len(records), -1 if len(records) else 0),
+        ]
+        is_sound &= np.all([(np.abs(position) <= 2e12).all(axis=1) for position in positions], axis=0)
+    if not (is_sound | (objects["fixes"] == 0)).all():
+        raise ValueError("the saved tracks are damaged")
