@@ -1,0 +1,160 @@
+// The map itself, drawn by deck.gl: Web Mercator for latitudes and longitudes, and a plain plane for x and y.
+
+const GROUND = [14, 20, 27];
+const ROUTE = [66, 84, 108];
+const WHITE = [255, 255, 255];
+const MARGIN_PX = 50;
+const CARD_PX = 300;
+const MAX_LATITUDE = 85;
+
+const PLACED = given.curved ? { wrapLongitude: true } : { coordinateSystem: deck.COORDINATE_SYSTEM.CARTESIAN };
+const LINES = { ...PLACED, widthUnits: "pixels", capRounded: true, jointRounded: true };
+const DOTS = { ...PLACED, radiusUnits: "pixels", lineWidthUnits: "pixels", stroked: true };
+
+function extent(values) {
+  return values.reduce(([low, high], value) => [Math.min(low, value), Math.max(high, value)], [Infinity, -Infinity]);
+}
+
+// The narrower of the two ways round, so that a scene across the date line is not shown as the whole world.
+function longitudeExtent(longitudes) {
+  const [plain, turned] = [extent(longitudes), extent(longitudes.map((lon) => (lon < 0 ? lon + 360 : lon)))];
+  return turned[1] - turned[0] < plain[1] - plain[0] - 1e-6 ? turned : plain;
+}
+
+function viewOf(positions, width, height) {
+  const [easts, norths] = [0, 1].map((axis) => positions.map((position) => position[axis]));
+  const [south, north] = extent(norths);
+  if (!given.curved) {
+    const [west, east] = extent(easts);
+    const span = Math.max((east - west) / width, (north - south) / height);
+    return { target: [(west + east) / 2, (south + north) / 2, 0], zoom: span ? -Math.log2(span) : 0 };
+  }
+  const [west, east] = longitudeExtent(easts);
+  const drawable = (lat) => Math.max(-MAX_LATITUDE, Math.min(MAX_LATITUDE, lat));
+  const corners = [[west, drawable(south)], [east, drawable(north)]];
+  const fitted = new deck.WebMercatorViewport({ width, height }).fitBounds(corners, { maxZoom: 16, minExtent: 1e-6 });
+  return { longitude: ((fitted.longitude + 180) % 360) - 180, latitude: fitted.latitude, zoom: fitted.zoom };
+}
+
+function tileLayer() {
+  return new deck.TileLayer({
+    id: "tiles",
+    data: given.tiles.url,
+    maxZoom: 19,
+    tileSize: 256,
+    opacity: 0.15,
+    onTileError: () => (byId("credit").textContent = "Some tiles did not load: check --tiles."),
+    renderSubLayers: (props) =>
+      new deck.BitmapLayer(props, { data: null, image: props.data, bounds: props.tile.boundingBox.flat() }),
+  });
+}
+
+// Nearer matches are drawn narrower and on top, so that stretches on one street all stay visible.
+function selectionLayers(detail, routes) {
+  const matches = detail.matches.map((match, rank) => ({ ...match, rank })).reverse();
+  const matchedRoutes = matches.filter((match) => routes.has(match.query));
+  return [
+    new deck.PathLayer({
+      ...LINES,
+      id: "matched-routes",
+      data: matchedRoutes,
+      getPath: (match) => routes.get(match.query).line,
+      getColor: (match) => [...rankColour(match.rank), 150],
+      getWidth: 2,
+    }),
+    new deck.PathLayer({
+      ...LINES,
+      id: "stretches",
+      data: matchedRoutes,
+      getPath: (match) => match.stretch,
+      getColor: (match) => rankColour(match.rank),
+      getWidth: (match) => 9 + 6 * Math.min(match.rank, RANK_COLOURS.length - 1),
+    }),
+    new deck.PathLayer({ ...LINES, id: "trail", data: detail.trail, getPath: (line) => line, getColor: WHITE, getWidth: 2 }),
+    new deck.ScatterplotLayer({
+      ...DOTS,
+      id: "selected",
+      data: [detail],
+      getRadius: 9,
+      getLineWidth: 3,
+      getFillColor: STATES[detail.state].colour,
+      getLineColor: WHITE,
+    }),
+  ];
+}
+
+function tooltip({ object }) {
+  if (!object) return null;
+  const lines = object.state ? [STATES[object.state].label] : propertyLines(object);
+  const style = { background: "var(--raised)", color: "var(--text)", borderRadius: "6px", whiteSpace: "pre-line" };
+  return { text: [object.id, ...lines].join("\n"), style };
+}
+
+class Canvas {
+  constructor(onSelect) {
+    this.deck = new deck.Deck({
+      parent: byId("map"),
+      views: given.curved ? new deck.MapView({ repeat: true }) : new deck.OrthographicView({ flipY: false }),
+      viewState: viewOf([[0, 0]], 1, 1),
+      controller: { dragRotate: false, touchRotate: false },
+      pickingRadius: 6,
+      getTooltip: tooltip,
+      getCursor: ({ isHovering }) => (isHovering ? "pointer" : "grab"),
+      onClick: ({ object }) => onSelect(object?.state ? object.id : null),
+      onViewStateChange: ({ viewState }) => {
+        this.isSteered = true;
+        this.deck.setProps({ viewState });
+      },
+      onAfterRender: () => this.showScale(),
+    });
+    this.isSteered = false;
+  }
+
+  draw(routeList, routes, objects, detail) {
+    const radius = objects.length > 2000 ? 3 : objects.length > 300 ? 4.5 : 6;
+    const selection = detail ? selectionLayers(detail, routes) : [];
+    const layers = [
+      given.tiles && tileLayer(),
+      new deck.PathLayer({
+        ...LINES,
+        id: "routes",
+        data: routeList,
+        pickable: true,
+        getPath: (route) => route.line,
+        getColor: ROUTE,
+        getWidth: routeList.length > 200 ? 1 : 2.5,
+      }),
+      selection.slice(0, -1),
+      new deck.ScatterplotLayer({
+        ...DOTS,
+        id: "objects",
+        data: objects,
+        pickable: true,
+        getRadius: radius,
+        getLineWidth: radius / 4,
+        getFillColor: (object) => STATES[object.state].colour,
+        getLineColor: GROUND,
+      }),
+      selection.at(-1),
+    ];
+    this.deck.setProps({ layers });
+  }
+
+  fit(positions) {
+    if (!positions.length) return;
+    const { clientWidth, clientHeight } = byId("map");
+    // The card covers one side, and the view is centred, so as much is left free on the other.
+    const width = clientWidth - 2 * (byId("selected").hidden ? MARGIN_PX : CARD_PX);
+    const size = [Math.max(width, clientWidth / 3), Math.max(clientHeight - 2 * MARGIN_PX, 1)];
+    this.deck.setProps({ viewState: viewOf(positions, ...size) });
+  }
+
+  showScale() {
+    const [viewport] = this.deck.getViewports();
+    if (!viewport) return;
+    const perPixel = given.curved ? viewport.metersPerPixel : 1 / viewport.scale;
+    const power = 10 ** Math.floor(Math.log10(140 * perPixel));
+    const round = [5, 2, 1].map((digit) => digit * power).find((metres) => metres <= 140 * perPixel) ?? power;
+    Object.assign(byId("scale"), { textContent: length(round), style: `width: ${round / perPixel}px` });
+  }
+}
