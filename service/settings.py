@@ -3,15 +3,16 @@
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BeforeValidator, Field, SecretStr, ValidationError
+from pydantic import BeforeValidator, Field, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict, SettingsError
 
 from service.errors import UserError
 from stream_core.settings import MatchSettings
 
 MessageType = Literal["live", "verdict", "completed", "trip"]
+PointField = Literal["id", "time", "lat", "lon", "alt", "x", "y", "z", "accuracy", "end"]
 Topic = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
 
 
@@ -36,6 +37,41 @@ class Settings(MatchSettings):
     """The topic of results."""
     rejects_topic: Topic = "trackmatch.rejects"
     """The topic of messages that could not be used."""
+    group: Topic = "trackmatch"
+    """The consumer group. Workers in one group share the points between them."""
+    state_topic: Topic = "trackmatch.state"
+    """The compacted topic of tracks. Unless given, it is named after the group."""
+    worker_name: Topic | None = None
+    """A name that only this worker has and that survives restarts, so that it resumes at once after a crash."""
+    routes: Path | None = None
+    """A file of routes to register at start."""
+    point_fields: dict[PointField, Annotated[str, Field(pattern=r'^[^"\\\x00-\x1f]+$')]] = Field(default_factory=dict)
+    """What your points call a field, such as lat=latitude."""
+    keyless: Literal["republish", "reject"] = "republish"
+    """What to do with a point that has no key: write it to the points topic again under its id, or reject it."""
+    reorder_delay: Annotated[float, Field(ge=0, le=3600)] = 0.0
+    """Seconds that each fix waits for earlier fixes of its object to arrive."""
+    commit_interval: Annotated[float, Field(ge=0.001, le=5)] = 0.1
+    """Seconds of input that go into one transaction."""
+    unusable_state: Literal["refuse", "discard"] = "refuse"
+    """What to do with stored tracks that are damaged or from other settings: stop, or start those tracks afresh."""
+    metrics_host: str = "127.0.0.1"
+    """The address of /metrics, /healthz and /readyz."""
+    metrics_port: Annotated[int, Field(ge=0, le=65535)] = 9108
+    """Their port; 0 picks a free one."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_state_after_group(cls, given: Any) -> Any:
+        has_group = isinstance(given, dict) and "group" in given
+        return {"state_topic": f"{given['group']}.state"} | given if has_group else given
+
+    @model_validator(mode="after")
+    def _check_topics_differ(self) -> Self:
+        topics = [self.points_topic, self.queries_topic, self.matches_topic, self.rejects_topic, self.state_topic]
+        if len(set(topics)) < len(topics):
+            raise ValueError("the points, queries, matches, rejects and state topics must all have different names")
+        return self
 
     @property
     def matching(self) -> MatchSettings:

@@ -1,0 +1,1 @@
+"""The worker: points in over Kafka and messages out, exactly once."""

@@ -1,0 +1,38 @@
+"""A message of the points topic."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from stream_core.settings import MAX_ID_LENGTH
+
+Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)]
+
+
+class _Point(Struct, kw_only=True, gc=False):
+    id: Annotated[Id | int | None, Meta(description="The object. By default, the record's key.")] = None
+    time: Annotated[
+        float | str | None,
+        Meta(description="Epoch seconds or milliseconds, or ISO 8601. By default, the record's timestamp."),
+    ] = None
+    accuracy: Annotated[float | None, Meta(description="Metres.")] = None
+    end: Annotated[bool | None, Meta(description="True on a trip's last fix.")] = None
+
+
+class GeographicPoint(_Point, kw_only=True):
+    """A fix in degrees, with an altitude in metres. Other fields are ignored."""
+
+    lat: float | None
+    lon: float | None
+    alt: float | None = None
+
+
+class PlanarPoint(_Point, kw_only=True):
+    """A fix in planar space. Other fields are ignored."""
+
+    x: float | None
+    y: float | None
+    z: float | None = None
+
+
+Point = GeographicPoint | PlanarPoint
