@@ -1,1 +1,1 @@
-"""Talking to Kafka: client settings, topics and the queries topic."""
+"""Talking to Kafka: clients, topics, following a topic and writing in transactions."""

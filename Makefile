@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint kafka bench chaos dashboards
+
+demo: .venv/has-base
+	$(BIN)/trackmatch demo $(ARGS)
+
+test: .venv/has-dev
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: .venv/has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+kafka: .venv/has-dev
+	$(BIN)/python -m tests.broker
+
+bench: .venv/has-bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
+dashboards: .venv/has-dev
+	$(BIN)/python -m deploy.grafana.build
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11+ is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+# Each target installs only the extra that it needs.
+.venv/has-%: pyproject.toml | $(BIN)/pip
+	@echo "Installing trackmatch and its libraries into .venv. That takes a minute or so and happens once."
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.$(if $(filter base,$*),,[$*])'
+	@touch $@

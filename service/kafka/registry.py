@@ -1,0 +1,117 @@
+"""Changing the registered queries, all or nothing."""
+
+import uuid
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from service.errors import UserError
+from service.kafka.cluster import Cluster
+from service.kafka.queries import QueryChange, QueryReader
+from service.kafka.topics import topic_config
+from service.kafka.writer import Writer
+from service.queries import BadQueryError, Query, decode_query, encode_query
+from service.settings import Settings
+
+_DEFAULT_MESSAGE_BYTES = 1_000_000
+_FRAMING_BYTES = 200  # what Kafka puts around a lone record
+
+
+@dataclass
+class Plan:
+    """What registering some queries would do. `values` has the encoded form of those added or replaced."""
+
+    added: list[str] = field(default_factory=list)
+    replaced: list[str] = field(default_factory=list)
+    unchanged: list[str] = field(default_factory=list)
+    removed: list[str] = field(default_factory=list)
+    values: dict[str, bytes] = field(default_factory=dict)
+
+
+def _sample_count(query: Query, settings: Settings) -> int:
+    from stream_core import sample_query, to_space
+
+    first, second, height = query.position(settings.curved)
+    height = height if settings.use_altitude or not settings.curved else None
+    return len(sample_query(query.id, to_space(first, second, height, curved=settings.curved), settings))
+
+
+def _is_same(query: Query, registered: QueryChange) -> bool:
+    try:
+        old = registered.query()
+    except BadQueryError:
+        return False
+    return old is not None and old.properties == query.properties and np.array_equal(old.coordinates, query.coordinates)
+
+
+class Registry:
+    """The queries topic as it stood when this was made."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster, self._topic = cluster, cluster.settings.queries_topic
+        with QueryReader(cluster) as self._reader:
+            self.registered = self._reader.load()
+        self.registered.pop("", None)
+
+    def plan(self, queries: Iterable[Query], *, remove_others: bool = False) -> Plan:
+        """Raises UserError if a worker with these settings, or the broker, would refuse any of the queries."""
+        from stream_core import QueryError
+
+        settings, plan, samples = self._cluster.settings, Plan(), 0
+        most_bytes, limit = self._size_limit()
+        for given in queries:
+            value = encode_query(given)
+            if (size := len(value) + len(given.id.encode()) + _FRAMING_BYTES) > most_bytes:
+                raise UserError(
+                    f"query {given.id!r} takes {size:,} bytes, over the limit of {most_bytes:,}: "
+                    f"thin its vertices or raise {limit}; nothing was changed"
+                )
+            try:
+                query = decode_query(given.id, value)
+                samples += _sample_count(query, settings)
+            except BadQueryError as error:
+                raise UserError(f"query {given.id!r} is {error}; nothing was changed") from None
+            except QueryError as error:
+                raise UserError(f"{error}; nothing was changed") from None
+            if query.id in self.registered and _is_same(query, self.registered[query.id]):
+                plan.unchanged.append(query.id)
+            else:
+                (plan.replaced if query.id in self.registered else plan.added).append(query.id)
+                plan.values[query.id] = value
+        if remove_others:
+            plan.removed = sorted(self.registered.keys() - {*plan.values, *plan.unchanged})
+        count = len(self.registered) + len(plan.added) - len(plan.removed)
+        for name, total in ("max_queries", count), ("max_total_samples", samples):
+            if total > (most := getattr(settings, name)):
+                raise UserError(f"{total:,} would exceed {name} ({most:,}): raise it here and on the workers")
+        return plan
+
+    def apply(self, plan: Plan) -> None:
+        """Write it in one transaction."""
+        changes: dict[str, bytes | None] = {**dict.fromkeys(plan.removed), **plan.values}
+        if not changes:
+            return
+        name = f"{self._topic}.{uuid.uuid4().hex}"
+        writer = Writer(self._cluster, name, defaults={"transaction.timeout.ms": 60_000})
+        try:
+            for query, value in changes.items():
+                for partition in self._reader.partitions_of(query) or [-1]:
+                    writer.send(self._topic, value, query, partition)
+        except KeyboardInterrupt:
+            writer.abort()  # or readers would wait for the transaction to time out
+            raise
+        writer.commit()
+
+    def _size_limit(self) -> tuple[int, str]:
+        given = self._cluster.settings.kafka.get("message.max.bytes")
+        client = int(given.get_secret_value()) if given else _DEFAULT_MESSAGE_BYTES
+        topic = int(topic_config(self._cluster, self._topic).get("max.message.bytes", client))
+        return min((client, "--kafka message.max.bytes"), (topic, f"max.message.bytes of topic {self._topic}"))
+
+
+def register(cluster: Cluster, queries: Sequence[Query]) -> Plan:
+    """Add these queries, replacing any others of the same ids."""
+    registry = Registry(cluster)
+    registry.apply(plan := registry.plan(queries))
+    return plan

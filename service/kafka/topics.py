@@ -1,0 +1,110 @@
+"""Creating the topics that are missing, and checking those that exist."""
+
+import logging
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import closing
+
+from confluent_kafka import OFFSET_END, KafkaError, KafkaException, TopicPartition
+from confluent_kafka.admin import ConfigResource, ResourceType  # type: ignore[attr-defined]
+from confluent_kafka.cimpl import NewTopic
+
+from service.errors import UserError
+from service.kafka.cluster import REQUEST_TIMEOUT_S, Cluster
+from service.kafka.problems import DENIED
+
+PARTITIONS = 12
+MOST_REPLICAS = 3
+READER_GROUP = "trackmatch.reader"  # librdkafka wants a name even from a consumer that never joins or commits
+
+_log = logging.getLogger(__name__)
+
+
+def partition_count(cluster: Cluster, topic: str) -> int:
+    """0 if there is no such topic."""
+    # The embedded cluster creates a topic when a client that allows it asks.
+    client = cluster.producer() if cluster.is_embedded else cluster.admin
+    try:
+        found = client.list_topics(topic, timeout=REQUEST_TIMEOUT_S).topics[topic]
+    except KafkaException as error:
+        raise cluster.explain(error.args[0], f"look up topic {topic}") from None
+    if found.error and found.error.code() not in (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError.LEADER_NOT_AVAILABLE):
+        raise cluster.explain(found.error, f"use topic {topic}")
+    return len(found.partitions)
+
+
+def ensure_topic(
+    cluster: Cluster,
+    topic: str,
+    *,
+    compacted: bool = False,
+    partitions: int = PARTITIONS,
+    config: Mapping[str, str] | None = None,
+) -> int:
+    """Create the topic unless it exists, and return how many partitions it has, which may not be `partitions`.
+
+    One that must be `compacted` is refused if retention could delete its records.
+    """
+    if count := partition_count(cluster, topic):
+        if compacted:
+            _check_compacted(cluster, topic)
+        return count
+    policy = {"cleanup.policy": "compact"} if compacted else {}
+    new = NewTopic(topic, partitions, min(cluster.broker_count, MOST_REPLICAS), config={**policy, **(config or {})})
+    try:
+        cluster.admin.create_topics([new], request_timeout=REQUEST_TIMEOUT_S)[topic].result()
+    except KafkaException as error:
+        if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
+            raise UserError(
+                f"topic {topic} does not exist and cannot be created ({error.args[0].str().rstrip('.')}): "
+                f"have it created with {partitions} partitions{' and cleanup.policy=compact' * compacted}"
+            ) from None
+    deadline = time.monotonic() + REQUEST_TIMEOUT_S
+    while not (count := partition_count(cluster, topic)):
+        if time.monotonic() > deadline:
+            raise UserError(f"topic {topic} was created but has not appeared: check the brokers and try again")
+        time.sleep(0.05)
+    return count
+
+
+def topic_config(cluster: Cluster, topic: str) -> dict[str, str]:
+    """The topic's settings, or nothing if this user may not see them."""
+    if cluster.is_embedded:
+        return {}
+    resource = ConfigResource(ResourceType.TOPIC, topic)
+    try:
+        entries = cluster.admin.describe_configs([resource], request_timeout=REQUEST_TIMEOUT_S)[resource].result()
+    except KafkaException as error:
+        if error.args[0].code() in (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.UNKNOWN_TOPIC_OR_PART):
+            return {}
+        raise cluster.explain(error.args[0], f"read the settings of topic {topic}") from None
+    return {name: entry.value for name, entry in entries.items()}
+
+
+def end_offsets(cluster: Cluster, topic: str, partitions: Iterable[int]) -> dict[int, int]:
+    """Where each partition ends, past any open transaction. A reader that gets there has missed nothing committed."""
+    consumer = cluster.consumer(READER_GROUP, required={"isolation.level": "read_uncommitted"})
+    deadline = time.monotonic() + REQUEST_TIMEOUT_S
+    ends = [TopicPartition(topic, partition, OFFSET_END) for partition in partitions]
+    with closing(consumer):
+        while True:
+            try:
+                found = consumer.offsets_for_times(ends, timeout=REQUEST_TIMEOUT_S)
+                if not (problem := next((end.error for end in found if end.error), None)):
+                    return {end.partition: end.offset for end in found}
+            except KafkaException as error:
+                problem = error.args[0]
+            # A new topic has no leaders for a moment.
+            if problem.code() in DENIED or time.monotonic() > deadline:
+                raise cluster.explain(problem, f"read topic {topic}")
+            time.sleep(0.05)
+
+
+def _check_compacted(cluster: Cluster, topic: str) -> None:
+    config = topic_config(cluster, topic)
+    if not config and not cluster.is_embedded:
+        _log.warning("Cannot check that topic %s is compacted: this user lacks DescribeConfigs on it.", topic)
+    elif (policy := config.get("cleanup.policy", "compact")) != "compact":
+        raise UserError(
+            f"topic {topic} has cleanup.policy={policy}, so Kafka would delete what it stores: set it to compact"
+        )

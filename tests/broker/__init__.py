@@ -1,0 +1,7 @@
+"""Real Apache Kafka for tests, benchmarks and `make kafka`."""
+
+from tests.broker.broker import Broker
+from tests.broker.hosts import NoBrokerError
+from tests.broker.sandbox import Sandbox, eventually
+
+__all__ = ["Broker", "NoBrokerError", "Sandbox", "eventually"]

@@ -1,0 +1,90 @@
+"""One test's own topics and group on a shared broker. It uses plain clients, so that it can check the service's."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+import uuid
+from contextlib import closing
+
+from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
+from confluent_kafka.admin import NewTopic
+
+from service.settings import Settings
+
+
+def eventually(check, timeout_s=60):
+    """The first true value of `check()`."""
+    deadline = time.monotonic() + timeout_s
+    while not (value := check()):
+        assert time.monotonic() < deadline, f"still false after {timeout_s} s: {check}"
+        time.sleep(0.05)
+    return value
+
+
+def _as_bytes(value):
+    return value if value is None or isinstance(value, bytes | str) else json.dumps(value)
+
+
+class Sandbox:
+    """No topic exists until the test or the service creates it."""
+
+    def __init__(self, broker):
+        self.broker, self.prefix = broker, f"t{uuid.uuid4().hex[:8]}"
+        named = (name for name in Settings.model_fields if name.endswith("_topic") or name == "group")
+        self._given = {name: f"{self.prefix}.{name.removesuffix('_topic')}" for name in named}
+        self._given["bootstrap"] = broker.bootstrap
+        self._client = {"bootstrap.servers": broker.bootstrap, "log_level": 0}
+        self.settings = self.settings_with()
+
+    def settings_with(self, **changes):
+        return Settings(**self._given | changes)
+
+    def environment(self, **changes):
+        """os.environ with the settings as TRACKMATCH_* variables."""
+        outside = {name: value for name, value in os.environ.items() if not name.startswith("TRACKMATCH_")}
+        return outside | {
+            f"TRACKMATCH_{name.upper()}": json.dumps(value) if isinstance(value, dict) else str(value)
+            for name, value in (self._given | changes).items()
+        }
+
+    def start(self, *arguments, settings=None, **options):
+        """`trackmatch ARGUMENTS` as a process. Options go to Popen."""
+        command = [sys.executable, "-m", "service", *map(str, arguments)]
+        return subprocess.Popen(command, env=self.environment(**settings or {}), text=True, **options)
+
+    def create(self, topic, partitions=2, config=None):
+        admin = self.broker.admin()
+        admin.create_topics([NewTopic(topic, partitions, 1, config=config or {})])[topic].result()
+        eventually(lambda: topic in admin.list_topics(timeout=30).topics)
+
+    def write(self, topic, records, **options):
+        """Records are (key, value); a value that is not text, bytes or None goes as JSON. Options go to produce."""
+        failures = []
+        producer = Producer(self._client | {"partitioner": "murmur2_random", "queue.buffering.max.messages": 0})
+        for key, value in records:
+            producer.produce(topic, _as_bytes(value), key, on_delivery=lambda e, _: failures.append(e), **options)
+        assert producer.flush(60) == 0
+        assert not any(failures), next(filter(None, failures))
+
+    def read(self, topic):
+        """All the committed records of a topic as it is now, each partition's in order."""
+        reading = {"group.id": "sandbox", "enable.auto.commit": False, "enable.partition.eof": True}
+        quick = {"fetch.wait.max.ms": 10, "fetch.queue.backoff.ms": 10, "fetch.error.backoff.ms": 50}
+        earliest = {"isolation.level": "read_committed", "auto.offset.reset": "earliest"}
+        records, deadline = [], time.monotonic() + 120
+        with closing(Consumer(self._client | reading | quick | earliest)) as consumer:
+            unread = set(consumer.list_topics(topic, timeout=30).topics[topic].partitions)
+            consumer.assign([TopicPartition(topic, partition, -2) for partition in unread])
+            while unread:
+                assert time.monotonic() < deadline, f"could not read {topic} to its end"
+                for record in consumer.consume(10_000, 0.02):
+                    if not record.error():
+                        records.append(record)
+                    elif record.error().code() == KafkaError._PARTITION_EOF:
+                        unread.discard(record.partition())
+        return records
+
+    def read_json(self, topic):
+        return [json.loads(record.value()) for record in self.read(topic)]

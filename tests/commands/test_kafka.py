@@ -1,0 +1,172 @@
+import socket
+
+import numpy as np
+import pytest
+from confluent_kafka import TopicPartition
+
+from service.errors import UserError
+from service.kafka.cluster import Cluster
+from service.kafka.matches import MatchReader
+from service.kafka.queries import QueryReader
+from service.kafka.topics import ensure_topic, topic_config
+from service.kafka.writer import AbortedError, FencedError, Writer
+from service.queries import BadQueryError, Query, encode_query
+from service.settings import Settings
+from tests.broker import eventually
+
+
+def line(east):
+    return encode_query(Query("", np.array([[east, 0.0], [east, 1.0]])))
+
+
+def secured(kafka, changes=None, **login):
+    client = kafka.broker.credentials(**login) | (changes or {})
+    return kafka.settings_with(bootstrap=kafka.broker.secure_bootstrap, kafka=client)
+
+
+def test_no_broker_is_one_line(capfd):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        with pytest.raises(UserError, match=r"^cannot reach Kafka at 127.*Connection refused.*--bootstrap"):
+            Cluster(Settings(bootstrap=f"127.0.0.1:{unused.getsockname()[1]}"))
+    assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize(
+    ("client", "message"),
+    [
+        ({"sasl.pasword": "hunter2"}, 'No such configuration property: "sasl.pasword"'),
+        ({"sasl.jaas.config": "password=hunter2"}, "JAAS"),
+        ({"linger.ms": "soon"}, "linger.ms|queue.buffering.max.ms"),
+        ({"error_cb": "x"}, "error_cb|callable"),
+        ({"isolation.level": "read_uncommitted"}, "leave it out"),
+    ],
+)
+def test_bad_client_settings_are_named_without_secrets(kafka, client, message):
+    with pytest.raises(UserError, match=message) as raised:
+        Cluster(kafka.settings_with(kafka=client)).producer()
+    assert "hunter2" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"sasl.password": "hunter2"}, "refused the login"),
+        ({"ssl.ca.location": "probe"}, "no TLS.*ssl.ca.location"),
+        ({"security.protocol": "PLAINTEXT"}, "security.protocol"),
+    ],
+)
+def test_bad_credentials_are_one_line(kafka, changes, message, capfd):
+    with pytest.raises(UserError, match=message) as raised:
+        Cluster(secured(kafka, changes))
+    assert "hunter2" not in str(raised.value)
+    assert capfd.readouterr().err == ""
+
+
+def test_topics_are_created_or_checked(kafka):
+    cluster, topic = Cluster(kafka.settings), kafka.settings.queries_topic
+    assert ensure_topic(cluster, topic, compacted=True) == 12
+    assert eventually(lambda: topic_config(cluster, topic))["cleanup.policy"] == "compact"
+    kafka.create(kafka.prefix, 3, {"cleanup.policy": "compact,delete"})
+    assert ensure_topic(cluster, kafka.prefix) == 3
+    with pytest.raises(UserError, match="set it to compact"):
+        ensure_topic(cluster, kafka.prefix, compacted=True)
+
+
+@pytest.mark.parametrize("mechanism", ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"])
+def test_existing_topics_need_no_right_to_create(kafka, mechanism):
+    cluster, topic = Cluster(secured(kafka, user="limited", mechanism=mechanism)), kafka.settings.queries_topic
+    with pytest.raises(UserError, match=r"have it created with 12 partitions and cleanup\.policy=compact"):
+        QueryReader(cluster)
+    kafka.create(topic, 2, {"cleanup.policy": "compact"})
+    writer = Writer(cluster, kafka.prefix)
+    writer.send(topic, line(1), "a")
+    writer.commit()
+    with QueryReader(cluster) as reader:
+        assert list(reader.load()) == ["a"]
+
+
+def test_queries_are_loaded_and_then_followed(kafka):
+    cluster, topic = Cluster(kafka.settings), kafka.settings.queries_topic
+    kafka.create(topic, 2, {"cleanup.policy": "compact"})
+    kafka.write(topic, [("a", line(1)), ("b", line(2)), ("a", line(3)), ("b", None), ("bad", "{")])
+    writer = Writer(cluster, kafka.prefix)
+    writer.send(topic, line(4), "aborted")
+    writer.producer.flush()
+    writer.abort()
+    with QueryReader(cluster) as reader:
+        loaded = reader.load()
+        assert sorted(loaded) == ["a", "bad"]
+        assert loaded["a"].query().coordinates[0, 0] == 3
+        with pytest.raises(BadQueryError):
+            loaded["bad"].query()
+        kafka.write(topic, [("a", None)])
+        assert [(change.id, change.query()) for change in eventually(reader.changes)] == [("a", None)]
+
+
+def test_loading_waits_for_what_is_behind_an_open_transaction(kafka):
+    cluster, topic = Cluster(kafka.settings), kafka.settings.queries_topic
+    kafka.create(topic, 1, {"cleanup.policy": "compact"})
+    writer = Writer(cluster, kafka.prefix)
+    writer.send(topic, line(1), "open")
+    writer.producer.flush()
+    kafka.write(topic, [("behind", line(2))])
+    with QueryReader(cluster) as reader:
+        assert reader.changes(0.3) == []
+        assert not reader.caught_up
+        writer.abort()
+        assert list(reader.load()) == ["behind"]
+
+
+@pytest.mark.parametrize("older", [0, 1])
+def test_an_id_in_two_partitions_has_its_latest_value(kafka, older):
+    topic = kafka.settings.queries_topic
+    kafka.create(topic, 2, {"cleanup.policy": "compact"})
+    kafka.write(topic, [("a", line(1)), ("b", line(1))], partition=older, timestamp=1000)
+    kafka.write(topic, [("a", line(2)), ("b", None)], partition=1 - older, timestamp=2000)
+    with QueryReader(Cluster(kafka.settings)) as reader:
+        assert {name: change.record.value() for name, change in reader.load().items()} == {"a": line(2)}
+
+
+def test_a_subscriber_starts_at_the_present_and_skips_foreign_records(kafka):
+    topic = kafka.settings.matches_topic
+    verdict = {"type": "verdict", "time": 1, "following": [], "previous": ["a"], "change": "left"}
+    kafka.create(topic, 1)
+    kafka.write(topic, [("old", verdict | {"id": "old"})])
+    with MatchReader(Cluster(kafka.settings)) as reader:
+        kafka.write(topic, [("x", "junk"), ("x", None), ("new", verdict | {"id": "new"})])
+        assert [message.id for message in eventually(reader.messages)] == ["new"]
+        assert reader.unreadable == 2
+
+
+def test_records_and_offsets_commit_together(kafka):
+    cluster, topic = Cluster(kafka.settings), kafka.prefix
+    kafka.create(topic, 1)
+    writer, consumer = Writer(cluster, kafka.prefix), cluster.consumer(kafka.prefix)
+    writer.send(topic, b"kept")
+    writer.commit(consumer, [TopicPartition(topic, 0, 7)])
+    assert consumer.committed([TopicPartition(topic, 0)], timeout=30)[0].offset == 7
+    assert [record.value() for record in eventually(lambda: kafka.read(topic))] == [b"kept"]
+    consumer.close()
+
+
+def test_a_replaced_writer_is_fenced(kafka):
+    cluster, topic = Cluster(kafka.settings), kafka.prefix
+    kafka.create(topic, 1)
+    old = Writer(cluster, kafka.prefix)
+    old.send(topic, b"lost")
+    old.producer.flush()
+    Writer(cluster, kafka.prefix)
+    with pytest.raises(FencedError):
+        old.commit()
+    assert kafka.read(topic) == []
+
+
+@pytest.mark.parametrize("transactional", [True, False])
+def test_a_record_that_the_broker_refuses_is_not_worth_a_retry(kafka, transactional):
+    kafka.create(kafka.prefix, 1, {"max.message.bytes": "200"})
+    writer = Writer(Cluster(kafka.settings), kafka.prefix if transactional else None)
+    writer.send(kafka.prefix, np.random.default_rng(0).bytes(1000))
+    with pytest.raises(UserError, match=r"raise the topic's max\.message\.bytes") as raised:
+        writer.commit()
+    assert not isinstance(raised.value, AbortedError | FencedError)
