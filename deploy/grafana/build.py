@@ -1,0 +1,37 @@
+"""Writes the dashboards that Grafana loads. After changing a panel, run `make dashboards`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from grafana_foundation_sdk.builders.dashboard import Dashboard, DashboardLink, DatasourceVariable, Row
+from grafana_foundation_sdk.cog.encoder import JSONEncoder
+from grafana_foundation_sdk.models.dashboard import DashboardCursorSync, DashboardLinkType
+
+from deploy.grafana import matching, operations
+from deploy.grafana.panels import Panel
+
+FOLDER = Path(__file__).with_name("dashboards")
+_TAGS = ["trackmatch"]
+
+
+def dashboards() -> Iterator[tuple[Path, str]]:
+    """Each file, and the JSON that it should hold."""
+    for name, rows in {"operations": operations.ROWS, "matching": matching.ROWS}.items():
+        yield FOLDER / f"{name}.json", JSONEncoder(indent=1).encode(_dashboard(name, rows).build()) + "\n"
+
+
+def _dashboard(name: str, rows: dict[str, list[Panel]]) -> Dashboard:
+    board = Dashboard(f"trackmatch {name}").uid(f"trackmatch-{name}").tags(_TAGS)
+    board.time("now-30m", "now").refresh("10s").tooltip(DashboardCursorSync.CROSSHAIR)
+    board.with_variable(DatasourceVariable("datasource").label("Data source").type("prometheus"))
+    board.link(DashboardLink("Dashboards").type(DashboardLinkType.DASHBOARDS).tags(_TAGS).keep_time(True))
+    for row_number, (title, panels) in enumerate(rows.items(), 1):
+        board.with_row(Row(title).id(100 * row_number))
+        for panel_number, panel in enumerate(panels, 100 * row_number + 1):
+            board.with_panel(panel.id(panel_number))
+    return board
+
+
+if __name__ == "__main__":
+    for path, text in dashboards():
+        path.write_text(text, "utf-8")

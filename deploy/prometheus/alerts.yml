@@ -1,0 +1,75 @@
+groups:
+  - name: trackmatch
+    rules:
+      # A worker that has stopped also leaves service discovery, and then has no `up` at all.
+      - alert: TrackmatchWorkerDown
+        expr: up{job="trackmatch"} == 0 or absent(up{job="trackmatch"})
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: A worker does not answer, or none is running.
+          runbook: docs/runbook.md#trackmatchworkerdown
+
+      - alert: TrackmatchWorkerNotReady
+        expr: trackmatch_ready == 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: A worker is running but has not been ready for ten minutes.
+          runbook: docs/runbook.md#trackmatchworkernotready
+
+      # In a rebalance, two workers can report one partition.
+      - record: job:trackmatch_consumer_lag:sum
+        expr: sum by (job) (max by (job, partition) (trackmatch_consumer_lag))
+
+      # A busy worker always has a moment's input waiting, so the lag must also exceed ten seconds of work.
+      - alert: TrackmatchLagGrowing
+        expr: |
+          job:trackmatch_consumer_lag:sum > 100 + 10 * sum by (job) (rate(trackmatch_fixes_total[5m]))
+          and deriv(job:trackmatch_consumer_lag:sum[5m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Points arrive faster than the workers match them.
+          runbook: docs/runbook.md#trackmatchlaggrowing
+
+      - alert: TrackmatchRejectsRising
+        expr: |
+          sum by (job) (rate(trackmatch_rejects_total[5m]))
+          > 0.05 * sum by (job) (rate(trackmatch_fixes_total[5m]))
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: There is more than one reject for every twenty fixes.
+          runbook: docs/runbook.md#trackmatchrejectsrising
+
+      - alert: TrackmatchNoQueries
+        expr: trackmatch_queries == 0 and trackmatch_ready == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A worker has no queries, so nothing can match.
+          runbook: docs/runbook.md#trackmatchnoqueries
+
+      # A fleet that is parked for the night sends fixes and rightly matches nothing.
+      - alert: TrackmatchNothingMatches
+        expr: |
+          sum by (job) (increase(trackmatch_fixes_total[15m]))
+            - sum by (job) (increase(trackmatch_fixes_dropped_total{reason=~"parked|duplicate"}[15m])) > 100
+          and sum by (job) (increase(trackmatch_reports_matched_total[15m])) == 0
+          and max by (job) (trackmatch_queries) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Points are arriving, but none has matched a query for fifteen minutes.
+          runbook: docs/runbook.md#trackmatchnothingmatches
+
+      # A loss is found as a worker starts, often before its first scrape, and then the counter never rises.
+      - alert: TrackmatchPointsLost
+        expr: |
+          increase(trackmatch_offsets_lost_total[1h]) > 0
+          or (trackmatch_offsets_lost_total > 0 and time() - process_start_time_seconds < 3600)
+        labels: {severity: critical}
+        annotations:
+          summary: Kafka deleted points before any worker had read them.
+          runbook: docs/runbook.md#trackmatchpointslost
