@@ -1,10 +1,11 @@
 # promtool test rules alerts.test.yml
-# Each check lists every alert that is firing, so it also shows that the others keep quiet. Samples are a minute apart.
+# Each check lists every alert that is firing, so it also shows that the others keep quiet.
 rule_files: [alerts.yml]
 evaluation_interval: 1m
 
 tests:
   - name: one of two workers stops answering
+    interval: 1m
     input_series:
       - {series: 'up{job="trackmatch",instance="a"}', values: 1x9}
       - {series: 'up{job="trackmatch",instance="b"}', values: 1 1 0x7}
@@ -15,6 +16,7 @@ tests:
       - {eval_time: 5m, expr: *firing, exp_samples: [{labels: '{alertname="TrackmatchWorkerDown"}', value: 1}]}
 
   - name: the last worker leaves service discovery
+    interval: 1m
     input_series:
       - {series: 'up{job="trackmatch"}', values: 1 1 stale}
     promql_expr_test:
@@ -22,6 +24,7 @@ tests:
       - {eval_time: 5m, expr: *firing, exp_samples: [{labels: '{alertname="TrackmatchWorkerDown"}', value: 1}]}
 
   - name: a worker never gets ready, and its lack of queries is not blamed
+    interval: 1m
     input_series:
       - {series: 'up{job="trackmatch"}', values: 1x90}
       - {series: 'trackmatch_ready{job="trackmatch"}', values: 0x20}
@@ -31,6 +34,7 @@ tests:
       - {eval_time: 11m, expr: *firing, exp_samples: [{labels: '{alertname="TrackmatchWorkerNotReady"}', value: 1}]}
 
   - name: lag grows
+    interval: 1m
     input_series:
       - {series: 'up{job="trackmatch"}', values: 1x90}
       - {series: 'trackmatch_fixes_total{job="trackmatch"}', values: 0+600x30}
@@ -40,6 +44,7 @@ tests:
       - {eval_time: 15m, expr: *firing, exp_samples: [{labels: '{alertname="TrackmatchLagGrowing"}', value: 1}]}
 
   - name: a backlog is being worked off
+    interval: 1m
     input_series:
       - {series: 'up{job="trackmatch"}', values: 1x90}
       - {series: 'trackmatch_fixes_total{job="trackmatch"}', values: 0+600x30}
@@ -48,6 +53,7 @@ tests:
       - {eval_time: 25m, expr: *firing, exp_samples: []}
 
   - name: lag creeps up but is a moment's work
+    interval: 1m
     input_series:
       - {series: 'up{job="trackmatch"}', values: 1x90}
       - {series: 'trackmatch_fixes_total{job="trackmatch"}', values: 0+600000x30}
@@ -56,6 +62,7 @@ tests:
       - {eval_time: 25m, expr: *firing, exp_samples: []}
 
   - name: rejects rise from 1% to 20%
+    interval: 1m
     input_series:
       - {series: 'up{job="trackmatch"}', values: 1x90}
       - {series: 'trackmatch_fixes_total{job="trackmatch"}', values: 0+1000x40}
@@ -65,6 +72,7 @@ tests:
       - {eval_time: 35m, expr: *firing, exp_samples: [{labels: '{alertname="TrackmatchRejectsRising"}', value: 1}]}
 
   - name: every message is rejected
+    interval: 1m
     input_series:
       - {series: 'up{job="trackmatch"}', values: 1x90}
       - {series: 'trackmatch_fixes_total{job="trackmatch"}', values: 0x20}
@@ -73,6 +81,7 @@ tests:
       - {eval_time: 15m, expr: *firing, exp_samples: [{labels: '{alertname="TrackmatchRejectsRising"}', value: 1}]}
 
   - name: there are no queries, which is the only alert although nothing matches
+    interval: 1m
     input_series:
       - {series: 'up{job="trackmatch"}', values: 1x90}
       - {series: 'trackmatch_ready{job="trackmatch"}', values: 1x40}
@@ -85,6 +94,7 @@ tests:
       - {eval_time: 30m, expr: *firing, exp_samples: [{labels: '{alertname="TrackmatchNoQueries"}', value: 1}]}
 
   - name: matches stop while objects move
+    interval: 1m
     input_series:
       - {series: 'up{job="trackmatch"}', values: 1x90}
       - {series: 'trackmatch_queries{job="trackmatch"}', values: 3x60}
@@ -96,6 +106,7 @@ tests:
       - {eval_time: 50m, expr: *firing, exp_samples: [{labels: '{alertname="TrackmatchNothingMatches"}', value: 1}]}
 
   - name: the fleet is parked
+    interval: 1m
     input_series:
       - {series: 'up{job="trackmatch"}', values: 1x90}
       - {series: 'trackmatch_queries{job="trackmatch"}', values: 3x60}
@@ -106,6 +117,7 @@ tests:
       - {eval_time: 50m, expr: *firing, exp_samples: []}
 
   - name: points are lost while a worker runs
+    interval: 1m
     input_series:
       - {series: 'up{job="trackmatch"}', values: 1x90}
       - {series: 'trackmatch_offsets_lost_total{job="trackmatch"}', values: 0x9 500x80}
@@ -115,6 +127,7 @@ tests:
       - {eval_time: 80m, expr: *firing, exp_samples: []}
 
   - name: points were lost before a worker started
+    interval: 1m
     input_series:
       - {series: 'up{job="trackmatch"}', values: 1x90}
       - {series: 'trackmatch_offsets_lost_total{job="trackmatch"}', values: 500x90}
