@@ -1,0 +1,68 @@
+"""The live map: a scene that follows the topics, and its server."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from service.errors import UserError
+from service.kafka.cluster import Cluster
+from service.kafka.matches import MatchReader
+from service.kafka.queries import QueryChange, QueryReader
+from service.map.page import Tiles
+from service.map.scene import Scene
+from service.map.server import serve
+from service.queries import BadQueryError
+from service.settings import Settings
+from stream_core import QueryError
+
+_WAIT_S = 0.1
+_RETRY_S = 5.0
+
+
+class _Follower:
+    """Reads all the queries, and the points and messages from now on."""
+
+    def __init__(self, scene: Scene, cluster: Cluster, stack: ExitStack) -> None:
+        self._scene = scene
+        self._queries = stack.enter_context(QueryReader(cluster))
+        self._matches = stack.enter_context(MatchReader(cluster))
+        self.stopping = threading.Event()
+
+    def run(self) -> None:
+        while not self.stopping.is_set():
+            try:
+                self._read()
+            except UserError as error:
+                self._scene.problem = str(error)
+                self.stopping.wait(_RETRY_S)
+                self._scene.problem = None
+
+    def _read(self) -> None:
+        for change in self._queries.changes():
+            self._change_route(change)
+        self._scene.apply(self._matches.messages(_WAIT_S))
+        self._scene.forget_silent(time.monotonic() - self._scene.settings.trip_gap)
+
+    def _change_route(self, change: QueryChange) -> None:
+        try:
+            if query := change.query():
+                self._scene.set_route(query)
+            else:
+                self._scene.remove_route(change.id)
+        except (BadQueryError, QueryError):
+            pass  # the workers refuse it too, and report it
+
+
+@contextmanager
+def live_map(settings: Settings, port: int, tiles: Tiles | None = None) -> Iterator[str]:
+    """Follow the topics and serve the page in the background. Yields its address; port 0 picks a free one."""
+    scene = Scene(settings, live=True)
+    with ExitStack() as stack:
+        address = stack.enter_context(serve(scene, port, tiles))
+        follower = _Follower(scene, Cluster(settings), stack)
+        thread = threading.Thread(target=follower.run, name="map reader")
+        thread.start()
+        stack.callback(thread.join)
+        stack.callback(follower.stopping.set)
+        yield address
