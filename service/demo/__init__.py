@@ -1,0 +1,1 @@
+"""A simulated town and its traffic, for the demo and the benchmarks."""
