@@ -10,6 +10,7 @@ from stream_core.index.regions import RegionIndex
 from stream_core.resampling import polyline_length, resample
 from stream_core.settings import MAX_ID_LENGTH, MatchSettings
 from stream_core.space import EARTH_RADIUS_M
+from stream_core.whole.collection import Collection
 
 # Between nearly opposite points, the way round the sphere is anyone's guess.
 _LONGEST_CHORD_M = 2 * EARTH_RADIUS_M * math.sin(math.radians(170 / 2))
@@ -43,6 +44,9 @@ class Catalogue:
         self._settings = settings
         self.store = QueryStore(settings.band_samples)
         self.regions = RegionIndex(self.store, settings)
+        self.whole = Collection(
+            settings.trip_points, settings.trip_band, normalised=settings.trip_normalise, curved=settings.curved
+        )
 
     def register(self, name: str, vertices: Floats, sigma: float | None, watch: bool) -> None:
         """Add or replace a query. If it is refused, nothing changes."""
@@ -58,6 +62,7 @@ class Catalogue:
         if old is None or not np.array_equal(store.samples(old), samples):
             self.remove(name)
             self.regions.add(store.add(name, samples))
+            self.whole.add(name, samples)
         query = store.arrays.table[store.number(name)]
         query["sigma"], query["watch"] = sigma or settings.sigma, watch
         query["last"] = polyline_length(vertices) / settings.step
@@ -67,4 +72,5 @@ class Catalogue:
         if number is not None:
             self.regions.remove(number)
             self.store.remove(number)
+            self.whole.remove(name)
         return number is not None

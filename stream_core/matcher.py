@@ -8,18 +8,18 @@ from numpy.typing import ArrayLike
 
 from stream_core.arrays import Array
 from stream_core.catalogue import Catalogue
-from stream_core.messages import Trip
 from stream_core.reports import Dropped, Reports
 from stream_core.search.workspace import Shortcuts
 from stream_core.settings import MatchSettings
 from stream_core.space import column, to_space
 from stream_core.tracking import saving
 from stream_core.tracking.census import Census, take_census
-from stream_core.tracking.cleaning import DROPPED, Ending, Fixes, Limits, clean, new_cleaned, silence
+from stream_core.tracking.cleaning import DROPPED, Fixes, Limits, clean, new_cleaned, silence
 from stream_core.tracking.events import Kind
 from stream_core.tracking.fleet import Fleet
 from stream_core.tracking.saving import SavedTracks
 from stream_core.tracking.tracker import Tracker
+from stream_core.whole.trips import EndedTrips
 
 _SLICE = 4096  # fixes cleaned at a time, so that their moves are still in the CPU's cache when applied
 Column = ArrayLike | None
@@ -37,6 +37,7 @@ class Matcher:
         self._catalogue = Catalogue(settings)
         self._fleet = Fleet(settings)
         self._tracker = Tracker(settings, shortcuts or Shortcuts(), self._catalogue, self._fleet)
+        self._ended = EndedTrips(settings, self._catalogue, self._tracker.outbox)
         self._limits = Limits(
             settings.step, settings.max_speed, settings.trip_gap, settings.max_accuracy, settings.curved
         )
@@ -170,6 +171,7 @@ class Matcher:
     def _apply_cleaned(self) -> Array:
         moves, drops = self._cleaned.sizes
         self._tracker.apply(self._cleaned.moves[:moves])
+        self._ended.match()
         return self._cleaned.drops[:drops].copy()
 
     def _collect(self, fixes: Fixes, drop_parts: list[Array]) -> Reports:
@@ -180,17 +182,7 @@ class Matcher:
         drops = drop_parts[0] if len(drop_parts) == 1 else np.concatenate([np.zeros(0, DROPPED), *drop_parts])
         dropped_ids = ids[drops["object"]]
         dropped_ids[drops["object"] < 0] = None
-        trips = [
-            Trip(
-                ids[e["object"]],
-                float(e["time"]),
-                float(t["started"]),
-                round(float(t["along"]), 2),
-                Ending(e["ending"]).name.lower(),  # type: ignore[arg-type]
-                [],
-            )
-            for e, t in zip(events[events["kind"] == Kind.TRIP.value], outbox.ended, strict=False)
-        ]
+        trips = self._ended.messages(events[events["kind"] == Kind.TRIP.value], ids) if self._ended else []
         return Reports(
             Dropped(drops["reason"], drops["tag"], dropped_ids, drops["time"]),
             self.settings,

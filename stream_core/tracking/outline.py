@@ -8,6 +8,7 @@ import numpy as np
 from stream_core.arrays import Array, Floats, Record
 from stream_core.jit import inline
 from stream_core.vectors import Point, as_point, assign, minus, plus, point_at, scaled
+from stream_core.whole.preparation import equalise_buckets
 
 
 @inline
@@ -31,11 +32,13 @@ def extend_outline(trip: Record, outline: Array, samples: Array, count: int) -> 
     assign(trip.bucket_sum, total)
 
 
-def bucket_means(trip: Record, outline: Array) -> tuple[Floats, Floats]:
-    """The mean of each bucket, and how many samples it stands for."""
-    size = 1 << int(trip["bucket_shift"])
-    full, rest = divmod(int(trip["samples"]), size)
-    means, weights = outline[:full].astype(np.float64), np.full(full, float(size))
+def outline_points(trip: Record, outline: Array, points: int) -> Floats:
+    """The trip's samples, brought to this many points. Until buckets have merged, that is what `equalise` gives."""
+    samples, size = int(trip["samples"]), 1 << int(trip["bucket_shift"])
+    full, rest = divmod(samples, size)
+    means, equalised = np.empty((full + (rest > 0), 3)), np.empty((points, 3))
+    means[:full] = outline[:full]
     if rest:
-        means, weights = np.vstack([means, trip["bucket_sum"] / rest]), np.append(weights, rest)
-    return means + trip["origin"], weights
+        means[full] = trip["bucket_sum"] / rest
+    equalise_buckets(means, size, samples, equalised)
+    return np.asarray(equalised + trip["origin"])
