@@ -1,0 +1,73 @@
+"""JSON of every kind: GeoJSON, records in an array, and either of them one to a line."""
+
+from typing import IO, Any
+
+import msgspec
+
+from service.formats import files, geojson
+from service.formats.model import Lines, Table
+from service.formats.reading import FormatError, Note, Reading
+from service.formats.records import json_object, read_records
+
+_RECORDS_IN_A_BLOCK = 50_000
+
+
+def read_json(file: IO[bytes], reading: Reading, curved: bool, note: Note) -> Table | Lines:
+    lines = [line for line in files.opening(file, reading).replace("\x1e", "").split("\n") if line.strip()]
+    # The last record of an array may stand alone on its line too, but only the last.
+    records = [record for line in lines[:20] if (record := json_object(line)) is not None]
+    if len(records) > 1 and not geojson.is_geojson(records[0]):
+        return read_records(lambda: files.blocks(file, reading), "line")
+    values = _decode(files.open_text(file, reading).read().replace("\ufeff", "").replace("\x1e", ""))
+    if len(values) == 1:
+        crs, values = geojson.stated_crs(values[0]), _members(values[0])
+    else:
+        crs = geojson.stated_crs(values[0])
+    if not any(map(geojson.is_geojson, values[:20])) and not _has_geometry(values):
+        return _as_table(values, "record", crs)
+    features, found = list(geojson.features(values)), []
+    for number, feature in enumerate(features, 1):
+        try:
+            found.append(geojson.as_line(*feature))
+        except FormatError as error:
+            raise FormatError(f"feature {number}: {error}") from None
+    if lines_found := [line for line in found if line]:
+        if len(lines_found) < len(found):
+            note(f"skipped {len(found) - len(lines_found):,} of {len(found):,} features, which are not lines")
+        return Lines(lines_found, crs)
+    if not any(isinstance(geometry, dict) and geometry.get("type") == "Point" for geometry, _ in features):
+        raise FormatError("it has no LineString, MultiLineString or Point features")
+    axes = ("lon", "lat", "alt") if curved and not reading.crs else ("x", "y", "z")
+    return _as_table([geojson.as_record(*feature, axes) for feature in features], "feature", crs)
+
+
+def _decode(text: str) -> list[Any]:
+    try:
+        return list(msgspec.json.Decoder().decode_lines(text))
+    except msgspec.DecodeError as error:
+        reason, _, byte = str(error).partition(" (byte ")
+        line = text.encode()[: int(byte[:-1]) if byte else None].count(b"\n") + 1
+        raise FormatError(f"line {line}: {reason}; mend it or export it again") from None
+
+
+def _members(document: Any) -> list[Any]:
+    """The records of a document: itself, or the one list of objects that it wraps."""
+    if isinstance(document, list):
+        return document
+    if isinstance(document, dict) and not geojson.is_geojson(document):
+        lists = [
+            value for value in document.values() if isinstance(value, list) and value and isinstance(value[0], dict)
+        ]
+        if lists:
+            return max(lists, key=len)
+    return [document]
+
+
+def _has_geometry(values: list[Any]) -> bool:
+    return any(isinstance(value, dict) and geojson.is_geojson(value.get("geometry")) for value in values[:20])
+
+
+def _as_table(records: list[Any], unit: str, crs: str | None) -> Table:
+    encode, size = msgspec.json.Encoder().encode_lines, _RECORDS_IN_A_BLOCK
+    blocks = [(first + 1, encode(records[first : first + size]).decode()) for first in range(0, len(records), size)]
+    return read_records(lambda: blocks, unit, crs)

@@ -1,0 +1,103 @@
+"""Lines from a table: one from each row that holds a whole geometry, or one from all the rows of an id."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from service.formats.columns import Roles, choose_columns
+from service.formats.geometry import cell_parts, holds_points
+from service.formats.model import FLAW, PLACE, Line, Lines, Table
+from service.formats.reading import FormatError, Note, Reading, quoted
+from service.formats.rows import OUT_OF_RANGE, PROBLEM, not_degrees, read_rows, without_problems
+
+
+def table_lines(
+    table: Table, reading: Reading, curved: bool, stem: str, note: Note, with_properties: bool = True
+) -> Lines:
+    """Each line has its id, if the table has ids, as the property `id`."""
+    roles = choose_columns(table, reading, curved, ("sequence",))
+    if "geometry" in roles and not holds_points(_first_cell(table, roles["geometry"])):
+        return Lines(list(_whole_lines(table, roles["geometry"], reading)), table.crs)
+    if "sequence" not in roles:
+        roles = choose_columns(table, reading, curved, ("time", "date"))
+    keep = [name for name in table.names if name not in roles.values()] if with_properties else []
+    rows = read_rows(table, roles, reading, curved, keep)
+    if "id" not in roles:
+        rows = rows.with_columns(id=pl.lit(stem, pl.Categorical))
+    _refuse_holes(rows, table, reading)
+    rows = _in_order(without_problems(rows, table, reading, note), table, roles, reading)
+    axes = ["east", "north", *(["up"] if "up" in rows and rows["up"].count() else [])]
+    starts = np.flatnonzero(rows["id"].is_first_distinct().to_numpy())
+    parts = np.split(rows.select(axes).to_numpy(order="c"), starts[1:])
+    properties = _constants(rows, keep)
+    lines = [Line([part], own) for part, own in zip(parts, properties, strict=True)]
+    return Lines(lines, grouped=True)
+
+
+def _first_cell(table: Table, name: str) -> object:
+    return next((cell for chunk in table.chunks([name]) for cell in chunk[name].drop_nulls().head(1)), None)
+
+
+def _json(value: Any) -> Any:
+    return msgspec.to_builtins(value, str_keys=True, enc_hook=str)
+
+
+def _whole_lines(table: Table, geometry: str, reading: Reading) -> Iterator[Line]:
+    for chunk in table.chunks(table.names):
+        for row in chunk.iter_rows(named=True):
+            place, flawed, cell = row.pop(PLACE), row.pop(FLAW), row.pop(geometry)
+            properties = {name: _json(value) for name, value in row.items() if value is not None}
+            try:
+                if flawed:
+                    raise FormatError(table.flaw)
+                if (cell or properties) and not (parts := cell_parts(cell, reading)):
+                    raise FormatError("its geometry is not a line")
+            except FormatError as error:
+                raise FormatError(f"{table.unit} {place}: {error}; mend or remove it") from None
+            if cell:
+                yield Line(parts, properties)
+
+
+def _refuse_holes(rows: pl.DataFrame, table: Table, reading: Reading) -> None:
+    """A route that lacks a vertex is another route. Only rows of no route, such as a footer, may be skipped."""
+    bad, good = rows.filter(pl.col(PROBLEM).is_not_null()), rows.filter(pl.col(PROBLEM).is_null())
+    if 2 * (bad[PROBLEM] == OUT_OF_RANGE).sum() > len(rows):
+        raise not_degrees(reading)
+    holes = bad.filter(
+        pl.col("id").is_in(good["id"].unique().implode()) | pl.col("east").is_not_null() | pl.col("north").is_not_null()
+    )
+    if len(holes):
+        raise FormatError(f"{table.unit} {holes[PLACE][0]}: {holes[PROBLEM][0]}; mend or remove it")
+
+
+def _in_order(rows: pl.DataFrame, table: Table, roles: Roles, reading: Reading) -> pl.DataFrame:
+    """Each id's rows together and in sequence. Raises if an id seems to be used for two lines."""
+    order = next((role for role in ("sequence", "time") if role in roles), None)
+    if order:
+        rows = rows.sort(pl.col(PLACE).min().over("id"), order, maintain_order=True)
+    same = {name: pl.col(name) == pl.col(name).shift() for name in ("id", "sequence", "east", "north")}
+    if order == "sequence":
+        clashes = rows.filter(same["id"] & same["sequence"] & ~(same["east"] & same["north"]))
+    else:
+        clashes = rows.filter(~same["id"] & ~pl.col("id").is_first_distinct())
+    if len(clashes):
+        flag = reading.flag("column")
+        how = "repeats a sequence number" if order else "comes back after other ids"
+        raise FormatError(
+            f"{table.unit} {clashes[PLACE][0]}: id {quoted(clashes['id'][0])} {how}, so it may be two routes: "
+            f"name the columns that tell them apart with {flag} id=NAME or {flag} sequence=NAME"
+        )
+    return rows
+
+
+def _constants(rows: pl.DataFrame, names: list[str]) -> Iterator[dict[str, Any]]:
+    """For each id, the other columns that have one value in all its rows."""
+    columns = {str(number): pl.col(f"+{name}").drop_nulls() for number, name in enumerate(names)}
+    values = (pl.when(column.n_unique() == 1).then(column.first()).alias(key) for key, column in columns.items())
+    for name, *constants in rows.group_by("id", maintain_order=True).agg(values).iter_rows():
+        yield {key: _json(value) for key, value in zip(names, constants, strict=True) if value is not None} | {
+            "id": name
+        }
