@@ -134,7 +134,7 @@ class Matcher:
 
         Raises ValueError if they do not fit, are damaged or would exceed `max_tracks`.
         """
-        saving.load(self._fleet, self._catalogue.store, saved)
+        saving.load(self._fleet, self._catalogue.store, saved, self.settings.step)
 
     def undecided(self, ids: Iterable[str]) -> Array:
         """The tags of these objects' fixes that a later call may yet drop as wild: at most two for each."""

@@ -18,6 +18,7 @@ QUERY = record(
     serial="i8",  # differs for every geometry ever registered
     searched="i8",  # the last search that `best` is from
     best="f8",
+    mark="i8",  # scratch: by which a verdict knows its own queries at a glance
     sigma="f8",
     last="f4",  # its length in steps, which is up to one more than its last sample's offset
     checksum="u4",  # of its samples, and so the same in every process

@@ -110,6 +110,7 @@ def _drop(out: Cleaned, number: int, reason: Drop, tag: int, time: float) -> Non
 def _move(out: Cleaned, number: int, kind: Move, state: Record) -> Record:
     move = out.moves[out.sizes[0]]
     move.kind, move.object, move.time = kind.value, number, state.last.time
+    move.departed = state.vertex_time
     assign(move.position, as_point(state.last.position))
     out.sizes[0] += 1
     return move

@@ -3,11 +3,12 @@
 import numpy as np
 
 from stream_core.arrays import Array, Record
-from stream_core.index.queries import Queries, named_before, sample_at
+from stream_core.index.queries import Queries, sample_at, shuffled_before
 from stream_core.index.tree import Forest, begin_walk, next_leaf, probe_around
 from stream_core.jit import inline
 from stream_core.lanes import LANES, bits, first_lane
-from stream_core.tracking.verdict import Scales, is_listed
+from stream_core.tracking.evidence import Scales
+from stream_core.tracking.verdict import is_listed
 from stream_core.vectors import distance, load_points, point_at, squared_distance
 
 
@@ -28,7 +29,7 @@ def _has_young_pass(passes: Array, query: int, scales: Scales) -> bool:
 @inline
 def _goes_before(queries: Queries, one: int, other: int) -> bool:
     watched = queries.table[one].watch, queries.table[other].watch
-    return bool(watched[0]) if watched[0] != watched[1] else named_before(queries, one, other)
+    return bool(watched[0]) if watched[0] != watched[1] else shuffled_before(queries, one, other)
 
 
 @inline
@@ -106,5 +107,5 @@ def open_passes(
                 return opened
         run = passes[at]
         run.query, run.checksum, run.cursor, run.misses, run.is_followed = number, query.checksum, 0.0, 0, False
-        run.entered = run.to_end = np.inf
+        run.entered, run.to_end, run.target, run.count = np.inf, np.inf, np.nan, 0.0
     return len(numbers)

@@ -11,15 +11,26 @@ import numpy as np
 from stream_core.arrays import Array, Record
 from stream_core.index.queries import Queries, sample_at
 from stream_core.jit import inline
-from stream_core.lanes import as_lanes, lane, lane_numbers, where
+from stream_core.lanes import Lanes, as_lanes, lane, lane_numbers, maximum, where
 from stream_core.tracking.events import Kind, Outbox, post
-from stream_core.tracking.nearness import nearest_on
-from stream_core.tracking.verdict import Scales, has_left, is_listed, misses_after, steps_for
-from stream_core.vectors import Point, as_point, load_points, minus, narrowed, point_at, project, squared_distance
+from stream_core.tracking.evidence import Leg, Scales, has_left, leg_between, misses_after, nearest_on
+from stream_core.tracking.verdict import is_listed
+from stream_core.vectors import (
+    Point,
+    as_point,
+    distance,
+    load_points,
+    minus,
+    narrowed,
+    point_at,
+    project,
+    squared_distance,
+)
 
-# Where a query doubles back, the nearer branch is chance. This pulls each sample to one step after the one before.
-_PULL_STEPS = 0.25
-_BEHIND_STEPS, _AHEAD_STEPS = 4, 8
+# Where a query doubles back, the nearer branch is chance. So a sample is pulled towards where it is expected.
+_PULL_STEPS, _FREE_STEPS = 0.25, 2.0
+_BEHIND_STEPS, _AHEAD_STEPS = 3, 4
+_TERMINAL_LOOP_STEPS = 64  # routes often pass their terminus and loop back to it, which sparse fixes never show
 _DROPPED = -1
 
 
@@ -28,27 +39,61 @@ class Run(NamedTuple):
 
     samples: Array
     size: int
+    left: int  # samples from the first of these to the end of the leg
     time: float  # of the first
     interval: float
 
 
 @inline
-def _locate(queries: Queries, query: Record, cursor: float, run: Run, step: float) -> tuple[Array, Array]:
-    """For each sample, its squared distance to the query around the cursor, and the offset of that spot from it."""
-    origin, expected = point_at(run.samples, 0), lane_numbers(np.float32) + 1.0
-    points = narrowed(minus(load_points(run.samples, 0), origin))
+def _aim(queries: Queries, state: Record, leg: Leg, run: Run, scales: Scales) -> None:
+    """Find the leg's fix on the query first, since the samples on the way there may cut far across it."""
+    query, at = queries.table[state.query], int(state.cursor)
+    low = min(at + leg.least, query.count - 2) if state.count else 0
+    high = at + leg.most * (state.misses + 1)
+    squared, state.target = nearest_on(queries, query, leg.end, low, high, scales.noise)
+    state.misses = misses_after(state.misses, squared, scales)
+    if state.misses:
+        # The fix may lie beyond the query's end, which the leg then passes on the way.
+        here, end = point_at(run.samples, 0), sample_at(queries, query, query.count - 1)
+        squared, share = project(minus(end, here), minus(leg.end, here))
+        passes_end = squared <= scales.corridor**2 and share > 0 and query.count - at <= 3 * run.left * share
+        state.target = at + ((query.count - at) / share if passes_end else run.left)
+
+
+@inline
+def _locate(queries: Queries, query: Record, state: Record, run: Run, step: float) -> tuple[Lanes, Lanes]:
+    """For each sample, its squared distance to the query ahead of the cursor, and the offset of that spot from it."""
+    cursor, origin, pace = state.cursor, point_at(run.samples, 0), max(state.target - state.cursor, 0.0) / run.left
+    points, expected = narrowed(minus(load_points(run.samples, 0), origin)), (lane_numbers(np.float32) + 1.0) * pace
     best = squares = offsets = as_lanes(np.inf, np.float32)
+    # Until a pass has begun, its samples may be far behind where they are expected.
+    lag_weight = -1.0 if state.count else 0.0
     low = max(min(int(cursor), query.count - 2) - _BEHIND_STEPS, 0)
     start = minus(sample_at(queries, query, low), origin)
-    for at in range(low, min(int(cursor) + run.size + run.size // 2 + _AHEAD_STEPS, query.count - 1)):
+    for at in range(low, min(int(cursor + max(pace, 1.0) * run.size) + _AHEAD_STEPS, query.count - 1)):
         end = minus(sample_at(queries, query, at + 1), origin)
         squared, share = project(minus(points, start), minus(end, start))
         offset = share + (at - cursor)
-        score = squared + (offset - expected) * (offset - expected) * (_PULL_STEPS * step) ** 2
+        astray = maximum(maximum(offset - expected, (offset - expected) * lag_weight) - _FREE_STEPS, 0.0)
+        score = squared + astray * astray * (_PULL_STEPS * step) ** 2
         is_better = score < best
         best, start = where(is_better, score, best), end
         squares, offsets = where(is_better, squared, squares), where(is_better, offset, offsets)
     return squares, offsets
+
+
+@inline
+def _approach(state: Record, query: Record, to_end: float, time: float, scales: Scales) -> bool:
+    """Note how near the end a sample is. Return whether the track has been there and is now moving away for good."""
+    corridor, remaining, reach = scales.corridor**2, query.count - 1 - state.cursor, 2 * scales.corridor / scales.step
+    is_through = state.cursor - state.entered >= (query.count - 1) / 2
+    is_last_part = remaining <= max(reach, min(_TERMINAL_LOOP_STEPS, query.count / 4))
+    if to_end < min(state.to_end, corridor) and is_through and is_last_part:
+        state.to_end, state.elapsed = to_end, time - state.started
+    elif to_end > corridor and state.to_end < np.float32(corridor):
+        state.to_end = corridor  # it counts as arrived, unless it goes round a terminal loop and arrives again
+        return bool(remaining <= reach)
+    return False
 
 
 @inline
@@ -57,26 +102,21 @@ def _step(
 ) -> bool:
     """Take one sample, at a squared distance and an offset on the query. Return whether the pass is complete."""
     query, (squared, offset), before = queries.table[state.query], spot, state.cursor
-    corridor, last = scales.corridor, query.count - 1
     state.cursor = offset
-    if offset <= state.entered:
-        if squared_distance(point, sample_at(queries, query, 0)) <= corridor**2:
+    if state.cursor <= state.entered:
+        if squared_distance(point, sample_at(queries, query, 0)) <= scales.corridor**2:
             state.started, state.entered, state.squares, state.count = time, offset, 0.0, 0.0
         return False
     if not state.count and state.entered == 0:
         state.started = max(state.started, time - offset * run.interval)
-    to_end = squared_distance(point, sample_at(queries, query, last))
-    is_through = (last - offset) * scales.step <= 2 * corridor and offset - state.entered >= last / 2
-    is_arriving = is_through and to_end <= corridor**2
-    if is_arriving and offset >= last - 1e-3:
-        state.elapsed = time + min(query.last - before - 1, 1.0) * run.interval - state.started
-        state.to_end = 0.0
+    to_end = squared_distance(point, sample_at(queries, query, query.count - 1))
+    if _approach(state, query, to_end, time, scales):
         return True
-    if is_arriving and to_end < state.to_end:
-        state.to_end, state.elapsed = to_end, time - state.started
-    elif state.to_end < np.inf:
-        return not is_arriving
-    state.squares, state.count = state.squares + squared, state.count + 1
+    if state.to_end < np.inf and to_end <= scales.corridor**2 and offset >= query.count - 1.001:
+        state.elapsed = time + min(max(query.last - before - 1, -1.0), 1.0) * run.interval - state.started
+        return True
+    if state.to_end == np.inf or squared <= scales.noise**2:
+        state.squares, state.count = state.squares + squared, state.count + 1
     return False
 
 
@@ -86,7 +126,7 @@ def _complete(queries: Queries, passes: Array, state: Record, move: Record, outb
     if state.is_followed or query.watch:
         event = post(outbox, Kind.COMPLETED, move)
         event.query, event.started = number, state.started
-        event.elapsed = min(state.elapsed, move.time - state.started)
+        event.elapsed = state.elapsed
         event.distance = math.sqrt(state.squares / max(state.count, 1))
     state.query = _DROPPED
     # A query that passes its own start again opens a second pass, which must not count as a lap.
@@ -126,13 +166,15 @@ def follow_samples(
     scales: Scales,
     outbox: Outbox,
 ) -> None:
+    leg = leg_between(as_point(trip.vertex), as_point(move.position), run.interval * run.left, scales)
     for state in passes[: trip.passes]:
         if state.query == _DROPPED:
             continue
         query, cursor = queries.table[state.query], state.cursor
-        if state.to_end == np.inf:
-            state.is_followed = is_listed(hypotheses, state.query)
-        squares, offsets = _locate(queries, query, cursor, run, scales.step)
+        state.is_followed = (state.is_followed and state.to_end < np.inf) or is_listed(hypotheses, state.query)
+        if math.isnan(state.target):
+            _aim(queries, state, leg, run, scales)
+        squares, offsets = _locate(queries, query, state, run, scales.step)
         for i in range(run.size):
             spot = lane(squares, i), max(cursor + lane(offsets, i), 0.0)
             if _step(queries, state, point_at(run.samples, i), spot, run.time + i * run.interval, run, scales):
@@ -142,27 +184,35 @@ def follow_samples(
 
 
 @inline
-def check_fix(queries: Queries, trip: Record, passes: Array, move: Record, scales: Scales) -> None:
-    """Drop the passes that a leg's fix shows to have left, and let the rest catch up if the leg cut a corner."""
-    fix = as_point(move.position)
-    _, most = steps_for(as_point(trip.vertex), fix, scales.step)
+def _complete_if_arrived(queries: Queries, passes: Array, state: Record, move: Record, outbox: Outbox) -> None:
+    if state.query != _DROPPED and state.to_end < np.inf:
+        _complete(queries, passes, state, move, outbox)
+
+
+@inline
+def close_leg(queries: Queries, trip: Record, passes: Array, move: Record, scales: Scales, outbox: Outbox) -> None:
+    """Bring each pass up to the leg's fix, or end it if the fixes show that the track has left."""
     for state in passes[: trip.passes]:
-        query, at = queries.table[state.query], int(state.cursor)
-        squared, _ = nearest_on(queries, query, fix, at - _BEHIND_STEPS, at + _AHEAD_STEPS)
-        if squared > scales.noise**2 and state.count:
-            further, offset = nearest_on(queries, query, fix, at, at + most)
-            if further < min(squared, scales.corridor**2):
-                squared, state.cursor = further, offset
-        state.misses = misses_after(state.misses, squared, scales.corridor)
-        if has_left(state.misses) and state.to_end == np.inf:
+        if has_left(state.misses):
+            _complete_if_arrived(queries, passes[: trip.passes], state, move, outbox)
             state.query = _DROPPED
+        elif not state.misses and state.count and state.target - 1.0 > state.cursor:
+            state.cursor = state.target - 1.0
+        state.target = np.nan
     _sweep(trip, passes)
 
 
 @inline
-def complete_arrived(queries: Queries, trip: Record, passes: Array, move: Record, outbox: Outbox) -> None:
+def complete_arrived(
+    queries: Queries, trip: Record, passes: Array, move: Record, scales: Scales, outbox: Outbox
+) -> None:
     """The object has stopped, so a pass that came near its end will get no nearer."""
+    fix = as_point(move.position)
+    # The last fix may be a few steps on from the last leg, too few for cleaning to have made another.
+    time = min(move.time, move.departed + distance(as_point(trip.vertex), fix) / scales.step / scales.cruise)
     for state in passes[: trip.passes]:
-        if state.query != _DROPPED and state.to_end < np.inf:
-            _complete(queries, passes[: trip.passes], state, move, outbox)
+        if state.query != _DROPPED and state.count and state.to_end == np.inf:
+            query = queries.table[state.query]
+            _approach(state, query, squared_distance(fix, sample_at(queries, query, query.count - 1)), time, scales)
+        _complete_if_arrived(queries, passes[: trip.passes], state, move, outbox)
     _sweep(trip, passes)

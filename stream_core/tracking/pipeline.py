@@ -18,11 +18,12 @@ from stream_core.search.window import ring_capacity, window_of
 from stream_core.search.workspace import Workspace
 from stream_core.tracking.cleaning import Move
 from stream_core.tracking.events import Kind, Outbox, has_room, post
+from stream_core.tracking.evidence import Scales
 from stream_core.tracking.gates import find_gates, open_passes
 from stream_core.tracking.outline import extend_outline
-from stream_core.tracking.passes import Run, check_fix, complete_arrived, drop_changed, follow_samples
+from stream_core.tracking.passes import Run, close_leg, complete_arrived, drop_changed, follow_samples
 from stream_core.tracking.trips import Trips
-from stream_core.tracking.verdict import Scales, is_listed, judge
+from stream_core.tracking.verdict import Court, is_listed, judge
 from stream_core.vectors import as_point, assign, distance, point_at, store_points
 
 NO_TRIP = -1
@@ -41,6 +42,7 @@ class Course(NamedTuple):
     verdicts: bool
     curved: bool
     scales: Scales
+    court: Court
     samples: Array  # (3, LANES)
     reached: Array  # queries whose start is near those samples
     wanted: Array
@@ -84,6 +86,7 @@ def _begin(trips: Trips, roster: Roster, move: Record) -> int:
     assign(trip.judged_at, position)
     assign(trip.bucket_sum, (0.0, 0.0, 0.0))
     trip.started, trip.along, trip.reported, trip.has_matched = move.time, 0.0, 1, False
+    trip.judged_time = move.time
     trip.samples = trip.bucket_shift = trip.outsider_doubt = trip.hypotheses = trip.passes = 0
     memory.serial, memory.count, memory.segments, memory.winners = roster.counters[1], 0, 0, 0
     return int(row)
@@ -108,14 +111,16 @@ def _next_run(trip: Record, move: Record, course: Course) -> Run:
     start, end, step = as_point(trip.vertex), as_point(move.position), course.scales.step
     if not trip.samples:
         store_points(course.samples, 0, start)
-        return Run(course.samples, 1, move.time, 0.0)
+        return Run(course.samples, 1, 1, move.time, 0.0)
     length = distance(start, end)
-    count = min(samples_within(trip.along + length, step) - trip.samples, LANES)
-    if count <= 0:
-        return Run(course.samples, 0, move.time, 0.0)
+    left = samples_within(trip.along + length, step) - trip.samples
+    if left <= 0:
+        return Run(course.samples, 0, 0, move.time, 0.0)
     store_points(course.samples, 0, sample_leg(start, end, trip.along, trip.samples, step, course.curved))
     pace = (move.time - move.departed) / length
-    return Run(course.samples, count, move.departed + (trip.samples * step - trip.along) * pace, step * pace)
+    return Run(
+        course.samples, min(left, LANES), left, move.departed + (trip.samples * step - trip.along) * pace, step * pace
+    )
 
 
 @inline
@@ -134,7 +139,7 @@ def _update_verdict(
 ) -> tuple[int, int]:
     """Judge the trip, post any change, and return the range of the outbox's numbers that it now follows."""
     previous = _list(hypotheses[: trip.hypotheses], outbox)
-    judge(library.queries, library.forest, tree, trip, hypotheses, course.scales)
+    judge(library.queries, library.forest, tree, trip, move.time, hypotheses, course.scales, course.court)
     following = _list(hypotheses[: trip.hypotheses], outbox)
     is_same = following[1] - following[0] == previous[1] - previous[0]
     for number in outbox.numbers[previous[0] : previous[1]]:
@@ -223,11 +228,9 @@ def _travel(
         _append(trips, row, run.samples, run.size)
         if not has_room(outbox):
             return Need.ROOM
-    length = distance(as_point(trip.vertex), as_point(move.position))
-    if length:
-        check_fix(library.queries, trip, trips.passes[row], move, course.scales)
-        trip.along += length
-        assign(trip.vertex, as_point(move.position))
+    close_leg(library.queries, trip, trips.passes[row], move, course.scales, outbox)
+    trip.along += distance(as_point(trip.vertex), as_point(move.position))
+    assign(trip.vertex, as_point(move.position))
     if trip.samples - trip.reported < course.report_every:
         return Need.NOTHING
     return Need.NOTHING if _report(library, regions, trips, row, move, course, work, outbox) else Need.REGION
@@ -257,7 +260,7 @@ def advance(
             if need != Need.NOTHING:
                 return done, need.value
         else:
-            complete_arrived(library.queries, trips.state[row], trips.passes[row], move, outbox)
+            complete_arrived(library.queries, trips.state[row], trips.passes[row], move, course.scales, outbox)
         if move.kind == Move.END.value:
             _finish(trips, roster, move, course, outbox)
     return len(moves), Need.NOTHING.value

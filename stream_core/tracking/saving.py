@@ -57,13 +57,13 @@ def save(fleet: Fleet, store: QueryStore, ids: Sequence[str]) -> SavedTracks:
     return SavedTracks(ids, records, {number: store.names[number] for number in np.unique(used).tolist()})
 
 
-def load(fleet: Fleet, store: QueryStore, saved: SavedTracks) -> None:
+def load(fleet: Fleet, store: QueryStore, saved: SavedTracks, step: float) -> None:
     if saved.records.dtype != record_type(fleet) or not len(saved.records) == len(saved.ids) == len(set(saved.ids)):
         raise ValueError("the saved tracks do not fit this matcher's settings, or do not have one record for each id")
     if len(fleet) + sum(name not in fleet for name in saved.ids) > fleet.limit:
         raise ValueError(f"the saved tracks would exceed max_tracks ({fleet.limit:,})")
     records = _raw(saved.records).copy().view(saved.records.dtype)
-    _check(records)
+    _check(records, step)
     for name in ("hypotheses", "passes"):
         queries, in_use = records[name]["query"], _in_use(records, name)
         old, places = np.unique(queries[in_use], return_inverse=True)
@@ -78,7 +78,7 @@ def load(fleet: Fleet, store: QueryStore, saved: SavedTracks) -> None:
         _raw(getattr(fleet.trips, name))[rows] = _raw(records[name])[travelling]
 
 
-def _check(records: Array) -> None:
+def _check(records: Array, step: float) -> None:
     """Compiled code trusts these fields as indexes and loop counts, so damage to them must stop here."""
     objects, trips, passes = records["object"], records["state"], records["passes"]
     shift, samples = trips["bucket_shift"], trips["samples"]
@@ -89,6 +89,7 @@ def _check(records: Array) -> None:
             & (shift.astype(np.uint32) < 40)
             & (samples >= trips["reported"])
             & (trips["reported"] > 0)
+            & (np.abs(trips["along"] / step - samples) < 2)
             & (samples <= np.int64(records["outline"].shape[1]) << shift)
             & (trips["vertex"] == objects["vertex"]).all(axis=1)
             & ((passes["cursor"] >= 0) & (passes["cursor"] < 2**25) | ~_in_use(records, "passes")).all(axis=1)

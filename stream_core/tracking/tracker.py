@@ -11,9 +11,10 @@ from stream_core.search.workspace import Shortcuts, new_workspace
 from stream_core.settings import MatchSettings
 from stream_core.tracking.cleaning import Move
 from stream_core.tracking.events import make_room, new_outbox
+from stream_core.tracking.evidence import scales_of
 from stream_core.tracking.fleet import Fleet
 from stream_core.tracking.pipeline import Course, Need, advance
-from stream_core.tracking.verdict import new_scales
+from stream_core.tracking.verdict import new_court
 
 _SUMS_PER_TRIP, _LEAST_SUMS, _MOST_SUMS_BYTES = 128, 1024, 48_000_000
 
@@ -26,7 +27,8 @@ class Tracker:
             report_every=settings.steps(settings.report_every),
             verdicts=settings.verdicts,
             curved=settings.curved,
-            scales=new_scales(settings),
+            scales=scales_of(settings),
+            court=new_court(settings.max_following),
             samples=np.zeros((3, LANES)),
             reached=np.zeros(settings.max_passes, np.int32),
             wanted=np.zeros(3),

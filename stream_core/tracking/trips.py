@@ -23,6 +23,7 @@ TRIP = record(
     hypotheses="i4",
     passes="i4",
     judged_at=("f8", 3),  # the fix of the last report
+    judged_time="f8",
 )
 
 HYPOTHESIS = record(query="i4", cursor="i4", doubt="u1", misses="u1", is_listed="?")
@@ -33,6 +34,7 @@ PASS = record(
     started="f8",
     entered="f4",  # the offset along the query at that time, in steps; infinite until the pass has begun
     cursor="f4",
+    target="f4",  # where the present leg's fix lies on the query; NaN between legs
     squares="f4",  # sum of squared distances to the query
     count="f4",
     to_end="f4",  # squared, at the nearest approach to the query's end; infinite until the pass has come near

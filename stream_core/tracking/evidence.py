@@ -1,0 +1,84 @@
+"""What a fix says about a query: how far it is from the query's line, and where along it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_core.arrays import Record
+from stream_core.index.queries import Queries, load_samples
+from stream_core.jit import inline
+from stream_core.lanes import LANES, bits, first_lane, lane, lane_numbers, least, where
+from stream_core.settings import MatchSettings
+from stream_core.vectors import Point, distance, minus, narrowed, project
+
+_NOISE_SIGMAS = 1.6
+_MISSES_TO_LEAVE = 2
+_FAR_CORRIDORS = 2.0
+
+# A route may wind between two fixes: for some times their distance, or for as long as there was time to travel.
+_WINDING, _WINDING_STEPS = 3, 32
+_CRUISE_SHARE, _LONGEST_CRUISE_STEPS = 0.2, 400
+
+
+class Scales(NamedTuple):
+    step: float
+    corridor: float  # a fix further than this from a query misses it
+    noise: float  # a fix nearer than this is as good as on it
+    cruise: float  # steps a second
+
+
+class Leg(NamedTuple):
+    """From one fix to another, with the least and most steps that a query through both may take."""
+
+    start: Point
+    end: Point
+    least: int
+    most: int
+
+
+def scales_of(settings: MatchSettings) -> Scales:
+    noise = min(_NOISE_SIGMAS * settings.sigma, settings.corridor / 2)
+    return Scales(settings.step, settings.corridor, noise, _CRUISE_SHARE * settings.max_speed / settings.step)
+
+
+@inline
+def leg_between(start: Point, end: Point, seconds: float, scales: Scales) -> Leg:
+    steps = distance(start, end) / scales.step
+    cruise = min(seconds * scales.cruise, _LONGEST_CRUISE_STEPS)
+    return Leg(start, end, int(steps / 2), int(max(_WINDING * steps + _WINDING_STEPS, cruise)))
+
+
+@inline
+def nearest_on(
+    queries: Queries, query: Record, point: Point, low: int, high: int, enough: float
+) -> tuple[float, float]:
+    """The squared distance to the query between samples `low` and `high`, and the offset of that spot in steps.
+
+    It stops at the first approach within `enough`, so a query that passes twice is not skipped ahead by noise.
+    """
+    best, offset, high = np.float32(np.inf), 0.0, min(high, query.count - 1)
+    for first in range(max(low, 0), high, LANES):
+        start = narrowed(minus(point, load_samples(queries, query, first)))
+        end = narrowed(minus(point, load_samples(queries, query, first + 1)))
+        squared, share = project(start, minus(start, end))
+        squared = where(lane_numbers(np.int32) < high - first, squared, np.inf)
+        if bits(squared < best):
+            best = least(squared)
+            place = first_lane(bits(squared <= best))
+            offset = first + place + float(lane(share, place))
+        if best <= enough**2 and offset < first + LANES:
+            break
+    return float(best), offset
+
+
+@inline
+def misses_after(misses: int, squared: float, scales: Scales) -> int:
+    """Count the fixes in a row that miss a query. One that is far off is enough to have left."""
+    if squared <= scales.corridor**2:
+        return 0
+    return min(misses + (_MISSES_TO_LEAVE if squared > (_FAR_CORRIDORS * scales.corridor) ** 2 else 1), 100)
+
+
+@inline
+def has_left(misses: int) -> bool:
+    return misses >= _MISSES_TO_LEAVE

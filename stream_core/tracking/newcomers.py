@@ -1,0 +1,67 @@
+"""The queries that a leg runs along and that the verdict is not following yet, nearest first."""
+
+from stream_core.arrays import Array, Record, record
+from stream_core.index.queries import Queries, prefetch_samples, shuffled_before
+from stream_core.index.tree import Forest, begin_walk, next_leaf, owner, probe_around
+from stream_core.jit import inline
+from stream_core.lanes import LANES, first_lane
+from stream_core.tracking.evidence import Leg, Scales, nearest_on
+
+NEWCOMER = record(query="i4", cursor="i4", squared="f4")
+
+
+@inline
+def _is_nearer(queries: Queries, number: int, cursor: int, squared: float, other: Record) -> bool:
+    if squared != other.squared:
+        return bool(squared < other.squared)
+    return bool(cursor < other.cursor) if number == other.query else shuffled_before(queries, number, other.query)
+
+
+@inline
+def _enter(queries: Queries, newcomers: Array, count: int, number: int, cursor: int, squared: float) -> int:
+    at = 0
+    while at < count and newcomers[at].query != number:
+        at += 1
+    at = min(at, len(newcomers) - 1)
+    if at < count and not _is_nearer(queries, number, cursor, squared, newcomers[at]):
+        return count
+    count = max(count, at + 1)
+    while at and _is_nearer(queries, number, cursor, squared, newcomers[at - 1]):
+        newcomers[at] = newcomers[at - 1]
+        at -= 1
+    newcomers[at].query, newcomers[at].cursor, newcomers[at].squared = number, cursor, squared
+    return count
+
+
+@inline
+def find_newcomers(
+    queries: Queries, forest: Forest, tree: Record, leg: Leg, reach: float, scales: Scales, mark: int, newcomers: Array
+) -> int:
+    """Fill `newcomers` with queries within `reach` of the leg's end, except those that bear `mark`. Return how many.
+
+    The result does not depend on the order in which the index yields them.
+    """
+    probe, frontier, count, limit = probe_around(tree, leg.end), begin_walk(forest, tree), 0, reach**2
+    while frontier:
+        leaf, near, _, frontier = next_leaf(forest, tree, probe, limit, frontier)
+        unmarked = 0
+        while near:
+            place, near = first_lane(near), near & (near - 1)
+            number, block = owner(forest, leaf, place)
+            if queries.table[number].mark != mark:
+                prefetch_samples(queries, queries.table[number], block * LANES, LANES + 1)
+                unmarked |= 1 << place
+        while unmarked:
+            (number, block), unmarked = owner(forest, leaf, first_lane(unmarked)), unmarked & (unmarked - 1)
+            query = queries.table[number]
+            squared, offset = nearest_on(queries, query, leg.end, block * LANES, block * LANES + LANES, 0.0)
+            if squared > limit:
+                continue
+            cursor = int(offset)
+            before, _ = nearest_on(
+                queries, query, leg.start, cursor - leg.most, cursor + 1 - leg.least, scales.corridor
+            )
+            if before <= scales.corridor**2:
+                count = _enter(queries, newcomers, count, number, cursor, squared)
+                limit = newcomers[count - 1].squared if count == len(newcomers) else limit
+    return count
