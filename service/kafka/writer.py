@@ -72,13 +72,14 @@ class Writer:
         key: bytes | str | None = None,
         partition: int = -1,
         headers: Headers | None = None,
+        timestamp: int = 0,
     ) -> None:
-        """Queue a record stamped with the present, waiting for room if need be."""
+        """Queue a record stamped with the present unless it has a timestamp, waiting for room if need be."""
         if not self._is_open:
             self.begin()
         while True:
             try:
-                return self.producer.produce(topic, value, key, partition, headers=headers)
+                return self.producer.produce(topic, value, key, partition, timestamp=timestamp, headers=headers)
             except BufferError:
                 self.producer.poll(0.05)
                 if self._undelivered:

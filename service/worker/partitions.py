@@ -1,0 +1,224 @@
+"""The partitions that the group has given this worker: restoring them, reading them and giving them up.
+
+A partition is paused from when it is assigned until its tracks are restored, and only then adopted by the step.
+"""
+
+import logging
+import time
+from collections.abc import Callable, Generator
+from itertools import compress
+from threading import Event
+from typing import Any
+
+import numpy as np
+from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
+
+from service.errors import UserError
+from service.kafka.cluster import Cluster
+from service.kafka.problems import DENIED
+from service.worker.batch import MAX_PARTITIONS, tags_of
+from service.worker.metrics import Metrics
+from service.worker.restoring import Found, restore
+from service.worker.state.frames import UnusableStateError
+from service.worker.step import Step
+from stream_core.arrays import Array
+
+_BATCH = 8192
+_CLASSIC_GROUP = {
+    "partition.assignment.strategy": "cooperative-sticky",
+    "session.timeout.ms": 10_000,
+    "heartbeat.interval.ms": 500,
+}
+# Waking for every few records would cost more than matching them.
+_FETCHING = {"fetch.min.bytes": 262_144, "fetch.wait.max.ms": 25}
+
+_log = logging.getLogger(__name__)
+
+
+def _group_consumer(cluster: Cluster) -> Consumer:
+    settings = cluster.settings
+    protocol = settings.kafka.get("group.protocol")
+    is_classic = not cluster.is_embedded and (protocol is None or protocol.get_secret_value() == "classic")
+    defaults: dict[str, Any] = _FETCHING | (_CLASSIC_GROUP if is_classic else {})
+    if settings.worker_name:
+        defaults["group.instance.id"] = settings.worker_name
+    return cluster.consumer(settings.group, defaults, {"auto.offset.reset": "earliest"})
+
+
+class Partitions:
+    """`commit` is called before any partition is handed on. `count` is how many partitions the state topic has."""
+
+    def __init__(self, cluster: Cluster, count: int, step: Step, metrics: Metrics, commit: Callable[[], None], ready: Event) -> None:
+        self._cluster, self._count, self._step, self._metrics, self._commit = cluster, count, step, metrics, commit
+        self._topic = cluster.settings.points_topic
+        self.log_starts: dict[int, int] = {}  # offsets in the state topic at or before the latest checkpoints
+        self.log_ends: dict[int, int] = {}  # and offsets that it is known to have reached
+        self._ready, self._has_joined = ready, False
+        self._unrestored: set[int] = set()
+        self._restoring: Generator[Found | None, None, None] | None = None
+        self._restoring_since = 0.0
+        self._unusable_at: dict[int, int] = {}
+        self.consumer = _group_consumer(cluster)
+        self.consumer.subscribe([self._topic], on_assign=self._assigned, on_revoke=self._revoked, on_lost=self._lost)
+
+    def read(self, timeout_s: float) -> tuple[list[Message], Array, dict[int, int]]:
+        """The next records of adopted partitions, their tags, and the offsets that they bring the partitions to."""
+        records = self.consumer.consume(_BATCH, timeout_s)
+        if any(map(Message.error, records)):
+            records = [record for record in records if not self._is_error(record)]
+        tags = tags_of(records)
+        offsets, partitions = np.divmod(tags, MAX_PARTITIONS)
+        counts, lasts = np.bincount(partitions), np.zeros(self._count, np.int64)
+        # A rebalance in the midst of the call may have taken some of these partitions away.
+        present = [partition for partition in np.flatnonzero(counts).tolist() if partition in self._step.offsets]
+        if counts[present].sum() < len(records):
+            is_adopted = np.isin(partitions, present)
+            records, tags = list(compress(records, is_adopted)), tags[is_adopted]
+            offsets, partitions = offsets[is_adopted], partitions[is_adopted]
+        np.maximum.at(lasts, partitions, offsets)
+        reached = {partition: int(lasts[partition]) + 1 for partition in present}
+        for partition, offset in reached.items():
+            skipped = offset - self._step.offsets[partition] - int(counts[partition])
+            if skipped and not self._accept_jump(partition, skipped, offsets[partitions == partition]):
+                _log.warning("Partition %d of %s went back to earlier offsets.", partition, self._topic)
+                self.rewind()
+                return [], tags[:0], {}
+        return records, tags, reached
+
+    def restore_until(self, deadline: float) -> None:
+        """Get on with restoring, if there is any to do."""
+        while self._unrestored and time.monotonic() < deadline:
+            self._restoring = self._restoring or restore(self._cluster, self.consumer, sorted(self._unrestored))
+            if found := next(self._restoring):
+                self._adopt(found)
+        if self._has_joined and not self._unrestored:
+            self._ready.set()
+
+    def rewind(self) -> None:
+        """Drop all that is not committed, and restore every partition again."""
+        adopted = list(self._step.offsets)
+        self._step.discard()
+        self._await_restore(adopted)
+
+    def close(self) -> None:
+        self._stop_restoring()
+        self._step.discard()
+        self.consumer.close()
+
+    def _assigned(self, consumer: Consumer, places: list[TopicPartition]) -> None:
+        self._metrics.rebalances.inc()
+        self._has_joined = True
+        if any(place.partition >= self._count for place in places):
+            raise UserError(
+                f"topic {self._topic} has gained partitions: "
+                f"give {self._cluster.settings.state_topic} as many, and start the workers again"
+            )
+        # With no offset, the client would look one up, and refuse to seek until it had.
+        starts = [TopicPartition(self._topic, place.partition, 0) for place in places]
+        if self._is_eager():
+            consumer.assign(starts)
+        else:
+            consumer.incremental_assign(starts)
+        self._await_restore([place.partition for place in places])
+
+    def _is_eager(self) -> bool:
+        strategy = self._cluster.settings.kafka.get("partition.assignment.strategy")
+        return strategy is not None and "cooperative" not in strategy.get_secret_value()
+
+    def _revoked(self, _consumer: Consumer, places: list[TopicPartition]) -> None:
+        self._commit()
+        self._give_up(places)
+
+    def _lost(self, _consumer: Consumer, places: list[TopicPartition]) -> None:
+        _log.warning("The group has dropped this worker, which was out of touch for too long. It will join again.")
+        self.rewind()
+        self._give_up(places)
+        self._has_joined = False
+        self._ready.clear()
+
+    def _give_up(self, places: list[TopicPartition]) -> None:
+        for place in places:
+            if place.partition in self._step.offsets:
+                self._step.release(place.partition)
+            self._unrestored.discard(place.partition)
+        self._stop_restoring()
+
+    def _await_restore(self, partitions: list[int]) -> None:
+        if partitions:
+            self.consumer.pause([TopicPartition(self._topic, partition) for partition in partitions])
+            if not self._unrestored:
+                self._restoring_since = time.monotonic()
+            self._unrestored.update(partitions)
+            self._ready.clear()
+            self._stop_restoring()
+
+    def _stop_restoring(self) -> None:
+        if self._restoring:
+            self._restoring.close()
+        self._restoring = None
+
+    def _adopt(self, found: Found) -> None:
+        partition = found.partition
+        try:
+            self._load(found)
+        except UnusableStateError as problem:
+            # Frames also go missing when this worker has been replaced unawares and compaction follows the new owner.
+            if self._unusable_at.get(partition) != found.log_end:
+                self._unusable_at[partition] = found.log_end
+                return self._stop_restoring()
+            self._start_afresh(found, problem)
+        self.log_starts[partition], self.log_ends[partition] = found.log_start, found.log_end
+        self.consumer.seek(place := TopicPartition(self._topic, partition, self._step.offsets[partition]))
+        self.consumer.resume([place])
+        self._unrestored.remove(partition)
+        if not self._unrestored:
+            self._stop_restoring()
+            self._metrics.restore_seconds.observe(seconds := time.monotonic() - self._restoring_since)
+            _log.info("Restored in %.2f s. Partitions: %s.", seconds, ", ".join(map(str, sorted(self._step.offsets))))
+        return None
+
+    def _load(self, found: Found) -> None:
+        stored = self._step.read_log(found.frames) if found.frames else None
+        where, offset = f"partition {found.partition} of {self._topic}", _start(found, stored and stored.offset)
+        if stored and offset < stored.offset:
+            _log.warning("The offset of %s has been moved back, so its tracks start afresh.", where)
+            stored = None
+        elif found.committed and not stored and not self._cluster.is_embedded:
+            _log.warning("No tracks are stored for %s, so they start afresh.", where)
+        self._step.adopt(found.partition, offset, stored, len(found.frames), time.monotonic())
+
+    def _start_afresh(self, found: Found, problem: UnusableStateError) -> None:
+        settings = self._cluster.settings
+        what = f"the tracks in partition {found.partition} of {settings.state_topic} {problem}"
+        if settings.unusable_state == "refuse":
+            raise UserError(f"{what}; or end them unannounced with --unusable-state discard")
+        _log.warning("Starting afresh, because %s.", what)
+        self._step.adopt(found.partition, _start(found, None), None, len(found.frames), time.monotonic())
+
+    def _accept_jump(self, partition: int, skipped: int, offsets: Array) -> bool:
+        """Whether these offsets run forward. Transactions leave gaps among them, and so does retention."""
+        expected = self._step.offsets[partition]
+        if (np.diff(offsets, prepend=expected - 1) <= 0).any():
+            return False
+        first_kept, _ = self.consumer.get_watermark_offsets(TopicPartition(self._topic, partition), cached=True)
+        if (lost := min(skipped, first_kept - expected)) > 0:
+            self._metrics.offsets_lost.inc(lost)
+            _log.error("Kafka deleted %d records of partition %d before they were read.", lost, partition)
+        return True
+
+    def _is_error(self, record: Message) -> bool:
+        if (error := record.error()) is None:
+            return False
+        if error.code() == KafkaError.FENCED_INSTANCE_ID or "fenced" in error.str():
+            raise UserError("another worker has this one's worker_name: give each its own")
+        problem = self._cluster.explain(error, f"read topic {self._topic}")
+        if error.fatal() or error.code() in DENIED or error.code() == KafkaError._FATAL:
+            raise problem
+        _log.warning("%s", problem)
+        return True
+
+
+def _start(found: Found, stored_offset: int | None) -> int:
+    """The group's offset counts, since an operator may have moved it. It expires, though, and the stored one does not."""
+    offset = stored_offset if found.committed is None else found.committed
+    return found.points.start if offset is None or offset > found.points.stop else offset

@@ -1,0 +1,63 @@
+"""What must be so before a worker joins its group: the topics, and the queries."""
+
+import logging
+from collections.abc import Iterable
+from pathlib import Path
+
+from service.errors import UserError
+from service.kafka.cluster import Cluster
+from service.kafka.queries import QueryChange
+from service.kafka.registry import register
+from service.kafka.topics import ensure_topic
+from service.pipeline import Pipeline
+from service.queries import BadQueryError
+from service.worker.batch import MAX_PARTITIONS
+from stream_core import QueryError
+
+# Kafka never compacts the segment that it is writing, and by default that may hold a gigabyte or a week.
+_STATE_CONFIG = {"segment.bytes": str(64 << 20), "segment.ms": "3600000", "max.compaction.lag.ms": "3600000"}
+
+_log = logging.getLogger(__name__)
+
+
+def prepare_topics(cluster: Cluster) -> int:
+    """Create those that are missing and check the rest. Return how many partitions the points have."""
+    settings = cluster.settings
+    count = ensure_topic(cluster, settings.points_topic)
+    if count > MAX_PARTITIONS:
+        raise UserError(f"topic {settings.points_topic} has {count:,} partitions: use one of {MAX_PARTITIONS:,} at most")
+    ensure_topic(cluster, settings.matches_topic)
+    ensure_topic(cluster, settings.rejects_topic)
+    if not cluster.is_embedded:
+        logs = ensure_topic(cluster, settings.state_topic, compacted=True, partitions=count, config=_STATE_CONFIG)
+        if logs != count:
+            raise UserError(
+                f"topic {settings.points_topic} has {count} partitions and {settings.state_topic} has {logs}: "
+                "add partitions to the one with fewer until they are equal"
+            )
+    return count
+
+
+def register_routes_file(cluster: Cluster, path: Path) -> None:
+    """Put a file's routes on the queries topic, where every worker and command sees them."""
+    from service.formats.reading import Reading
+    from service.formats.routes import read_routes
+
+    plan = register(cluster, read_routes(path, Reading(), cluster.settings.curved, note=_log.warning))
+    counts = len(plan.added), len(plan.replaced), len(plan.unchanged)
+    _log.info("Routes in %s: %d added, %d replaced, %d unchanged.", path, *counts)
+
+
+def apply_queries(pipeline: Pipeline, changes: Iterable[QueryChange]) -> int:
+    """Return how many were bad. A bad one still removes its predecessor, which compaction will do for later workers."""
+    bad = 0
+    for change in changes:
+        try:
+            if query := change.query():
+                pipeline.register(query)
+                continue
+        except (BadQueryError, QueryError) as error:
+            _log.error("Query %.300r is not in use: %.600s", change.id, error)
+            bad += 1
+        pipeline.matcher.remove(change.id)
+    return bad
