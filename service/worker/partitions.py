@@ -48,7 +48,9 @@ def _group_consumer(cluster: Cluster) -> Consumer:
 class Partitions:
     """`commit` is called before any partition is handed on. `count` is how many partitions the state topic has."""
 
-    def __init__(self, cluster: Cluster, count: int, step: Step, metrics: Metrics, commit: Callable[[], None], ready: Event) -> None:
+    def __init__(
+        self, cluster: Cluster, count: int, step: Step, metrics: Metrics, commit: Callable[[], None], ready: Event
+    ) -> None:
         self._cluster, self._count, self._step, self._metrics, self._commit = cluster, count, step, metrics, commit
         self._topic = cluster.settings.points_topic
         self.log_starts: dict[int, int] = {}  # offsets in the state topic at or before the latest checkpoints
@@ -219,6 +221,6 @@ class Partitions:
 
 
 def _start(found: Found, stored_offset: int | None) -> int:
-    """The group's offset counts, since an operator may have moved it. It expires, though, and the stored one does not."""
+    """The group's offset counts, since an operator may have moved it. Unlike the stored one, it can expire."""
     offset = stored_offset if found.committed is None else found.committed
     return found.points.start if offset is None or offset > found.points.stop else offset

@@ -25,7 +25,9 @@ def prepare_topics(cluster: Cluster) -> int:
     settings = cluster.settings
     count = ensure_topic(cluster, settings.points_topic)
     if count > MAX_PARTITIONS:
-        raise UserError(f"topic {settings.points_topic} has {count:,} partitions: use one of {MAX_PARTITIONS:,} at most")
+        raise UserError(
+            f"topic {settings.points_topic} has {count:,} partitions: use one of {MAX_PARTITIONS:,} at most"
+        )
     ensure_topic(cluster, settings.matches_topic)
     ensure_topic(cluster, settings.rejects_topic)
     if not cluster.is_embedded:

@@ -137,6 +137,8 @@ class Worker:
         self._looked_swapped = pipeline.looks_swapped
         metrics.swapped.set(pipeline.looks_swapped)
         if roster.splits and now >= self._next_split_warning:
-            _log.warning("%d objects are on two partitions, as two tracks each: give each object one key.", roster.splits)
+            _log.warning(
+                "%d objects are on two partitions, as two tracks each: give each object one key.", roster.splits
+            )
             metrics.split_objects.inc(roster.splits)
             roster.splits, self._next_split_warning = 0, now + _SPLIT_WARNING_S

@@ -62,7 +62,7 @@ def apply_delta(delta: Array, image_bytes: Array, rows: Array) -> bool:
         while True:
             if at + 2 > len(delta):
                 return False
-            skip, mask = np.int64(delta[at]), np.int64(delta[at + 1])
+            skip, mask = delta[at], delta[at + 1]
             at, word = at + 2, word + skip
             if not mask and not skip:
                 break

@@ -124,7 +124,7 @@ class Journal:
 
     def _compare(self, slots: Array) -> tuple[bytes, Array, dict[int, str]]:
         """The delta of these slots, where each one's part of it starts, and the queries that they refer to."""
-        parts, sizes, queries = [], np.zeros(len(slots) + 1, np.int64), {}
+        parts, sizes, queries = [], np.zeros(len(slots) + 1, np.int64), dict[int, str]()
         for first in range(0, len(slots), _SAVED_AT_ONCE):
             some = slots[first : first + _SAVED_AT_ONCE]
             saved = self._matcher.save(self._roster.names[some].tolist())
