@@ -9,14 +9,18 @@ from service.errors import UserError
 from service.kafka.cluster import Cluster
 from service.kafka.matches import MatchReader
 from service.kafka.queries import QueryChange, QueryReader
+from service.kafka.tail import Tail
+from service.kafka.topics import ensure_topic
 from service.map.page import Tiles
 from service.map.scene import Scene
 from service.map.server import serve
 from service.queries import BadQueryError
 from service.settings import Settings
+from service.worker.decoding import PointDecoder
 from stream_core import QueryError
 
 _WAIT_S = 0.1
+_BUSY_RECORDS = 1000  # this many at once means that more are waiting
 _RETRY_S = 5.0
 
 
@@ -24,7 +28,9 @@ class _Follower:
     """Reads all the queries, and the points and messages from now on."""
 
     def __init__(self, scene: Scene, cluster: Cluster, stack: ExitStack) -> None:
-        self._scene = scene
+        self._scene, self._decoder = scene, PointDecoder(cluster.settings)
+        ensure_topic(cluster, cluster.settings.points_topic)
+        self._points = stack.enter_context(Tail(cluster, cluster.settings.points_topic, from_start=False))
         self._queries = stack.enter_context(QueryReader(cluster))
         self._matches = stack.enter_context(MatchReader(cluster))
         self.stopping = threading.Event()
@@ -32,17 +38,21 @@ class _Follower:
     def run(self) -> None:
         while not self.stopping.is_set():
             try:
-                self._read()
+                if self._read() < _BUSY_RECORDS:
+                    self.stopping.wait(_WAIT_S)
             except UserError as error:
                 self._scene.problem = str(error)
                 self.stopping.wait(_RETRY_S)
                 self._scene.problem = None
 
-    def _read(self) -> None:
+    def _read(self) -> int:
         for change in self._queries.changes():
             self._change_route(change)
-        self._scene.apply(self._matches.messages(_WAIT_S))
+        records, messages = self._points.poll(), self._matches.messages()
+        self._scene.move(self._decoder.decode(records).points)
+        self._scene.apply(messages)
         self._scene.forget_silent(time.monotonic() - self._scene.settings.trip_gap)
+        return len(records) + len(messages)
 
     def _change_route(self, change: QueryChange) -> None:
         try:

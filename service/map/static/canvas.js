@@ -1,7 +1,7 @@
 // The map itself, drawn by deck.gl: Web Mercator for latitudes and longitudes, and a plain plane for x and y.
 
 const GROUND = [14, 20, 27];
-const ROUTE = [66, 84, 108];
+const ROUTE = given.tiles ? [160, 180, 210] : [72, 92, 118];
 const WHITE = [255, 255, 255];
 const MARGIN_PX = 50;
 const CARD_PX = 300;
@@ -10,6 +10,8 @@ const MAX_LATITUDE = 85;
 const PLACED = given.curved ? { wrapLongitude: true } : { coordinateSystem: deck.COORDINATE_SYSTEM.CARTESIAN };
 const LINES = { ...PLACED, widthUnits: "pixels", capRounded: true, jointRounded: true };
 const DOTS = { ...PLACED, radiusUnits: "pixels", lineWidthUnits: "pixels", stroked: true };
+
+const stateColour = (object) => STATES[object.state].colour;
 
 function extent(values) {
   return values.reduce(([low, high], value) => [Math.min(low, value), Math.max(high, value)], [Infinity, -Infinity]);
@@ -21,19 +23,21 @@ function longitudeExtent(longitudes) {
   return turned[1] - turned[0] < plain[1] - plain[0] - 1e-6 ? turned : plain;
 }
 
-function viewOf(positions, width, height) {
+function viewOf(positions, width, height, padding) {
   const [easts, norths] = [0, 1].map((axis) => positions.map((position) => position[axis]));
   const [south, north] = extent(norths);
   if (!given.curved) {
     const [west, east] = extent(easts);
-    const span = Math.max((east - west) / width, (north - south) / height);
-    return { target: [(west + east) / 2, (south + north) / 2, 0], zoom: span ? -Math.log2(span) : 0 };
+    const [across, up] = [width - padding.left - padding.right, height - padding.top - padding.bottom];
+    const perPixel = Math.max((east - west) / across, (north - south) / up) || 1;
+    const middle = (west + east + (padding.right - padding.left) * perPixel) / 2;
+    return { target: [middle, (south + north) / 2, 0], zoom: -Math.log2(perPixel) };
   }
   const [west, east] = longitudeExtent(easts);
   const drawable = (lat) => Math.max(-MAX_LATITUDE, Math.min(MAX_LATITUDE, lat));
   const corners = [[west, drawable(south)], [east, drawable(north)]];
-  const fitted = new deck.WebMercatorViewport({ width, height }).fitBounds(corners, { maxZoom: 16, minExtent: 1e-6 });
-  return { longitude: ((fitted.longitude + 180) % 360) - 180, latitude: fitted.latitude, zoom: fitted.zoom };
+  const fitted = new deck.WebMercatorViewport({ width, height }).fitBounds(corners, { padding, maxZoom: 17 });
+  return { longitude: ((fitted.longitude + 540) % 360) - 180, latitude: fitted.latitude, zoom: fitted.zoom };
 }
 
 function tileLayer() {
@@ -42,7 +46,7 @@ function tileLayer() {
     data: given.tiles.url,
     maxZoom: 19,
     tileSize: 256,
-    opacity: 0.15,
+    opacity: 0.07,
     onTileError: () => (byId("credit").textContent = "Some tiles did not load: check --tiles."),
     renderSubLayers: (props) =>
       new deck.BitmapLayer(props, { data: null, image: props.data, bounds: props.tile.boundingBox.flat() }),
@@ -50,36 +54,27 @@ function tileLayer() {
 }
 
 // Nearer matches are drawn narrower and on top, so that stretches on one street all stay visible.
-function selectionLayers(detail, routes) {
-  const matches = detail.matches.map((match, rank) => ({ ...match, rank })).reverse();
-  const matchedRoutes = matches.filter((match) => routes.has(match.query));
+function pathLayers(detail, routes) {
+  const ranked = detail.matches.map((match, rank) => ({ ...match, rank }));
+  const matches = ranked.filter((match) => routes.has(match.query)).reverse();
   return [
     new deck.PathLayer({
       ...LINES,
       id: "matched-routes",
-      data: matchedRoutes,
+      data: matches,
       getPath: (match) => routes.get(match.query).line,
-      getColor: (match) => [...rankColour(match.rank), 150],
+      getColor: (match) => rankColour(match.rank),
       getWidth: 2,
     }),
     new deck.PathLayer({
       ...LINES,
       id: "stretches",
-      data: matchedRoutes,
+      data: matches,
       getPath: (match) => match.stretch,
       getColor: (match) => rankColour(match.rank),
       getWidth: (match) => 9 + 6 * Math.min(match.rank, RANK_COLOURS.length - 1),
     }),
     new deck.PathLayer({ ...LINES, id: "trail", data: detail.trail, getPath: (line) => line, getColor: WHITE, getWidth: 2 }),
-    new deck.ScatterplotLayer({
-      ...DOTS,
-      id: "selected",
-      data: [detail],
-      getRadius: 9,
-      getLineWidth: 3,
-      getFillColor: STATES[detail.state].colour,
-      getLineColor: WHITE,
-    }),
   ];
 }
 
@@ -95,16 +90,18 @@ class Canvas {
     this.deck = new deck.Deck({
       parent: byId("map"),
       views: given.curved ? new deck.MapView({ repeat: true }) : new deck.OrthographicView({ flipY: false }),
-      viewState: viewOf([[0, 0]], 1, 1),
+      viewState: given.curved ? { longitude: 0, latitude: 0, zoom: 1 } : { target: [0, 0, 0], zoom: 0 },
       controller: { dragRotate: false, touchRotate: false },
       pickingRadius: 6,
       getTooltip: tooltip,
       getCursor: ({ isHovering }) => (isHovering ? "pointer" : "grab"),
       onClick: ({ object }) => onSelect(object?.state ? object.id : null),
-      onViewStateChange: ({ viewState }) => {
-        this.isSteered = true;
-        this.deck.setProps({ viewState });
+      onViewStateChange: ({ viewState, interactionState }) => {
+        // deck.gl also calls this as it starts, with a view that a fit may already have replaced.
+        this.isSteered ||= Boolean(interactionState?.isPanning || interactionState?.isZooming);
+        if (this.isSteered) this.deck.setProps({ viewState });
       },
+      onError: (error) => (byId("credit").textContent = `Cannot draw the map, which needs WebGL 2: ${error.message}`),
       onAfterRender: () => this.showScale(),
     });
     this.isSteered = false;
@@ -112,7 +109,6 @@ class Canvas {
 
   draw(routeList, routes, objects, detail) {
     const radius = objects.length > 2000 ? 3 : objects.length > 300 ? 4.5 : 6;
-    const selection = detail ? selectionLayers(detail, routes) : [];
     const layers = [
       given.tiles && tileLayer(),
       new deck.PathLayer({
@@ -124,7 +120,7 @@ class Canvas {
         getColor: ROUTE,
         getWidth: routeList.length > 200 ? 1 : 2.5,
       }),
-      selection.slice(0, -1),
+      detail && pathLayers(detail, routes),
       new deck.ScatterplotLayer({
         ...DOTS,
         id: "objects",
@@ -132,21 +128,30 @@ class Canvas {
         pickable: true,
         getRadius: radius,
         getLineWidth: radius / 4,
-        getFillColor: (object) => STATES[object.state].colour,
+        getFillColor: stateColour,
         getLineColor: GROUND,
       }),
-      selection.at(-1),
+      new deck.ScatterplotLayer({
+        ...DOTS,
+        id: "selected",
+        data: detail ? [detail] : [],
+        getRadius: 9,
+        getLineWidth: 3,
+        getFillColor: stateColour,
+        getLineColor: WHITE,
+      }),
     ];
     this.deck.setProps({ layers });
   }
 
   fit(positions) {
     if (!positions.length) return;
-    const { clientWidth, clientHeight } = byId("map");
-    // The card covers one side, and the view is centred, so as much is left free on the other.
-    const width = clientWidth - 2 * (byId("selected").hidden ? MARGIN_PX : CARD_PX);
-    const size = [Math.max(width, clientWidth / 3), Math.max(clientHeight - 2 * MARGIN_PX, 1)];
-    this.deck.setProps({ viewState: viewOf(positions, ...size) });
+    const { clientWidth: width, clientHeight: height } = byId("map");
+    if (!width || !height) return;
+    const margin = Math.min(MARGIN_PX, width / 8, height / 8);
+    const card = byId("selected").hidden ? 0 : Math.min(CARD_PX, width / 2);
+    const padding = { left: margin, right: margin + card, top: margin, bottom: margin };
+    this.deck.setProps({ viewState: viewOf(positions, width, height, padding) });
   }
 
   showScale() {

@@ -1,6 +1,7 @@
 // Keeps the page in step with its data, which a file holds and a live page asks its server for.
 
 const REFRESH_MS = 500;
+const DRAWING_ORDER = ["no_verdict", "following", "ambiguous", "off_route"]; // what needs attention lies on top
 
 const shown = { routesVersion: null, routeList: [], routes: new Map(), objects: [], selected: null, detail: null };
 const hiddenStates = new Set();
@@ -12,7 +13,8 @@ async function load(part, id) {
 }
 
 function draw() {
-  const visible = shown.objects.filter((object) => !hiddenStates.has(object.state));
+  const states = DRAWING_ORDER.filter((state) => !hiddenStates.has(state));
+  const visible = states.flatMap((state) => shown.objects.filter((object) => object.state === state));
   canvas.draw(shown.routeList, shown.routes, visible, shown.detail);
 }
 
