@@ -102,7 +102,7 @@ def test_a_stretch_across_the_date_line_is_drawn_in_one_piece(page, open_file):
     page.locator("#events button").first.click()
     _, middle_y = spot(page, BEST_MATCH)
     columns = np.unique([x for x, y in pixels(page, BEST_MATCH) if 2 < abs(y - middle_y) < 5])
-    assert 70 < len(columns) < 150  # 1 km of a 4.3 km trail that spans 410 pixels
+    assert 70 < len(columns) < 150  # 1 km of a 3.7 km trail that spans 410 pixels
     assert np.ptp(columns) < 150
 
     before_x, _ = spot(page, FOLLOWING)

@@ -41,7 +41,7 @@ def test_a_stretch_keeps_corners_and_is_no_longer_than_its_route():
 def test_a_stretch_and_a_trail_cross_the_date_line():
     detail = date_line().detail("boat")
     (start, _), (end, _) = detail["matches"][0]["stretch"]
-    assert end == pytest.approx(-179.99, abs=3e-4)
+    assert end == pytest.approx(-179.995, abs=3e-4)
     assert (end + 360 - start) * 111_195 * np.cos(np.radians(17)) == pytest.approx(1000, abs=1)
     assert len(detail["trail"]) == 1
 
