@@ -1,9 +1,13 @@
-"""Programs that these tests need and a machine may lack."""
+"""What these tests need from the machine: programs that it may lack, and ports."""
 
 import os
 import shutil
+import socket
+from pathlib import Path
 
 import pytest
+
+ROOT = Path(__file__).parents[2]
 
 
 def missing(what):
@@ -15,3 +19,8 @@ def missing(what):
 def tool(*names):
     """The path of the first of these programs that is on PATH."""
     return next(filter(None, map(shutil.which, names)), None) or missing(f"{names[0]} on PATH")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as held:
+        return held.getsockname()[1]

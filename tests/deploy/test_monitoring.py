@@ -1,0 +1,113 @@
+import json
+import math
+import re
+import subprocess
+from contextlib import suppress
+from urllib.parse import urlencode
+from urllib.request import urlopen
+
+import yaml
+
+from deploy.grafana.build import FOLDER, dashboards
+from service.demo.town import town_routes
+from service.demo.traffic import Traffic
+from service.kafka.points import encode_points
+from service.queries import encode_query
+from tests.broker import eventually
+from tests.deploy.tools import ROOT, free_port, tool
+
+PROMETHEUS = ROOT / "deploy/prometheus"
+RULES = yaml.safe_load((PROMETHEUS / "alerts.yml").read_text())["groups"][0]["rules"]
+VEHICLES = 100
+
+
+def panel_expressions():
+    panels = [panel for file in FOLDER.glob("*.json") for panel in json.loads(file.read_text())["panels"]]
+    return [(panel["title"], target["expr"]) for panel in panels for target in panel.get("targets", [])]
+
+
+def test_the_dashboards_are_as_generated():
+    assert {file: file.read_text() for file in FOLDER.iterdir()} == dict(dashboards()), "run `make dashboards`"
+
+
+def test_promtool_accepts_the_configuration_and_the_alerts_pass_their_tests():
+    subprocess.run([tool("promtool"), "check", "config", "prometheus.yml"], cwd=PROMETHEUS, check=True)
+    subprocess.run([tool("promtool"), "test", "rules", "alerts.test.yml"], cwd=PROMETHEUS, check=True)
+
+
+def test_each_alert_has_a_test_and_a_runbook_entry():
+    alerts = {rule["alert"]: rule["annotations"]["runbook"] for rule in RULES if "alert" in rule}
+    tested = re.findall(r'alertname="(\w+)"', (PROMETHEUS / "alerts.test.yml").read_text())
+    entries = re.findall(r"^## (\w+)$", (ROOT / "docs/runbook.md").read_text(), re.MULTILINE)
+    assert set(tested) == alerts.keys()
+    assert alerts == {name: f"docs/runbook.md#{name.lower()}" for name in entries}
+
+
+class Prometheus:
+    """A real one with the stack's configuration, but scraping these local ports twice a second."""
+
+    def __init__(self, folder, ports):
+        config = yaml.safe_load((PROMETHEUS / "prometheus.yml").read_text())
+        config["global"] = {"scrape_interval": "500ms", "evaluation_interval": "1s"}
+        config["rule_files"] = [str(PROMETHEUS / name) for name in config["rule_files"]]
+        del config["scrape_configs"][0]["dns_sd_configs"]
+        config["scrape_configs"][0]["static_configs"] = [{"targets": [f"127.0.0.1:{port}" for port in ports]}]
+        (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
+        self._address = f"127.0.0.1:{free_port()}"
+        flags = "--config.file=prometheus.yml", "--storage.tsdb.path=data", f"--web.listen-address={self._address}"
+        self.process = subprocess.Popen([tool("prometheus"), *flags], cwd=folder)
+
+    def ask(self, path, **parameters):
+        with urlopen(f"http://{self._address}/api/v1/{path}?{urlencode(parameters)}") as response:
+            return json.load(response)["data"]
+
+    def values(self, expression):
+        found = self.ask("query", query=expression.replace("$__rate_interval", "1m"))["result"]
+        return [value for series in found if math.isfinite(value := float(series["value"][1]))]
+
+    def is_ready(self):
+        with suppress(OSError):
+            return self.values("1 + vector(0)")
+
+
+def test_every_panel_has_data_with_one_worker_and_with_two(kafka, background, tmp_path):
+    ports, routes, settings = [free_port(), free_port()], town_routes(), kafka.settings
+    prometheus, traffic, panels = Prometheus(tmp_path, ports), Traffic(routes, VEHICLES), panel_expressions()
+    background(prometheus.process)
+    kafka.create(settings.points_topic, partitions=4)
+    kafka.create(settings.queries_topic, config={"cleanup.policy": "compact"})
+    kafka.write(settings.queries_topic, [(route.id, encode_query(route)) for route in routes])
+    eventually(prometheus.is_ready)
+
+    def drive():
+        points = traffic.advance(5)
+        kafka.write(settings.points_topic, zip(points.ids, encode_points(points), strict=True))
+
+    def panel(title):
+        return prometheus.values(dict(panels)[title])
+
+    def without_data():
+        return [title for title, expression in panels if not prometheus.values(expression)]
+
+    for workers, port in enumerate(ports, 1):
+        quick = {"heartbeat.interval.ms": "200"}
+        background(kafka.start("run", settings={"metrics_port": port, "kafka": quick}))
+        eventually(lambda workers=workers: panel("Workers ready") == [workers], timeout_s=180)
+        eventually(
+            lambda workers=workers: drive() or sum(share > 0 for share in panel("Live tracks by worker")) == workers
+        )
+        with suppress(AssertionError):  # the next line names the panels
+            eventually(lambda: drive() or not without_data())
+        assert without_data() == []
+        assert len(panel("Memory")) == workers
+        assert panel("Queries") == [len(routes)]
+        eventually(lambda: len(panel("Lag by partition")) == 4 and 0.8 * VEHICLES < panel("Live tracks")[0] <= VEHICLES)
+
+    exported = set(prometheus.ask("label/__name__/values"))
+    assert (
+        set(re.findall(r"\b(?:trackmatch|process)_\w+(?![\w:])", " ".join(rule["expr"] for rule in RULES))) <= exported
+    )
+    families = {re.sub(r"_(bucket|sum|count)$", "", name) for name in exported if name.startswith("trackmatch_")}
+    assert (
+        set(re.findall(r"^\| `(trackmatch_\w+)", (ROOT / "docs/operations.md").read_text(), re.MULTILINE)) == families
+    )
