@@ -1,4 +1,7 @@
-"""Writes the dashboards that Grafana loads. After changing a panel, run `make dashboards`."""
+"""Writes the dashboards that Grafana loads. After changing a panel, run `make dashboards`.
+
+They use the classic schema, which every current Grafana loads from a file; the SDK would prefer its newer one.
+"""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -43,10 +43,11 @@ ROWS: dict[str, list[Panel]] = {
         ),
         graph(
             "Input to look into",
-            "Signs of a faulty producer. Both should be 0.",
+            "Signs of a faulty producer. All should be 0.",
             {
                 "workers that suspect swapped coordinates": "sum(trackmatch_swapped_coordinates)",
                 "ids seen on two partitions": _events("split_objects_total"),
+                "queries refused": _events("bad_queries_total"),
             },
         ),
     ],

@@ -6,9 +6,9 @@ from contextlib import suppress
 from urllib.parse import urlencode
 from urllib.request import urlopen
 
+import pytest
 import yaml
 
-from deploy.grafana.build import FOLDER, dashboards
 from service.demo.town import town_routes
 from service.demo.traffic import Traffic
 from service.kafka.points import encode_points
@@ -16,7 +16,7 @@ from service.queries import encode_query
 from tests.broker import eventually
 from tests.deploy.tools import ROOT, free_port, tool
 
-PROMETHEUS = ROOT / "deploy/prometheus"
+FOLDER, PROMETHEUS = ROOT / "deploy/grafana/dashboards", ROOT / "deploy/prometheus"
 RULES = yaml.safe_load((PROMETHEUS / "alerts.yml").read_text())["groups"][0]["rules"]
 VEHICLES = 100
 
@@ -26,7 +26,10 @@ def panel_expressions():
     return [(panel["title"], target["expr"]) for panel in panels for target in panel.get("targets", [])]
 
 
+@pytest.mark.filterwarnings("ignore:Prefer using dashboardv2")
 def test_the_dashboards_are_as_generated():
+    from deploy.grafana.build import dashboards
+
     assert {file: file.read_text() for file in FOLDER.iterdir()} == dict(dashboards()), "run `make dashboards`"
 
 

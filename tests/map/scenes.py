@@ -49,6 +49,6 @@ def fork(**options):
 
 
 def date_line():
-    lon = (np.linspace(179.97, 180.005, 21) + 180) % 360 - 180
+    lon = (np.linspace(179.97, 180.005, 11) + 180) % 360 - 180
     ferry = Query("ferry", np.array([[179.97, -17.0], [-179.97, -17.0]]))
-    return matched(Settings(), [ferry], fixes("boat", np.arange(21) * 20, -17.0, lon))
+    return matched(Settings(), [ferry], fixes("boat", np.arange(11) * 40, -17.0, lon))
