@@ -72,7 +72,7 @@ def test_similarity_uses_the_fixs_accuracy_and_the_querys_sigma():
 
 def test_a_profile_sets_only_what_is_not_given():
     settings = MatchSettings(profile="sea", sigma=7)
-    assert (settings.step, settings.sigma) == (100, 7)
+    assert (settings.step, settings.sigma) == (50, 7)
 
 
 def test_thousands_of_passing_queries_leave_little_behind():
