@@ -19,7 +19,6 @@ from stream_core.search.window import (
     advance_segments,
     fit_envelopes,
     longest_step,
-    ring_capacity,
     unroll,
     upward,
 )
@@ -57,7 +56,7 @@ def _prepare(window: Window, past: Past, work: Workspace, tree: Record, query_st
     cuts, rounding = past.cuts[: past.memory.segments + 1], 4e-6 * step * window.length
     fit_envelopes(work.segments.envelopes, work.segments.segment_of, cuts, points, up, rounding)
     end = minus(window.origin, as_point(tree.origin))
-    slack = (ring_capacity(window.ring) - window.length) * query_step + rounding
+    slack = (window.ring.shape[1] - window.length) * query_step + rounding
     spacing = spacing_of(window.length, step + query_step + rounding)
     return Probe(end, plus(end, point_at(points, 0)), slack, spacing, rules.presort)
 

@@ -9,39 +9,37 @@ from stream_core.envelope import fit_envelope
 from stream_core.jit import inline
 from stream_core.lanes import LANES, greatest, lane_numbers, maximum, root, store, where
 from stream_core.segmenter import segment_end
-from stream_core.vectors import Point, dot, load_points, minus, point_at, scaled, squared_distance, store_points
+from stream_core.vectors import Point, dot, load_points, point_at, scaled, squared_distance
 
 # What a track remembers between searches. It only saves work, so a restored track starts with none.
 MEMORY = record(serial="i8", first="i8", count="i8", segments="i4", winners="i4")
 
 
 class Window(NamedTuple):
-    ring: Array  # (3, capacity + LANES): sample i of the trip is at i % capacity
+    ring: Array  # (3, W): sample i of the trip is at i % W
     total: int  # samples in the trip so far
     length: int  # samples in the window
     origin: Point  # the last sample
 
 
 @inline
-def ring_capacity(ring: Array) -> int:
-    return int(ring.shape[1]) - LANES
+def window_of(ring: Array, total: int) -> Window:
+    return Window(ring, total, min(total, ring.shape[1]), point_at(ring, (total - 1) % ring.shape[1]))
 
 
 @inline
-def window_of(ring: Array, count: int) -> Window:
-    capacity = ring_capacity(ring)
-    return Window(ring, count, min(count, capacity), point_at(ring, (count - 1) % capacity))
+def _copy_offsets(source: Array, origin: float, target: Array) -> None:
+    for i in range(len(source)):
+        target[i] = source[i] - origin
 
 
 @inline
 def unroll(window: Window, points: Array) -> None:
     """Write the window's samples, oldest first, as offsets from the newest."""
-    capacity = ring_capacity(window.ring)
-    at, written = (window.total - window.length) % capacity, 0
-    while written < window.length:
-        store_points(points, written, minus(load_points(window.ring, at), window.origin))
-        run = min(LANES, capacity - at)
-        at, written = (at + run if at + run < capacity else 0), written + run
+    oldest = (window.total - window.length) % window.ring.shape[1]
+    for axis in range(3):
+        _copy_offsets(window.ring[axis, oldest : window.length], window.origin[axis], points[axis])
+        _copy_offsets(window.ring[axis, :oldest], window.origin[axis], points[axis, window.length - oldest :])
 
 
 @inline

@@ -17,7 +17,7 @@ _FAR_CORRIDORS = 2.0
 
 # A route may wind between two fixes: for some times their distance, or for as long as there was time to travel.
 _WINDING, _WINDING_STEPS = 3, 32
-_CRUISE_SHARE, _LONGEST_CRUISE_STEPS = 0.2, 400
+_CRUISE_SHARE, _LONGEST_CRUISE_STEPS = 0.7, 400
 
 
 class Scales(NamedTuple):

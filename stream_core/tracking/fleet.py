@@ -35,7 +35,7 @@ class Fleet(dict[str, int]):
         number = self[name] = self._free_numbers.pop() if self._free_numbers else len(self)
         if number >= len(self.ids):
             for table in (self.ids, self.objects, self.roster.trip_of):
-                reserve(table, 2 * number + 1)
+                reserve(table, number + 1)
         self.ids[number], self.roster.trip_of[number] = name, NO_TRIP
         return number
 

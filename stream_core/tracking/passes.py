@@ -31,6 +31,7 @@ from stream_core.vectors import (
 _PULL_STEPS, _FREE_STEPS = 0.25, 2.0
 _BEHIND_STEPS, _AHEAD_STEPS = 3, 4
 _TERMINAL_LOOP_STEPS = 64  # routes often pass their terminus and loop back to it, which sparse fixes never show
+_LAST_STEPS_SHARE = 0.2  # of cruising speed
 _DROPPED = -1
 
 
@@ -50,7 +51,7 @@ def _aim(queries: Queries, state: Record, leg: Leg, run: Run, scales: Scales) ->
     query, at = queries.table[state.query], int(state.cursor)
     low = min(at + leg.least, query.count - 2) if state.count else 0
     high = at + leg.most * (state.misses + 1)
-    squared, state.target = nearest_on(queries, query, leg.end, low, high, scales.noise)
+    squared, state.target = nearest_on(queries, query, leg.end, low, high, scales.corridor)
     state.misses = misses_after(state.misses, squared, scales)
     if state.misses:
         # The fix may lie beyond the query's end, which the leg then passes on the way.
@@ -209,7 +210,10 @@ def complete_arrived(
     """The object has stopped, so a pass that came near its end will get no nearer."""
     fix = as_point(move.position)
     # The last fix may be a few steps on from the last leg, too few for cleaning to have made another.
-    time = min(move.time, move.departed + distance(as_point(trip.vertex), fix) / scales.step / scales.cruise)
+    time = min(
+        move.time,
+        move.departed + distance(as_point(trip.vertex), fix) / scales.step / _LAST_STEPS_SHARE / scales.cruise,
+    )
     for state in passes[: trip.passes]:
         if state.query != _DROPPED and state.count and state.to_end == np.inf:
             query = queries.table[state.query]

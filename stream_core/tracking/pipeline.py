@@ -14,7 +14,7 @@ from stream_core.lanes import LANES
 from stream_core.resampling import sample_leg, samples_within
 from stream_core.search.nearest import Library, Past, search
 from stream_core.search.ranking import NO_QUERY
-from stream_core.search.window import ring_capacity, window_of
+from stream_core.search.window import window_of
 from stream_core.search.workspace import Workspace
 from stream_core.tracking.cleaning import Move
 from stream_core.tracking.events import Kind, Outbox, has_room, post
@@ -68,10 +68,10 @@ def _region(regions: Regions, samples: Array, at: int, course: Course) -> int:
 def _append(trips: Trips, row: int, samples: Array, count: int) -> None:
     trip, ring = trips.state[row], trips.ring[row]
     extend_outline(trip, trips.outline[row], samples, count)
-    at = trip.samples % ring_capacity(ring)
+    at = trip.samples % ring.shape[1]
     for i in range(count):
         ring[0, at], ring[1, at], ring[2, at] = point_at(samples, i)
-        at = at + 1 if at + 1 < ring_capacity(ring) else 0
+        at = at + 1 if at + 1 < ring.shape[1] else 0
     trip.samples += count
 
 
@@ -166,7 +166,7 @@ def _report(
 ) -> bool:
     """Search and judge. Return False, with nothing changed, if a region is missing."""
     trip, ring, sizes = trips.state[row], trips.ring[row], outbox.sizes[0]
-    region = _region(regions, ring, (trip.samples - 1) % ring_capacity(ring), course)
+    region = _region(regions, ring, (trip.samples - 1) % ring.shape[1], course)
     if region < 0:
         return False
     tree, window, ranking = (

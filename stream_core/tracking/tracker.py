@@ -16,7 +16,7 @@ from stream_core.tracking.fleet import Fleet
 from stream_core.tracking.pipeline import Course, Need, advance
 from stream_core.tracking.verdict import new_court
 
-_SUMS_PER_TRIP, _LEAST_SUMS, _MOST_SUMS_BYTES = 128, 1024, 48_000_000
+_SUMS_PER_TRIP, _LEAST_SUMS, _MOST_SUMS_BYTES = 128, 1024, 36_000_000
 
 
 class Tracker:

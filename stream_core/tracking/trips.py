@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_core.arrays import Array, record
-from stream_core.lanes import LANES
 from stream_core.search.window import MEMORY
 from stream_core.settings import MatchSettings
 
@@ -64,7 +63,7 @@ def new_trips(settings: MatchSettings) -> Trips:
     window = settings.window_samples
     return Trips(
         state=np.zeros(0, TRIP),
-        ring=np.zeros((0, 3, window + LANES)),
+        ring=np.zeros((0, 3, window)),
         outline=np.zeros((0, 2 * settings.trip_points, 3), np.float32),
         hypotheses=np.zeros((0, settings.max_following * settings.verdicts), HYPOTHESIS),
         passes=np.zeros((0, settings.max_passes * settings.verdicts), PASS),

@@ -1,0 +1,84 @@
+"""Default settings and profiles on real, uncleaned tracks."""
+
+import csv
+import gzip
+from collections import Counter, defaultdict
+
+import numpy as np
+import pytest
+
+from service.formats.fixes import read_fixes
+from service.formats.reading import Reading
+from service.formats.routes import read_routes
+from service.pipeline import Pipeline
+from service.settings import Settings
+from stream_core import Completed, Drop, Live, Verdict, resample, to_space
+from tests.shared_data import DATA, needs_real_data
+
+pytestmark = needs_real_data
+
+
+def replay(routes, points, **settings):
+    pipeline, messages, drops = Pipeline(Settings(**settings)), [], Counter()
+    for route in routes:
+        pipeline.register(route)
+    for batch in read_fixes(points, Reading(), True, print).batches(50_000):
+        reports = pipeline.push(batch)
+        messages += reports
+        drops.update(map(Drop, reports.dropped.reason.tolist()))
+    return [*messages, *pipeline.matcher.end()], drops
+
+
+def space(query):
+    return to_space(*query.position(curved=True)[:2])
+
+
+@pytest.mark.parametrize(
+    ("profile", "file", "every"),
+    [
+        ("sea", "ais_nyharbor/points.csv.gz", 5),
+        ("air", "adsb_switzerland/points.csv.gz", 5),
+        ("walk", "formats/korita-zbevnica.gpx", 1),
+    ],
+)
+def test_a_profile_follows_real_tracks_that_are_also_queries(profile, file, every):
+    settings, lines = Settings(profile=profile), read_routes(DATA / file, Reading(), True, print)[::every]
+    routes = [line for line in lines if np.ptp(space(line), axis=0).max() > settings.window]
+    messages, drops = replay(routes, DATA / file, profile=profile)
+    names = {route.id for route in routes}
+    own = [message for message in messages if isinstance(message, Live) and message.id in names]
+    completed = {message.id for message in messages if isinstance(message, Completed) and message.query == message.id}
+    assert np.mean([live.id in live.following for live in own]) > 0.99
+    assert np.median([m.distance_m for live in own for m in live.matches if m.query == live.id]) < settings.step / 2
+    assert len(completed) >= 0.97 * len({live.id for live in own})
+    assert drops[Drop.WILD] <= 3
+
+
+def test_buses_that_keep_to_their_route_in_austin_seldom_leave_it_and_mostly_complete_it():
+    routes = read_routes(DATA / "austin_bus/routes.csv.gz", Reading(), True, print)
+    lines, fixes, events = (
+        {route.id: resample(space(route), 10) for route in routes},
+        defaultdict(list),
+        defaultdict(list),
+    )
+    with gzip.open(DATA / "austin_bus/points.csv.gz", "rt") as file:
+        for row in csv.DictReader(file):
+            fixes[row["id"], row["route"]].append([float(row[name]) for name in ("time", "lat", "lon")])
+    for message in replay(routes, DATA / "austin_bus/points.csv.gz")[0]:
+        events[message.id].append(message)
+    left, completions = [], []
+    for (name, route), rows in fixes.items():
+        time, lat, lon = np.array(sorted(rows)).T
+        if route not in lines or len(rows) < 8:
+            continue
+        points, line = to_space(lat, lon) - lines[route][0], lines[route] - lines[route][0]
+        squared = (points**2).sum(axis=1)[:, None] + (line**2).sum(axis=1) - 2 * points @ line.T
+        if squared.min(axis=1).max() <= 50**2:
+            midway = time[(squared[:, 0] > 500**2) & (squared[:, -1] > 500**2)]
+            left.append(any(isinstance(e, Verdict) and e.change == "left" and e.time in midway for e in events[name]))
+            if squared[0, 0] < 100**2 and squared[-1, -1] < 100**2 and len(midway) > 5:
+                completions.append(sum(isinstance(e, Completed) and e.query == route for e in events[name]))
+    assert len(left) > 500
+    assert np.mean(left) <= 0.02
+    assert max(completions) == 1
+    assert np.mean(completions) > 0.9
