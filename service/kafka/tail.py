@@ -9,7 +9,7 @@ from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, Messag
 
 from service.errors import UserError
 from service.kafka.cluster import Cluster
-from service.kafka.topics import READER_GROUP, end_offsets, partition_count
+from service.kafka.topics import READER_GROUP, end_offsets, existing_partitions
 
 _BATCH = 10_000
 _LOOK_FOR_PARTITIONS_S = 30.0
@@ -23,11 +23,10 @@ class Tail:
 
     def __init__(self, cluster: Cluster, topic: str, *, from_start: bool) -> None:
         self._cluster, self._topic = cluster, topic
-        self._partitions = partition_count(cluster, topic)
-        if not self._partitions:
-            raise UserError(f"there is no topic {topic} at {cluster.settings.bootstrap}: check its name")
+        self._partitions = existing_partitions(cluster, topic)
         ends = end_offsets(cluster, topic, range(self._partitions))
-        self._unreached = {partition: end for partition, end in ends.items() if end and from_start}
+        self._read_to = dict.fromkeys(ends, 0) if from_start else dict(ends)
+        self._aim_at(ends)
         required = {"enable.partition.eof": True, "auto.offset.reset": "earliest"}
         self._consumer = cluster.consumer(READER_GROUP, required=required)
         self._consumer.assign(
@@ -49,8 +48,11 @@ class Tail:
 
     @property
     def caught_up(self) -> bool:
-        """Whether `poll` has given all that was in the topic when this was made."""
+        """Whether `poll` has given all that was in the topic when this was made, or at the last `mark_end`."""
         return not self._unreached
+
+    def mark_end(self) -> None:
+        self._aim_at(end_offsets(self._cluster, self._topic, range(self._partitions)))
 
     def poll(self, timeout_s: float = 0.0) -> list[Message]:
         """The records that have arrived. It waits only while there is none."""
@@ -69,10 +71,15 @@ class Tail:
                 self._note(record, error)
         return records
 
+    def _aim_at(self, ends: dict[int, int]) -> None:
+        self._unreached = {partition: end for partition, end in ends.items() if end > self._read_to.get(partition, 0)}
+        self._progressed = time.monotonic()
+
     def _note(self, record: Message, error: KafkaError) -> None:
         if error.code() == KafkaError._PARTITION_EOF:
             partition = record.partition() or 0
-            if (record.offset() or 0) >= self._unreached.get(partition, 0):
+            self._read_to[partition] = record.offset() or 0
+            if self._read_to[partition] >= self._unreached.get(partition, 0):
                 self._unreached.pop(partition, None)
         elif error.fatal() or error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
             raise self._cluster.explain(error, f"read topic {self._topic}")

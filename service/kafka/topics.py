@@ -33,6 +33,13 @@ def partition_count(cluster: Cluster, topic: str) -> int:
     return len(found.partitions)
 
 
+def existing_partitions(cluster: Cluster, topic: str) -> int:
+    """The partition count of a topic that must exist already."""
+    if count := partition_count(cluster, topic):
+        return count
+    raise UserError(f"there is no topic {topic} at {cluster.settings.bootstrap}: check its name")
+
+
 def ensure_topic(
     cluster: Cluster,
     topic: str,

@@ -8,9 +8,11 @@ import time
 import uuid
 from contextlib import closing
 
+from click.testing import CliRunner
 from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
 from confluent_kafka.admin import NewTopic
 
+from service.cli import main
 from service.settings import Settings
 
 
@@ -48,6 +50,11 @@ class Sandbox:
             f"TRACKMATCH_{name.upper()}": json.dumps(value) if isinstance(value, dict) else str(value)
             for name, value in (self._given | changes).items()
         }
+
+    def invoke(self, *arguments, settings=None, **options):
+        """`trackmatch ARGUMENTS` in this process, as click's Result. Options go to CliRunner.invoke."""
+        environment = self.environment(**settings or {})
+        return CliRunner().invoke(main, list(map(str, arguments)), env=environment, catch_exceptions=False, **options)
 
     def start(self, *arguments, settings=None, **options):
         """`trackmatch ARGUMENTS` as a process. Options go to Popen."""

@@ -1,0 +1,17 @@
+"""Small pieces of the commands' sentences."""
+
+from collections.abc import Sequence
+
+
+def printable(text: str) -> str:
+    """Users' text with its control characters spelled out, so that it cannot steer a terminal."""
+    return text if text.isprintable() else repr(text)[1:-1]
+
+
+def counted(number: int, one: str, many: str | None = None) -> str:
+    return f"{number:,} {one if number == 1 else many or one + 's'}"
+
+
+def listed(names: Sequence[str], most: int = 5) -> str:
+    shown = ", ".join(map(printable, names[:most]))
+    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown

@@ -1,0 +1,1 @@
+"""Other systems' live feeds, turned into keyed points."""
