@@ -13,6 +13,7 @@ lint: .venv/has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --explicit-package-bases deploy/grafana
 	$(BIN)/lint-imports
 
 kafka: .venv/has-dev
@@ -20,6 +21,9 @@ kafka: .venv/has-dev
 
 bench: .venv/has-bench
 	$(BIN)/python -m benchmarks $(ARGS)
+
+chaos: .venv/has-dev
+	$(BIN)/python -m tests.worker.chaos $(ARGS)
 
 dashboards: .venv/has-dev
 	$(BIN)/python -m deploy.grafana.build
