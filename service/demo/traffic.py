@@ -33,9 +33,10 @@ def _with_detour(path: Floats) -> Floats:
 
 
 class Traffic:
-    """Vehicle i starts somewhere on route i, counting round. At the end of a route it ends its trip and drives back,
-    if another route leads back, or else starts the same one again. With `detour`, the first vehicle starts at the
-    beginning of the first route and strays from its middle part on every trip.
+    """Vehicle i starts on route i, counting round, somewhere in its first `spread`.
+
+    At the end of a route it ends its trip and drives back, if another route leads back, or else starts the same one
+    again. With `detour`, the first vehicle starts at the beginning and strays from the middle part on every trip.
     """
 
     def __init__(
@@ -45,6 +46,7 @@ class Traffic:
         *,
         start_time: float = 1_700_000_000.0,
         noise_m: float = 6.0,
+        spread: float = 1.0,
         detour: bool = True,
         seed: int = 0,
     ) -> None:
@@ -65,7 +67,8 @@ class Traffic:
 
         self._paths = np.arange(vehicles) % len(routes)
         self._speeds = self._random.uniform(*_SPEEDS, vehicles)
-        self._along = self._random.uniform(self._starts[self._paths], self._ends[self._paths])
+        starts, ends = self._starts[self._paths], self._ends[self._paths]
+        self._along = self._random.uniform(starts, starts + spread * (ends - starts))
         if detour:
             self._paths[0], self._along[0], self._speeds[0] = len(routes), self._starts[-1], _SPEEDS[1]
 

@@ -1,0 +1,49 @@
+"""The town's routes and traffic, on their way to Kafka."""
+
+import time
+
+from service.demo.town import town_routes
+from service.demo.traffic import Traffic
+from service.errors import UserError
+from service.kafka.cluster import Cluster
+from service.kafka.points import send_points
+from service.kafka.registry import Registry
+from service.kafka.topics import ensure_topic
+from service.kafka.writer import Writer
+
+_FIX_GAP_S = 2
+
+
+class TownSender:
+    """Registers the routes. Its traffic starts `past_s` ago, runs at `speed` until the present, and then keeps pace."""
+
+    def __init__(self, cluster: Cluster, vehicles: int, *, past_s: int = 0, speed: float = 1.0) -> None:
+        self.routes, self.fixes = town_routes(), 0
+        registry = Registry(cluster)
+        if (plan := registry.plan(self.routes)).replaced:
+            raise UserError(f"the town would replace your query {plan.replaced[0]}: give it another --queries-topic")
+        registry.apply(plan)
+        ensure_topic(cluster, cluster.settings.points_topic)
+        self._settings, self._writer, self._speed = cluster.settings, Writer(cluster), speed
+        self._present = round(time.time())
+        spread = 0.02 if past_s else 1.0  # so that a short story has whole trips in it
+        self._traffic = Traffic(self.routes, vehicles, start_time=self._present - past_s, spread=spread)
+        self._next_due: float | None = None
+
+    @property
+    def has_caught_up(self) -> bool:
+        return self._traffic.time >= self._present
+
+    def send_due(self) -> None:
+        """Send what has come due, but stop once on reaching the present."""
+        now = time.monotonic()
+        self._next_due = self._next_due or now
+        while self._next_due <= now:
+            points = self._traffic.advance(_FIX_GAP_S)
+            send_points(self._writer, points, self._settings)
+            self.fixes += len(points.ids)
+            if self.has_caught_up:
+                self._next_due += _FIX_GAP_S
+                break
+            self._next_due += _FIX_GAP_S / self._speed
+        self._writer.commit()
