@@ -75,7 +75,8 @@ class Scene:
             for message in messages:
                 if isinstance(message, Live):
                     self._place_reported(message)
-                else:
+                # The end of a file silences every object, which would crowd all other events out.
+                elif self.live or not (isinstance(message, Trip) and message.reason == "silence"):
                     self._events.appendleft(message)
                 if seen := self._objects.get(message.id):
                     if isinstance(message, Live | Verdict):

@@ -61,10 +61,11 @@ def test_a_removed_route_leaves_its_match_without_a_stretch():
 
 
 @pytest.mark.parametrize(("live", "state"), [(True, "no_verdict"), (False, "following")])
-def test_the_end_of_a_trip_clears_the_verdict_only_on_the_live_map(live, state):
+def test_the_end_of_a_trip_is_an_event_and_clears_the_verdict_only_on_the_live_map(live, state):
     scene = fork(live=live)
-    scene.apply([Trip("ahead", 360, 0, 3600, "end", [])])
+    scene.apply([trip := Trip("ahead", 360, 0, 3600, "silence", [])])
     assert states(scene)["ahead"] == state
+    assert (trip in scene.overview()["events"]) == live
 
 
 @pytest.mark.parametrize(

@@ -108,7 +108,8 @@ class Canvas {
   }
 
   draw(routeList, routes, objects, detail) {
-    const radius = objects.length > 2000 ? 3 : objects.length > 300 ? 4.5 : 6;
+    const isCrowded = objects.length > 300;
+    const radius = objects.length > 2000 ? 3 : isCrowded ? 4.5 : 6;
     const layers = [
       given.tiles && tileLayer(),
       new deck.PathLayer({
@@ -126,6 +127,7 @@ class Canvas {
         id: "objects",
         data: objects,
         pickable: true,
+        opacity: detail && isCrowded ? 0.05 : 1,
         getRadius: radius,
         getLineWidth: radius / 4,
         getFillColor: stateColour,
