@@ -1,6 +1,7 @@
 """Named trajectories, and the exact search for the nearest of them."""
 
 import math
+import operator
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
@@ -112,7 +113,7 @@ class Collection:
         work, excluded = self._work, -1 if exclude is None else self._slots.get(exclude, -1)
         query = work.warp.a[:, : self._points]
         query[:] = in_3d(self.prepare(trajectory)).T
-        k = min(k, len(self))
+        k = min(operator.index(k), len(self))
         if presort == "best_bound":
             best_bound_first(work, self._shelf, self._index.pages, excluded, k)
         else:
@@ -128,12 +129,12 @@ class Collection:
         rest = slots if shuffle is None else shuffle.permutation(slots)
         rest = rest[rest != excluded]
         if presort == "none" or not len(rest):
-            return rest
+            return np.asarray(rest)
         if presort not in self._presorts:
             self._presorts[presort] = self._build(presort, slots)
         first = self._presorts[presort].likeliest(query, min(count + 1, len(self)))
         first = first[first != excluded][:count]
-        return np.append(first, rest[~np.isin(rest, first)])
+        return np.concatenate([first, rest[~np.isin(rest, first)]], dtype=np.int64)
 
     def _build(self, presort: Presort, slots: Array) -> PointPresort | GeohashPresort:
         shelf = self._shelf[:, :, : self._points]

@@ -13,21 +13,31 @@ from stream_core.vectors import Point, as_point, assign, minus, plus, scaled
 MAX_COORDINATE = 1e15
 
 
+@kernel
+def _first_bad_row(points: Floats) -> int:
+    for row in range(len(points)):
+        for axis in range(points.shape[1]):
+            if not abs(points[row, axis]) <= MAX_COORDINATE:
+                return row
+    return -1
+
+
 def checked(trajectory: ArrayLike) -> Floats:
     """A trajectory as an (n, 2) or (n, 3) array. Raises ValueError if it is empty or has a point that is not finite."""
-    points = np.asarray(trajectory, np.float64)
+    points = np.array(trajectory, np.float64, order="C")
     if not points.size:
         raise ValueError("a trajectory must have at least one point")
     if points.ndim != 2 or points.shape[1] not in (2, 3):
         raise ValueError(f"a trajectory must have a row of 2 or 3 coordinates for each point, not shape {points.shape}")
-    if not np.abs(points).max() <= MAX_COORDINATE:
-        row = np.argmin((np.abs(points) <= MAX_COORDINATE).all(axis=1))
+    if (row := _first_bad_row(points)) >= 0:
         raise ValueError(f"row {row} of a trajectory is NaN or beyond {MAX_COORDINATE:g}: drop or mend that point")
     return points
 
 
 def in_3d(points: Floats) -> Floats:
-    """A copy in the one array type that the kernels are compiled for, with a z of 0 if there is none."""
+    """The points, with a z of 0 if they have none."""
+    if points.shape[1] == 3:
+        return points
     padded = np.zeros((len(points), 3))
     padded[:, : points.shape[1]] = points
     return padded
@@ -94,7 +104,10 @@ def equalise(trajectory: ArrayLike, points: int = 128) -> Floats:
     """
     if points < 2:
         raise ValueError(f"points must be at least 2, not {points}")
-    given, equalised = checked(trajectory), np.empty((points, 3))
+    given = checked(trajectory)
+    if len(given) == points:
+        return given
+    equalised = np.empty((points, 3))
     equalise_buckets(in_3d(given), 1, len(given), equalised)
     return equalised[:, : given.shape[1]]
 

@@ -60,7 +60,7 @@ class GeohashPresort:
         return np.asarray(self._slots[np.argsort(1 - shared / union, kind="stable")[:count]])
 
     def _cells(self, axes: Floats) -> Array:
-        """A number for each point's cell. Cells that far apart share a number only cost the guess some quality."""
+        """A number for each point's cell. Distant cells may share one, which can only spoil a guess."""
         if self._curved:
             # A Geohash of 2 b bits halves both ranges b times. Interleaving the bits would only rename the cells.
             cells = 2 ** max(round(math.log2(math.pi * EARTH_RADIUS_M / self._cell_size)), 0)

@@ -5,6 +5,7 @@ heap and always works on the one with the lowest bound, tightening it a stage at
 that its bounds allow. Both keep every tie with the k-th best, for the caller to settle by name.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from stream_core.whole.sketches import Pages, page_bounds, sketch_bounds, sketch
 from stream_core.whole.tube import UNROTATED, ZERO, Tube, cost_bound, enclose, new_tube, usual_tolerance
 from stream_core.whole.warping import cost_within
 
+_SHORTEST = 2  # points in a segment; a wide band adds to it, so that the envelopes stay small
 _FOUND = record(cost="f8", slot="i8")
 _TALLY = record(found="i8", bounds="i8", dtws="i8")
 _PAGE, _SKETCHED, _UNROTATED, _ROTATED = range(4)  # what an item in the heap is, and so where its bound is from
@@ -39,7 +41,7 @@ def new_workspace(length: int, band: int, pages: Pages) -> Workspace:
     return Workspace(
         warp=new_warp(length, band, np.float64),
         keogh=new_tube(length, band, 1),
-        rotation=new_tube(length, band, (length + 1) // 2),
+        rotation=new_tube(length, band, math.ceil(length / (_SHORTEST + band // LANES))),
         probe=np.zeros((2, len(pages.cuts) - 1, 3)),
         frontier=np.zeros(0, np.int64),
         found=np.zeros(0, _FOUND),
@@ -54,7 +56,7 @@ def _begin(work: Workspace) -> int:
     tally.found = tally.bounds = tally.dtws = 0
     tolerance, start, rows = usual_tolerance(query, length), ZERO, ZERO
     while start < length:
-        end = segment_end(query, start, start, length, tolerance)
+        end = segment_end(query, start, start + _SHORTEST + work.rotation.band // LANES, length, tolerance)
         rows = enclose(work.rotation, rows, query, start, end, minus(point_at(query, end - 1), point_at(query, start)))
         start = end
     return rows

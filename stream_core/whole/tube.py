@@ -29,7 +29,7 @@ from stream_core.vectors import Point, as_point, assign, distance, load_points, 
 
 ZERO = cast(int, np.int64(0))  # given a literal 0, numba would compile a second copy of the callee
 UNROTATED = 0.0, 0.0, 0.0
-TOLERANCE_IN_STEPS = 0.5
+TOLERANCE_IN_STEPS = 0.1
 # Rounding must never lift a bound above the cost: boxes grow by this share of their coordinates, and sums shrink by it.
 ROUNDING = 1e-12
 _FAR = 1e30  # a box with no point in it runs from here to minus here, and is far from everything
