@@ -1,10 +1,13 @@
 """Which column plays which role."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import lru_cache
 
 import polars as pl
 
+from service.formats.cells import id_text
 from service.formats.model import Table
 from service.formats.reading import FormatError, Reading, listed, quoted
 
@@ -25,12 +28,12 @@ _NAMES = {
         "time timestamp datetime basedatetime fixtime gpstime positiontime eventtime recordedat recordedattime"
         " locationtimestamp vehicletimestamp timeposition unixtime unixtimestamp epoch epochtime timestampms",
         "ts tst t dt utc when devicetime datetimestamp isotime",
-        "createdat",
+        "createdat reportedat receivedat lastupdate",
     ),
     "date": ("date gpsdate day",),
-    "lat": ("lat latitude", "shapeptlat locationlat gpslat gpslatitude positionlat decimallatitude vehiclelat"),
+    "lat": ("lat latitude latitud", "shapeptlat locationlat gpslat gpslatitude positionlat decimallatitude vehiclelat"),
     "lon": (
-        "lon lng long longitude",
+        "lon lng long longitude longitud",
         "shapeptlon locationlong locationlon locationlng gpslon gpslng gpslongitude positionlon positionlong"
         " decimallongitude vehiclelon",
     ),
@@ -46,14 +49,17 @@ _NAMES = {
 _RANKS = {
     role: {name: rank for rank, group in enumerate(groups) for name in group.split()} for role, groups in _NAMES.items()
 }
-_UNIT = re.compile(r"[\s_-]*[(\[].*[)\]]$|[\s_-]+(utc|gmt|deg|degrees|dd|wgs84|m|ft|feet|s|ms|sec|iso)$")
+_LONGEST_NAME = 100
+_UNIT = re.compile(r"[(\[].*[)\]]$|[\s_-](utc|gmt|deg|degrees|dd|wgs84|m|ft|feet|s|ms|sec|iso)$")
 _FEET = re.compile(r"[\W_](ft|feet)\W*$", re.IGNORECASE)
 _ID_ENDING = re.compile(r"(id|ids|no|nr|number|ref)$")
 _METRES_IN_A_FOOT = 0.3048
 
 
+@lru_cache(4096)
 def _plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", _UNIT.sub("", name.casefold()))
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name[:_LONGEST_NAME]).casefold()
+    return re.sub(r"[\W_]", "", _UNIT.sub("", words))
 
 
 def _rank(role: str, name: str) -> int | None:
@@ -92,8 +98,28 @@ def choose_columns(table: Table, reading: Reading, curved: bool, optional: Seque
     roles = chooser.position(curved) | {role: chooser.choose(role) for role in optional}
     if "time" in roles and not roles["time"]:
         roles["time"], roles["date"] = roles["date"], None
-    roles["id"] = chooser.id([name for name in roles.values() if name])
     return {role: name for role, name in roles.items() if name}
+
+
+def choose_id(table: Table, reading: Reading, roles: Roles) -> Roles:
+    """The roles with `id`, if the table has ids."""
+    name = _Chooser(table, reading).id(list(roles.values()))
+    return roles | {"id": name} if name else roles
+
+
+def with_joined_id(table: Table, reading: Reading) -> Table:
+    """The table with a column such as `route+direction`, if the user names that as the id."""
+    joined = reading.columns.get("id", "")
+    parts = [name for part in joined.split("+") if (name := find_name(part, table.names))]
+    if joined in table.names or not 1 < len(parts) == joined.count("+") + 1:
+        return table
+
+    def chunks(wanted: Sequence[str]) -> Iterator[pl.DataFrame]:
+        for chunk in table.chunks([name for name in dict.fromkeys([*wanted, *parts]) if name != joined]):
+            pieces = [id_text(chunk[part]) for part in parts]
+            yield chunk.with_columns(pl.concat_str(pieces, separator=":").alias(joined))
+
+    return replace(table, names=[*table.names, joined], chunks=chunks)
 
 
 class _Chooser:

@@ -1,5 +1,6 @@
 """Telling a file's format by what it holds, whatever its name, and handing it to that format's reader."""
 
+import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -9,15 +10,18 @@ import polars as pl
 
 from service.errors import UserError
 from service.formats import files
-from service.formats.columns import has_position
+from service.formats.columns import has_position, with_joined_id
 from service.formats.delimited import read_delimited
 from service.formats.geometry import POLYLINE
 from service.formats.gtfs import is_gtfs, read_gtfs
 from service.formats.jsonfile import read_json
 from service.formats.model import Lines, Table, whole_table
 from service.formats.parquet import read_parquet
+from service.formats.projection import is_degrees
 from service.formats.reading import FormatError, Note, Reading, listed
 
+# An object, an array, or records that follow a comment or end the lines of a log.
+_JSON = re.compile(r'\{|\[\s*[\[\]{"\d-]|(.*\n){0,5}\{"|[^{\n]*\t\{"')
 _FORMATS = "give CSV, JSON, GeoJSON, Parquet, GPX, KML, GTFS or encoded polylines"
 
 
@@ -40,11 +44,15 @@ def open_content(path: Path, reading: Reading, curved: bool, note: Note) -> Iter
         with ExitStack() as stack:
             source = files.Input(path, stack)
             if is_gtfs(source):
-                file, data = source.file, read_gtfs(source, reading, note_with_name)
-                yield Content(data, source.stem, file, note_with_name)
+                file = source.file
+                data: Table | Lines = read_gtfs(source, reading, note_with_name)
             else:
                 file = source.member(_only_member(source)) if source.members or path.is_dir() else source.file
-                yield Content(_read(file, reading, curved, note_with_name), source.stem, file, note_with_name)
+                data = _read(file, reading, curved, note_with_name)
+            if not curved and (reading.crs or (data.crs and is_degrees(data.crs))):
+                raise FormatError("it is read as latitude and longitude: drop --space planar")
+            data = with_joined_id(data, reading) if isinstance(data, Table) else data
+            yield Content(data, source.stem, file, note_with_name)
     except FormatError as error:
         raise UserError(f"{name}: {error}") from None
     except UnicodeError:
@@ -76,7 +84,7 @@ def _read(file: IO[bytes], reading: Reading, curved: bool, note: Note) -> Table 
     opening = files.opening(file, reading).lstrip(" \t\n\x1e")
     if not opening:
         raise FormatError("it is empty")
-    if "\0" in opening[:1000]:
+    if opening[:1000].count("\0") > 10:
         raise FormatError(f"it is not {reading.encoding} text: {_FORMATS}, or name its {reading.flag('encoding')}")
     if opening.startswith("<") and not has_position(opening.partition("\n")[0].split(","), reading):
         from service.formats.markup import read_markup
@@ -87,6 +95,6 @@ def _read(file: IO[bytes], reading: Reading, curved: bool, note: Note) -> Table 
     ):
         lines = [line.strip() or None for _, block in files.blocks(file, reading) for line in block.splitlines()]
         return whole_table(pl.DataFrame({"polyline": lines}), "line")
-    if opening.startswith(("{", "[")):
+    if _JSON.match(opening):
         return read_json(file, reading, curved, note)
     return read_delimited(file, reading, lambda cells: has_position(cells, reading))

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from service.formats.columns import choose_columns
+from service.formats.columns import choose_columns, choose_id
 from service.formats.content import open_content
 from service.formats.model import Lines, Table, whole_table
-from service.formats.names import line_ids
+from service.formats.names import line_ids, numbered
 from service.formats.reading import FormatError, Note, Reading, listed, quoted
 from service.formats.rows import read_rows, without_problems
 from service.points import Floats, Points
@@ -21,10 +21,10 @@ class Fixes:
     """All the fixes of a file, in about 30 bytes each. Those of equal time keep the file's order."""
 
     def __init__(self, rows: pl.DataFrame, curved: bool) -> None:
-        ids = rows["id"].unique()
+        ids = rows["id"].unique(maintain_order=True)
+        self.ids: list[str] = ids.to_list()
         self._names = np.empty(int(ids.to_physical().to_numpy().max()) + 1, object)
-        self._names[ids.to_physical().to_numpy()] = ids.to_list()
-        self.objects = len(ids)
+        self._names[ids.to_physical().to_numpy()] = self.ids
         order = slice(None) if rows["time"].is_sorted() else np.argsort(rows["time"].to_numpy(), kind="stable")
         roles = ("id", "time", "east", "north", "up", "accuracy", "end")
         # One column at a time, so that memory holds the file little more than once.
@@ -58,14 +58,18 @@ def read_fixes(
         roles = choose_columns(data, reading, curved, ("time", "date", "accuracy", "end"))
         if "time" not in roles:
             raise FormatError(f"found no time among the columns {listed(data.names)}: name it with --column time=NAME")
+        roles = choose_id(data, reading, roles)
         rows = read_rows(data, roles, reading, curved, on_chunk=lambda: on_progress(file.tell() / size))
-        rows = without_problems(rows, data, reading, note)
+        rows = without_problems(rows, data, note)
         if "id" not in roles:
             if "id" not in reading.columns:
                 _refuse_several_objects(rows)
                 note(f"it has no ids, so it is read as the single track {quoted(stem)}")
             rows = rows.with_columns(id=pl.lit(stem, pl.Categorical))
-        return Fixes(rows, curved)
+        fixes = Fixes(rows, curved)
+        if len(fixes.ids) == len(fixes) > 1:
+            note(f"no id in {quoted(roles['id'])} has a second fix; if it only numbers rows, use --column id=NAME")
+        return fixes
 
 
 def _refuse_several_objects(rows: pl.DataFrame) -> None:
@@ -79,8 +83,10 @@ def _refuse_several_objects(rows: pl.DataFrame) -> None:
 def _timed_vertices(data: Lines, reading: Reading, curved: bool, stem: str) -> Table:
     if not any(line.times for line in data.lines):
         raise FormatError("its lines have no times, so they can be routes but not points")
-    ids, times = [], list[str | None]()
-    for name, line in zip(line_ids(data.lines, reading.columns.get("id"), stem), data.lines, strict=True):
+    names = line_ids(data.lines, key := reading.columns.get("id"), stem)
+    # Tracks that share a name may be different objects, unless the user chose that name as the id.
+    names, ids, times = names if key else numbered(names), [], list[str | None]()
+    for name, line in zip(names, data.lines, strict=True):
         count = sum(map(len, line.parts))
         ids += [name] * count
         times += line.times or [None] * count

@@ -12,6 +12,7 @@ from service.points import Floats
 
 Json = dict[str, Any]
 
+_FEATURE_MEMBERS = ("type", "geometry", "properties", "bbox", "crs")
 _GEOMETRIES = ("Point", "MultiPoint", "LineString", "MultiLineString", "Polygon", "MultiPolygon", "GeometryCollection")
 
 
@@ -41,7 +42,8 @@ def features(values: list[Any]) -> Iterator[tuple[Any, Json]]:
             case {"type": "FeatureCollection", "features": list(members)}:
                 yield from features(members)
             case {"geometry": geometry}:
-                properties = value["properties"] if isinstance(value.get("properties"), dict) else {}
+                beside = {name: member for name, member in value.items() if name not in _FEATURE_MEMBERS}
+                properties = value["properties"] if isinstance(value.get("properties"), dict) else beside
                 own_id = {"id": value["id"]} if value.get("id") is not None else {}
                 yield geometry, properties | own_id
             case _:

@@ -12,6 +12,7 @@ from service.formats.reading import FormatError, Reading, import_extra
 from service.points import Floats
 
 POLYLINE = re.compile(r"[?-~]{4,}")
+_ENDLESS = re.compile(r"[_-~]{10}")  # each of these characters continues a number
 _HEX = re.compile(r"0[01][0-9A-Fa-f]{40,}")
 
 
@@ -39,7 +40,7 @@ def point_coordinates(cells: pl.Series) -> dict[str, pl.Series]:
 
 def cell_parts(cell: object, reading: Reading) -> list[Floats]:
     """The lines of a geometry."""
-    if isinstance(cell, str) and POLYLINE.fullmatch(cell := cell.strip()):
+    if isinstance(cell, str) and POLYLINE.fullmatch(cell):
         return [decode_polyline(cell, reading)]
     if not isinstance(cell, str | bytes) or (shape := _shapes([cell])[0]) is None:
         raise FormatError("its geometry is not WKT, WKB or an encoded polyline")
@@ -47,9 +48,11 @@ def cell_parts(cell: object, reading: Reading) -> list[Floats]:
 
 
 def decode_polyline(text: str, reading: Reading) -> Floats:
+    if _ENDLESS.search(text):
+        raise FormatError("its polyline holds a number that is too long")
     try:
         vertices = np.array(polyline.decode(text, reading.polyline_precision, geojson=True), float)
-    except (IndexError, OverflowError):
+    except IndexError:
         raise FormatError("its polyline is cut short or has its backslashes doubled") from None
     if (np.abs(vertices) > (180, 90)).any():
         raise FormatError("its polyline is out of range: if it is from Valhalla or OSRM, use --polyline-precision 6")

@@ -5,11 +5,11 @@ from typing import Any
 
 import polars as pl
 
+from service.formats.cells import trimmed
 from service.formats.delimited import read_delimited
 from service.formats.files import Input
 from service.formats.lines import table_lines
 from service.formats.model import Lines
-from service.formats.numbers import trimmed
 from service.formats.projection import DEGREES
 from service.formats.reading import FormatError, Note, Reading
 

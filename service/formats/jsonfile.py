@@ -7,23 +7,21 @@ import msgspec
 from service.formats import files, geojson
 from service.formats.model import Lines, Table
 from service.formats.reading import FormatError, Note, Reading
-from service.formats.records import json_object, read_records
+from service.formats.records import json_object, read_records, split_lines
 
 _RECORDS_IN_A_BLOCK = 50_000
 
 
 def read_json(file: IO[bytes], reading: Reading, curved: bool, note: Note) -> Table | Lines:
-    lines = [line for line in files.opening(file, reading).replace("\x1e", "").split("\n") if line.strip()]
+    lines = [line for line in split_lines(files.opening(file, reading)) if line][:20]
     # The last record of an array may stand alone on its line too, but only the last.
-    records = [record for line in lines[:20] if (record := json_object(line)) is not None]
-    if len(records) > 1 and not geojson.is_geojson(records[0]):
+    records = [record for line in lines if (record := json_object(line)) is not None]
+    if len(records) > 1 and not lines[0].startswith("[") and not _has_geometry(records):
         return read_records(lambda: files.blocks(file, reading), "line")
     values = _decode(files.open_text(file, reading).read().replace("\ufeff", "").replace("\x1e", ""))
-    if len(values) == 1:
-        crs, values = geojson.stated_crs(values[0]), _members(values[0])
-    else:
-        crs = geojson.stated_crs(values[0])
-    if not any(map(geojson.is_geojson, values[:20])) and not _has_geometry(values):
+    crs = geojson.stated_crs(values[0])
+    values = _members(values[0]) if len(values) == 1 else values
+    if not _has_geometry(values):
         return _as_table(values, "record", crs)
     features, found = list(geojson.features(values)), []
     for number, feature in enumerate(features, 1):
@@ -64,7 +62,8 @@ def _members(document: Any) -> list[Any]:
 
 
 def _has_geometry(values: list[Any]) -> bool:
-    return any(isinstance(value, dict) and geojson.is_geojson(value.get("geometry")) for value in values[:20])
+    objects = (value for value in values[:20] if isinstance(value, dict))
+    return any(geojson.is_geojson(value) or geojson.is_geojson(value.get("geometry")) for value in objects)
 
 
 def _as_table(records: list[Any], unit: str, crs: str | None) -> Table:

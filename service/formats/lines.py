@@ -7,11 +7,12 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from service.formats.columns import Roles, choose_columns
+from service.formats.cells import tidy
+from service.formats.columns import Roles, choose_columns, choose_id
 from service.formats.geometry import cell_parts, holds_points
 from service.formats.model import FLAW, PLACE, Line, Lines, Table
 from service.formats.reading import FormatError, Note, Reading, quoted
-from service.formats.rows import OUT_OF_RANGE, PROBLEM, not_degrees, read_rows, without_problems
+from service.formats.rows import PROBLEM, read_rows, without_problems
 
 
 def table_lines(
@@ -23,12 +24,13 @@ def table_lines(
         return Lines(list(_whole_lines(table, roles["geometry"], reading)), table.crs)
     if "sequence" not in roles:
         roles = choose_columns(table, reading, curved, ("time", "date"))
+    roles = choose_id(table, reading, roles)
     keep = [name for name in table.names if name not in roles.values()] if with_properties else []
     rows = read_rows(table, roles, reading, curved, keep)
     if "id" not in roles:
         rows = rows.with_columns(id=pl.lit(stem, pl.Categorical))
-    _refuse_holes(rows, table, reading)
-    rows = _in_order(without_problems(rows, table, reading, note), table, roles, reading)
+    _refuse_holes(rows, table)
+    rows = _in_order(without_problems(rows, table, note), table, roles, reading)
     axes = ["east", "north", *(["up"] if "up" in rows and rows["up"].count() else [])]
     starts = np.flatnonzero(rows["id"].is_first_distinct().to_numpy())
     parts = np.split(rows.select(axes).to_numpy(order="c"), starts[1:])
@@ -47,7 +49,7 @@ def _json(value: Any) -> Any:
 
 def _whole_lines(table: Table, geometry: str, reading: Reading) -> Iterator[Line]:
     for chunk in table.chunks(table.names):
-        for row in chunk.iter_rows(named=True):
+        for row in pl.DataFrame([tidy(column) for column in chunk]).iter_rows(named=True):
             place, flawed, cell = row.pop(PLACE), row.pop(FLAW), row.pop(geometry)
             properties = {name: _json(value) for name, value in row.items() if value is not None}
             try:
@@ -61,14 +63,11 @@ def _whole_lines(table: Table, geometry: str, reading: Reading) -> Iterator[Line
                 yield Line(parts, properties)
 
 
-def _refuse_holes(rows: pl.DataFrame, table: Table, reading: Reading) -> None:
+def _refuse_holes(rows: pl.DataFrame, table: Table) -> None:
     """A route that lacks a vertex is another route. Only rows of no route, such as a footer, may be skipped."""
     bad, good = rows.filter(pl.col(PROBLEM).is_not_null()), rows.filter(pl.col(PROBLEM).is_null())
-    if 2 * (bad[PROBLEM] == OUT_OF_RANGE).sum() > len(rows):
-        raise not_degrees(reading)
-    holes = bad.filter(
-        pl.col("id").is_in(good["id"].unique().implode()) | pl.col("east").is_not_null() | pl.col("north").is_not_null()
-    )
+    has_number = pl.col("east").is_not_null() | pl.col("north").is_not_null()
+    holes = bad.filter(has_number | pl.col("id").is_in(good["id"].unique().implode()) | (pl.col(PROBLEM) == table.flaw))
     if len(holes):
         raise FormatError(f"{table.unit} {holes[PLACE][0]}: {holes[PROBLEM][0]}; mend or remove it")
 
@@ -88,7 +87,7 @@ def _in_order(rows: pl.DataFrame, table: Table, roles: Roles, reading: Reading) 
         how = "repeats a sequence number" if order else "comes back after other ids"
         raise FormatError(
             f"{table.unit} {clashes[PLACE][0]}: id {quoted(clashes['id'][0])} {how}, so it may be two routes: "
-            f"name the columns that tell them apart with {flag} id=NAME or {flag} sequence=NAME"
+            f"tell them apart with {flag} id=NAME+NAME, or order the rows with {flag} sequence=NAME"
         )
     return rows
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import IO, Any
 
 import numpy as np
@@ -14,38 +15,38 @@ from service.formats.reading import FormatError, Note, quoted
 
 Element = etree._Element
 _Point = tuple[str | None, str | None, str | None, str | None]  # lon, lat, alt, time
-_TAGS = ("gpx", "trk", "rte", "trkpt", "rtept", "wpt", "kml", "Placemark")
+_TAGS = ("trk", "rte", "trkpt", "rtept", "wpt", "Placemark")
 
 
 def read_markup(file: IO[bytes], note: Note) -> Table | Lines:
     lines: list[Line] = []
-    loose: list[_Point] = []
+    loose: list[tuple[str | None, ...]] = []  # waypoints and placemarks that have a time, each with its name
     pending: list[_Point] = []
     others = 0
     for tag, element in _elements(file):
         try:
-            if tag in ("trkpt", "rtept", "wpt"):
-                (loose if tag == "wpt" else pending).append(_gpx_point(element))
+            if tag in ("trkpt", "rtept"):
+                pending.append(_gpx_point(element))
             elif tag in ("trk", "rte"):
                 lines += [_line([pending], _texts(element, "name", "desc", "type", "number"))] if pending else []
                 pending = []
             elif parts := _kml_parts(element):
                 lines.append(_line(parts, _kml_properties(element)))
-            elif point := _kml_point(element):
-                loose.append(point)
+            elif (point := _gpx_point(element) if tag == "wpt" else _kml_point(element)) and point[3]:
+                loose.append((*point, element.findtext("{*}name")))
             else:
                 others += 1
         except FormatError as error:
             raise FormatError(f"line {element.sourceline}: {error}") from None
-    timed = [point for point in loose if point[3]]
     # Loggers write a fix to each placemark, and often a line through them all, which has no times.
-    if timed and not any(line.times for line in lines) and len(timed) >= sum(len(line.parts[0]) for line in lines):
-        schema = dict.fromkeys(("lon", "lat", "alt", "time"), pl.String)
-        return whole_table(pl.DataFrame(timed, schema, orient="row"), "point", DEGREES)
+    vertex_count = sum(len(part) for line in lines for part in line.parts)
+    if loose and not any(line.times for line in lines) and len(lines) <= 1 and len(loose) >= vertex_count:
+        schema = dict.fromkeys(("lon", "lat", "alt", "time", "label"), pl.String)
+        return whole_table(pl.DataFrame(loose, schema, orient="row"), "point", DEGREES)
     if not lines:
         raise FormatError("it holds no GPX track or route, and no KML line or track")
-    if others:
-        note(f"skipped {others:,} placemarks that are not lines")
+    if others or loose:
+        note(f"skipped {others + len(loose):,} waypoints or placemarks that are not lines")
     return Lines(lines, DEGREES)
 
 
@@ -55,29 +56,27 @@ def _elements(file: IO[bytes]) -> Iterator[tuple[str, Element]]:
     start = file.read(1024)
     file.seek(len(start) - len(start.lstrip()))  # the parser allows nothing before the declaration
     tags = [f"{{*}}{tag}" for tag in _TAGS]
-    try:
-        for _, element in etree.iterparse(
-            file, tag=tags, resolve_entities=False, no_network=True, remove_comments=True
-        ):
-            parent = element.getparent()
-            if parent is None:
-                if (definitions := element.getroottree().docinfo.internalDTD) and definitions.entities():
-                    raise FormatError("it defines XML entities, which are not read: export it without a DOCTYPE")
-                continue
-            yield element.tag.rpartition("}")[2], element
-            parent.remove(element)
-    except etree.XMLSyntaxError as error:
-        raise FormatError(f"it is not valid XML ({quoted(error.msg)}, line {error.lineno}): export it again") from None
+    events = etree.iterparse(
+        file, tag=tags, resolve_entities=False, no_network=True, remove_comments=True, recover=True
+    )
+    with suppress(etree.XMLSyntaxError):
+        for _, element in events:
+            yield str(element.tag).rpartition("}")[2], element
+            element.clear(keep_tail=True)
+            if (before := element.getprevious()) is not None and before.tag == element.tag:
+                element.getparent().remove(before)  # type: ignore[union-attr]
+    # Real files often use a prefix that they never declare. Nothing else is forgiven.
+    for error in events.error_log.filter_from_errors():
+        if error.domain != etree.ErrorDomains.NAMESPACE:
+            raise FormatError(f"line {error.line} is not valid XML ({quoted(error.message)}): export it again")
+    definitions = None if events.root is None else events.root.getroottree().docinfo.internalDTD
+    if definitions is not None and definitions.entities():
+        raise FormatError("it defines XML entities, which are not read: export it without a DOCTYPE")
 
 
 def _gpx_point(element: Element) -> _Point:
-    height = time = None
-    for child in element.iterchildren("{*}ele", "{*}time"):
-        if child.tag.endswith("ele"):
-            height = child.text
-        else:
-            time = child.text
-    return element.get("lon"), element.get("lat"), height, time
+    texts = {str(child.tag).rpartition("}")[2]: child.text for child in element}
+    return element.get("lon"), element.get("lat"), texts.get("ele"), texts.get("time")
 
 
 def _texts(element: Element, *tags: str) -> dict[str, Any]:

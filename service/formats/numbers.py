@@ -11,12 +11,6 @@ _ANGLE = (
 )
 
 
-def trimmed(column: pl.Series) -> pl.Series:
-    """A column as text without padding, and null where that leaves nothing."""
-    text = column.cast(pl.String).str.strip_chars()
-    return text.set(text == "", None) if (text == "").any() else text
-
-
 class Numbers:
     """Reads the numbers of one file, whose decimal mark its coordinates settle."""
 

@@ -23,19 +23,25 @@ def json_object(line: str) -> dict[str, Any] | None:
     return None
 
 
-def flattened(record: dict[str, Any], parent: Path = ()) -> Iterator[tuple[Path, Any]]:
+def split_lines(text: str) -> pl.Series:
+    """Without what may come before a record: a separator, or a log's own fields."""
+    lines = pl.Series([text]).str.split("\n").explode().str.strip_chars(" \t\x1e")
+    return lines.str.replace(r"^[^{]*\t\{", "{") if "\t{" in text else lines
+
+
+def _flattened(record: dict[str, Any], parent: Path = ()) -> Iterator[tuple[Path, Any]]:
     for key, value in record.items():
         if isinstance(value, dict) and len(parent) < _MAX_DEPTH:
-            yield from flattened(value, (*parent, key))
+            yield from _flattened(value, (*parent, key))
         elif value is not None:
             yield (*parent, key), value
 
 
 def read_records(blocks: Callable[[], Iterable[tuple[int, str]]], unit: str, crs: str | None = None) -> Table:
     """`blocks` gives whole lines, with the number of the first."""
-    lines = next(iter(blocks()), (1, ""))[1].split("\n")
-    sample = filter(None, map(json_object, lines[:: len(lines) // _SAMPLE + 1]))
-    paths = {".".join(path): path for record in sample for path, _ in flattened(record)}
+    lines = split_lines(next(iter(blocks()), (1, ""))[1])
+    sample = filter(None, map(json_object, [*lines.head(_SAMPLE), *lines.gather_every(len(lines) // _SAMPLE + 1)]))
+    paths = {".".join(path): path for record in sample for path, _ in _flattened(record)}
     parents = {path[:depth] for path in paths.values() for depth in range(1, len(path))}
     paths = {name: path for name, path in paths.items() if path not in parents}
     hidden = [name for name in _OPTIONAL if name not in paths and (name,) not in parents]
@@ -56,8 +62,7 @@ def _schema(paths: Iterable[Path]) -> dict[str, Any]:
 
 
 def _parse(block: str, first: int, paths: dict[str, Path]) -> pl.DataFrame:
-    lines = pl.Series("line", [block]).str.split("\n").explode().str.strip_chars(" \t\x1e").to_frame()
-    lines = lines.with_row_index(PLACE, first).filter(pl.col("line") != "")
+    lines = split_lines(block).to_frame("line").with_row_index(PLACE, first).filter(pl.col("line") != "")
     schema, flaws = _schema(paths.values()), ~lines["line"].str.starts_with("{")
     try:
         records = _decode(lines["line"], flaws, schema)

@@ -1,21 +1,24 @@
 """From a table's cells to typed columns, and an account of the rows that are of no use."""
 
+import operator
 from collections.abc import Callable, Sequence
+from functools import reduce
 
 import polars as pl
 
+from service.formats.cells import id_text, refuse_rounded, simple, tidy, truths
 from service.formats.columns import Roles, metres_per_unit
 from service.formats.geometry import point_coordinates
 from service.formats.model import FLAW, PLACE, Table
-from service.formats.numbers import Numbers, trimmed
+from service.formats.numbers import Numbers
 from service.formats.projection import is_degrees, to_degrees
 from service.formats.reading import FormatError, Note, Reading, quoted
 from service.formats.times import Times
 from stream_core.settings import MAX_ID_LENGTH
 
 PROBLEM = "\0problem"
+_OUT_OF_RANGE = "its position is out of range for degrees"
 _MONTH_FIRST = "\0month first"
-_TRUE = ["true", "t", "yes", "y", "1", "1.0"]
 _SHOWN = 5
 
 
@@ -32,20 +35,12 @@ def read_rows(
     numbers = Numbers(reading, degrees=curved and is_degrees(crs))
     times, parts = Times(reading, numbers), []
     for chunk in table.chunks(list(dict.fromkeys([*roles.values(), *keep]))):
-        cells = {role: _simple(chunk[name]) for role, name in roles.items()}
-        typed = _typed(cells, numbers, times, crs)
-        if typed["east"].has_nulls():
-            filled = pl.DataFrame(
-                [trimmed(cell).is_not_null().alias(role) for role, cell in cells.items() if cell.dtype != pl.Binary]
-            )
-            wanted = (
-                filled.select(pl.any_horizontal(pl.all())).to_series() | chunk[FLAW] if filled.width else chunk[FLAW]
-            )
-            wanted |= typed["east"].is_not_null()
-        else:
-            wanted = pl.Series([True])
-        part = pl.DataFrame(typed | {f"+{name}": chunk[name] for name in keep}).with_columns(chunk[PLACE], chunk[FLAW])
-        parts.append(part.filter(wanted))
+        cells = {role: simple(chunk[name]) for role, name in roles.items()}
+        typed = _typed(cells, numbers, times, crs) | {f"+{name}": tidy(chunk[name]) for name in keep}
+        part = pl.DataFrame(typed).with_columns(chunk[PLACE], chunk[FLAW])
+        if typed["east"].has_nulls():  # blank rows are not worth a mention
+            part = part.filter(reduce(operator.or_, (tidy(cell).is_not_null() for cell in cells.values()), chunk[FLAW]))
+        parts.append(part)
         on_chunk()
     if not sum(map(len, parts)):
         raise FormatError("it has no rows of data")
@@ -54,13 +49,10 @@ def read_rows(
         rows = rows.with_columns(times.settle(rows["time"], rows[_MONTH_FIRST]).alias("time")).drop(_MONTH_FIRST)
     problems = _problems(table, roles, curved, times.unread)
     problem = pl.coalesce(pl.when(test).then(pl.lit(text, pl.Enum(list(problems)))) for text, test in problems.items())
-    return rows.with_columns(problem.alias(PROBLEM)).drop(FLAW)
-
-
-def _simple(column: pl.Series) -> pl.Series:
-    if column.dtype.is_nested():
-        raise FormatError(f"column {quoted(column.name)} holds lists or records, not single values")
-    return column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum, pl.Null) else column
+    rows = rows.with_columns(problem.alias(PROBLEM)).drop(FLAW)
+    if curved and 2 * (rows[PROBLEM] == _OUT_OF_RANGE).sum() > len(rows):
+        raise not_degrees(reading)
+    return rows
 
 
 def _typed(cells: dict[str, pl.Series], numbers: Numbers, times: Times, crs: str | None) -> dict[str, pl.Series]:
@@ -73,28 +65,22 @@ def _typed(cells: dict[str, pl.Series], numbers: Numbers, times: Times, crs: str
         typed |= {"east": pl.Series(east, nan_to_null=True), "north": pl.Series(north, nan_to_null=True)}
     for role in cells.keys() & {"up", "accuracy", "sequence"}:
         typed[role] = numbers.read(cells[role]) * metres_per_unit(cells[role].name)
+    for role in cells.keys() & {"id", "time"}:
+        refuse_rounded(cells[role])
     if "id" in cells:
         typed["id"] = id_text(cells["id"]).cast(pl.Categorical)
     if "time" in cells:
         typed["time"], typed[_MONTH_FIRST] = times.read(cells["time"], cells.get("date"))
     if "end" in cells:
-        typed["end"] = trimmed(cells["end"]).str.to_lowercase().is_in(_TRUE).fill_null(False)
+        typed["end"] = truths(cells["end"])
     return typed
-
-
-def id_text(column: pl.Series) -> pl.Series:
-    """Ids as text. Whole numbers with gaps are often stored as floats, and ="007" is a spreadsheet's text."""
-    if column.dtype.is_float():
-        return trimmed(column).str.strip_suffix(".0")
-    text = trimmed(column.bin.encode("hex") if column.dtype == pl.Binary else column)
-    return text.str.replace(r'^="(.*)"$', "$1") if text.str.starts_with('="').any() else text
 
 
 def _problems(table: Table, roles: Roles, curved: bool, unread_time: str | None) -> dict[str, pl.Expr]:
     east, north = pl.col("east"), pl.col("north")
     problems = {table.flaw: pl.col(FLAW), "its position is missing or not a number": east.is_null() | north.is_null()}
     if curved:
-        problems[OUT_OF_RANGE] = (east.abs() > 180) | (north.abs() > 90)
+        problems[_OUT_OF_RANGE] = (east.abs() > 180) | (north.abs() > 90)
     if "id" in roles:
         problems["it has no id"] = pl.col("id").is_null()
         problems[f"its id is over {MAX_ID_LENGTH} characters"] = pl.col("id").cat.len_chars() > MAX_ID_LENGTH
@@ -106,9 +92,6 @@ def _problems(table: Table, roles: Roles, curved: bool, unread_time: str | None)
     return problems
 
 
-OUT_OF_RANGE = "its position is out of range for degrees"
-
-
 def not_degrees(reading: Reading) -> FormatError:
     return FormatError(
         "its coordinates are out of range for latitude and longitude: if they are projected, name the system with "
@@ -116,13 +99,11 @@ def not_degrees(reading: Reading) -> FormatError:
     )
 
 
-def without_problems(rows: pl.DataFrame, table: Table, reading: Reading, note: Note) -> pl.DataFrame:
+def without_problems(rows: pl.DataFrame, table: Table, note: Note) -> pl.DataFrame:
     """The good rows. The others are counted, and the first few are shown."""
     bad = rows.select(PLACE, PROBLEM).drop_nulls()
     if bad.is_empty():
         return rows.drop(PROBLEM)
-    if 2 * (bad[PROBLEM] == OUT_OF_RANGE).sum() > len(rows):
-        raise not_degrees(reading)
     shown = [f"{table.unit} {place}: {problem}" for place, problem in bad.head(_SHOWN).iter_rows()]
     if len(bad) == len(rows):
         raise FormatError(f"none of its rows can be used; {shown[0]}")

@@ -5,7 +5,8 @@ import re
 import numpy as np
 import polars as pl
 
-from service.formats.numbers import Numbers, trimmed
+from service.formats.cells import trimmed
+from service.formats.numbers import Numbers
 from service.formats.reading import FormatError, Reading, quoted
 from service.points import Floats, epoch_seconds
 
@@ -149,12 +150,12 @@ class Times:
         return pl.Series(moments.dt.epoch("us").to_numpy() / 1e6, nan_to_null=True)
 
     def _refuse_days(self, times: Floats) -> None:
-        """A spreadsheet's count of days would pass for seconds, all within an instant."""
+        """A spreadsheet's count of days would pass for seconds, with the fixes all but simultaneous."""
         gaps, flag = np.diff(np.unique(times)), self._reading.flag("time-format")
         if (
             len(gaps)
             and np.all((times > _EXCEL_EPOCH_DAYS) & (times < 3 * _EXCEL_EPOCH_DAYS))
-            and np.median(gaps) < 0.02
+            and np.median(gaps) < 0.5
         ):
             raise FormatError(
                 f"times such as {times[0]:g} may be a spreadsheet's days: use {flag} excel or {flag} seconds"

@@ -1,0 +1,198 @@
+import csv
+import gzip
+import io
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import jsonschema
+import msgspec
+import polars as pl
+import pytest
+from click.testing import CliRunner
+
+from service.cli import main
+from service.demo.town import town_routes
+from service.demo.traffic import Traffic
+from service.formats.output import as_text
+from service.formats.schemas import schema_files
+from service.pipeline import Pipeline
+from service.queries import Query, encode_query
+from service.settings import Settings
+
+SCHEMAS = Path(__file__).parents[2] / "docs" / "schemas"
+ROUTES = [Query(route.id, route.coordinates, {"name": "=1+1", "fare": -2}) for route in town_routes()]
+
+
+@pytest.fixture(scope="module")
+def batches():
+    traffic = Traffic(ROUTES, 4)
+    traffic.ids = ["007", "bus-2", "@Zoë", "8062"]
+    return [traffic.advance(10) for _ in range(90)]
+
+
+@pytest.fixture(scope="module")
+def expected(batches):
+    pipeline = Pipeline(Settings())
+    for route in ROUTES:
+        pipeline.register(route)
+    reports = [*map(pipeline.push, batches), pipeline.matcher.end()]
+    return [json.loads(msgspec.json.encode(message)) for report in reports for message in report]
+
+
+@pytest.fixture
+def fixes(batches):
+    columns = ({"id": b.ids, "time": b.time, "lat": b.first, "lon": b.second, "end": b.end} for b in batches)
+    return pl.concat(map(pl.DataFrame, columns))
+
+
+@pytest.fixture
+def match(save, fixes):
+    def run(*flags, routes=ROUTES, points=fixes):
+        features = [json.loads(encode_query(route)) | {"id": route.id} for route in routes]
+        queries = save(json.dumps({"type": "FeatureCollection", "features": features}), "routes.geojson")
+        arguments = ["match", "--queries", queries, "--points", "-", *flags]
+        return CliRunner().invoke(main, list(map(str, arguments)), gzip.compress(points.write_csv().encode()))
+
+    return run
+
+
+def messages(text):
+    return [json.loads(line) for line in text.splitlines()]
+
+
+def test_it_prints_the_pipelines_messages_and_ends_every_trip(match, expected, fixes):
+    result = match(points=pl.concat([fixes, fixes.head(2)]))
+    assert messages(result.stdout) == expected
+    assert {message["type"] for message in expected} == {"live", "verdict", "completed", "trip"}
+    assert expected[-1]["reason"] == "silence"
+    assert "2 duplicate" in result.stderr
+
+
+def test_emit_picks_types(match, expected):
+    assert messages(match("--emit", "trip").stdout) == [message for message in expected if message["type"] == "trip"]
+
+
+def test_a_route_that_is_too_short_is_reported_and_skipped(match, expected):
+    stub = Query("stub", ROUTES[0].coordinates[[0, 0]])
+    result = match(routes=[stub, *ROUTES])
+    assert messages(result.stdout) == expected
+    assert "Skipped 1 of 11 routes" in result.stderr
+    assert "'stub' is shorter than one step" in result.stderr
+    assert "none of the routes" in match(routes=[stub]).stderr
+
+
+def test_swapped_coordinates_are_pointed_out(match, fixes):
+    assert "swapped" in match(points=fixes.rename({"lat": "lon", "lon": "lat"})).stderr
+    assert "swapped" not in match().stderr
+
+
+def test_planar_space(save):
+    routes = save("id,x,y\nr,0,0\nr,1000,0", "routes")
+    points = save("id,time,x,y\n" + "".join(f"a,{n * 10},{n * 100},30\n" for n in range(9)))
+    flags = ["--queries", str(routes), "--points", str(points), "--space", "planar", "--format", "geojson"]
+    first = json.loads(CliRunner().invoke(main, ["match", *flags, "--emit", "live"]).stdout)["features"][0]
+    assert (first["geometry"]["coordinates"], first["properties"]["matches"][0]["distance_m"]) == ([200, 30], 30)
+
+
+def test_geojson_output(match, expected, tmp_path):
+    match("-o", path := tmp_path / "out.geojson.gz")
+    features = json.loads(gzip.decompress(path.read_bytes()))["features"]
+    assert [feature["properties"] for feature in features] == expected
+    for feature, message in zip(features, expected, strict=True):
+        point = {"type": "Point", "coordinates": [message["lon"], message["lat"]]} if "lat" in message else None
+        assert feature["geometry"] == point
+
+
+def test_csv_output_has_a_row_for_each_match(match, expected):
+    data = match("--format", "csv").stdout_bytes
+    assert data.startswith(b"\xef\xbb\xbf")
+    rows = list(csv.DictReader(io.StringIO(data.decode("utf-8-sig"))))
+    wanted = [message | found for message in expected for found in message.get("matches") or [{}]]
+    assert {row["id"] for row in rows} == {"'007", "bus-2", "'@Zoë", "8062"}
+    for row, fields in zip(rows, wanted, strict=True):
+        for name, value in fields.items():
+            if isinstance(value, float):
+                assert float(row[name]) == value
+            elif name != "matches":
+                assert row[name].removeprefix("'") == ("|".join(value) if isinstance(value, list) else value)
+        assert (row["query.name"], row["query.fare"]) == (("'=1+1", "-2") if "query" in fields else ("", ""))
+
+
+def test_text_that_a_spreadsheet_would_change_is_guarded():
+    changed = [
+        "=A1",
+        "+1",
+        "-x",
+        "@a",
+        " =1",
+        "'a",
+        "007",
+        "1E5",
+        "3-4",
+        "1.10",
+        "12:30",
+        "MAR1",
+        "TRUE",
+        "1" * 16,
+        "5%",
+    ]
+    kept = ["bus-17", "801-north", "8062", "0", "D96:51", "E5", "Zürich", "5A", "1-market", None]
+    assert as_text(pl.Series(changed + kept)).to_list() == ["'" + text for text in changed] + kept
+    assert as_text(pl.Series(["a;=1"])).to_list() == ["a;'=1"]
+
+
+def test_map(match, expected, tmp_path):
+    result = match("--map", page := tmp_path / "out.html")
+    assert messages(result.stdout) == expected
+    assert '"bus-2"' in page.read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--queries", "-"], "only one of"),
+        (["--queries", "missing.csv"], "cannot open missing.csv"),
+        (["-o", "routes.geojson"], "would be overwritten"),
+        (["--map", "missing/out.html"], "create its folder"),
+        (["--column", "speed=v"], "ROLE=NAME"),
+        (["--timezone", "Mars"], "Europe/Berlin"),
+        (["--encoding", "runes"], "windows-1252"),
+        (["--route-id", "nope"], "no property 'nope'"),
+        (["--route-crs", "EPSG:1"], "not a known coordinate system"),
+    ],
+)
+def test_mistakes(match, monkeypatch, tmp_path, flags, message):
+    monkeypatch.chdir(tmp_path)
+    result = match(*flags)
+    assert (result.exit_code > 0, result.stdout) == (True, "")
+    assert message in result.stderr
+
+
+def test_help_loads_no_heavy_library():
+    code = "import sys, service.cli.match; print(sorted({'numba', 'numpy', 'polars', 'lxml'} & set(sys.modules)))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
+
+
+def test_the_published_schemas_are_current():
+    published = {path.name: path.read_text("utf-8") for path in SCHEMAS.glob("*.json")}
+    assert published == schema_files(), "run: python -m service.formats.schemas docs/schemas"
+
+
+def test_real_messages_fit_the_schemas_and_broken_ones_do_not(match, fixes):
+    real = {
+        "matches": (messages(match().stdout), "time"),
+        "queries": ([json.loads(encode_query(route)) for route in ROUTES], "geometry"),
+        "points": (
+            [*fixes.head(5).to_dicts(), {"time": "2024-03-14T15:04:05Z", "lat": 1, "lon": 2, "speed": 3}],
+            "lat",
+        ),
+    }
+    for topic, (values, needed) in real.items():
+        schema = json.loads((SCHEMAS / f"{topic}.schema.json").read_text("utf-8"))
+        jsonschema.Draft202012Validator.check_schema(schema)
+        validator = jsonschema.Draft202012Validator(schema)
+        for value in values:
+            validator.validate(value)
+        assert not validator.is_valid({name: value for name, value in values[0].items() if name != needed})

@@ -1,0 +1,53 @@
+import pytest
+
+from service.errors import UserError
+from tests.shared_data import DATA, needs_real_data
+
+pytestmark = needs_real_data
+
+
+@pytest.mark.parametrize(
+    ("name", "count", "first", "vertices"),
+    [
+        ("bullrunner-gtfs.zip", 6, "0", 245),
+        ("cerknicko-without-times.gpx", 7, "ACTIVE LOG #2", 173),
+        ("korita-zbevnica.gpx", 3, "03-OCT-10 #2", 358),
+        ("route.gpx", 1, "route", 55),
+        ("linestring.kml", 2, "unextruded", 2),
+        ("multigeometry.kml", 2, "SF Marina Harbor Master#1", 2),
+    ],
+)
+def test_routes(routes, name, count, first, vertices):
+    found = routes(DATA / "formats" / name)
+    assert (len(found), len(found[first])) == (count, vertices)
+
+
+@pytest.mark.parametrize(
+    ("name", "count", "objects", "earliest"),
+    [
+        ("5A_8062.csv", 145, 1, ("8062", 1462445109, 38.88489, -77.02115)),
+        ("NYHarbor_2020_06_30_first_hour.csv", 8689, 295, ("367000140", 1593475200, 40.64409, -74.07157)),
+        ("route14_outbound.csv", 1533, 8, ("4836", 1769442912, 53.447185, -2.91799)),
+        ("gxtrack.kml", 7, 1, ("gxtrack", 1275012129, 37.371915, -122.207881)),
+        ("korita-zbevnica.gpx", 513, 2, ("ACTIVE LOG", 1286098590, 45.452595614, 14.018194014)),
+        ("track-with-empty-segment.gpx", 9, 1, ("2013-07-06T14:59:00Z", 1373131586, 50.7772126, 6.0819695)),
+        ("louisville-positions.json.gz", 78, 78, ("2148", 1775069747, 38.25333, -85.73944)),
+    ],
+)
+def test_points(points, name, count, objects, earliest):
+    fixes = points(DATA / "formats" / name)
+    assert (len(fixes), len({fix[0] for fix in fixes}), fixes[0]) == (count, objects, earliest)
+
+
+def test_an_owntracks_log(points):
+    assert ("NE", 1440395361, 52.37888580984668, 10.02785726730668) in points(DATA / "formats/demo-iphone.rec")
+
+
+def test_a_feed_without_shapes(routes):
+    with pytest.raises(UserError, match="no shapes"):
+        routes(DATA / "formats/bullrunner-gtfs-no-shapes.zip")
+
+
+def test_planar_tracks_as_routes(queries):
+    found = queries(DATA / "characters/points.csv.gz", curved=False)
+    assert (len(found), found["train0"].properties) == (1429, {"label": "b"})

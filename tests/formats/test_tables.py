@@ -1,0 +1,258 @@
+"""Points in CSV, JSON and Parquet, as people really save them."""
+
+import io
+import json
+from datetime import UTC, datetime
+
+import numpy as np
+import polars as pl
+import pytest
+import shapely
+
+from service.errors import UserError
+from service.formats import files
+
+CLEAN = "id,time,lat,lon\n007,1700000000,47.5,-8.25\nZoë,1700000010,47.25,-8.5\n007,1700000020,47.125,-8.75\n"
+FIXES = [("007", 1700000000, 47.5, -8.25), ("Zoë", 1700000010, 47.25, -8.5), ("007", 1700000020, 47.125, -8.75)]
+HEADER, *ROWS = CLEAN.splitlines()
+RECORDS = [dict(zip(HEADER.split(","), fix, strict=True)) for fix in FIXES]
+
+
+def lines(*parts):
+    return "\n".join(parts) + "\n"
+
+
+def parquet(frame, **options):
+    frame.write_parquet(file := io.BytesIO(), **options)
+    return file.getvalue()
+
+
+def feature(record):
+    geometry = {"type": "Point", "coordinates": [record["lon"], record["lat"]]}
+    return {"type": "Feature", "geometry": geometry, "properties": {"id": record["id"], "time": record["time"]}}
+
+
+NESTED = [{"device": {"id": i}, "fixTime": t, "position": {"latitude": a, "lng": b}} for i, t, a, b in FIXES]
+SAVED = {
+    "clean": CLEAN,
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "utf-16 with tabs": CLEAN.replace(",", "\t").encode("utf-16"),
+    "windows line ends": CLEAN.replace("\n", "\r\n"),
+    "old mac line ends": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN.rstrip(),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "quoted decimal commas": lines(*('"' + '","'.join(row.split(",")) + '"' for row in (HEADER, *ROWS))).replace(
+        ".", ","
+    ),
+    "pipes": CLEAN.replace(",", "|"),
+    "aligned with spaces": CLEAN.replace(",", "   "),
+    "padded": CLEAN.replace(",", " , "),
+    "padded quotes": lines(*(", ".join(f'"{cell}"' for cell in row.split(",")) for row in (HEADER, *ROWS))),
+    "title": lines("sep=,", 'Export of lat lon, "March', "", CLEAN),
+    "blank rows": lines(HEADER, "", ROWS[0], ",,,", "  ", *ROWS[1:], ""),
+    "newest first": lines(HEADER, *ROWS[::-1]),
+    "other names": lines("# Vehicle ID,BaseDateTime,Latitude (deg),LNG", *ROWS),
+    "row numbers called id": lines("id,vehicle_id,time,lat,lon", *(f"{n},{row}" for n, row in enumerate(ROWS))),
+    "trailing separators": lines(HEADER, *(row + "," for row in ROWS)),
+    "stray quotes": lines(HEADER + ",note", *(row + ',5" pipe' for row in ROWS)),
+    "unclosed quote": lines(HEADER + ",note", ROWS[0] + ',"oops', *ROWS[1:]),
+    "line break in a cell": lines(HEADER + ",note", *(row + ',"a\nb"' for row in ROWS)),
+    "milliseconds among seconds": CLEAN.replace("1700000010", "1700000010000"),
+    "text among epoch times": CLEAN.replace("1700000010", "2023-11-14T22:13:30Z"),
+    "hemispheres": CLEAN.replace("47.5,-8.25", "47°30'N,W 8.25").replace("-8.5", "\u22128.5"),
+    "spreadsheet text": CLEAN.replace("007", '"=""007"""'),
+    "wkt": lines("id,time,WKT", *(f"{i},{t},POINT ({b} {a})" for i, t, a, b in FIXES)),
+    "json lines": lines(*map(json.dumps, RECORDS)),
+    "nested json lines": lines(*map(json.dumps, NESTED)),
+    "log of json": lines(*(f"12:00\t*\t{json.dumps(record)}" for record in RECORDS)),
+    "json array": json.dumps(RECORDS, indent=1),
+    "json array by line": "[\n" + ",\n".join(map(json.dumps, RECORDS)) + "\n]",
+    "wrapped json array": json.dumps({"count": 3, "data": RECORDS}),
+    "geojson": json.dumps({"type": "FeatureCollection", "features": list(map(feature, RECORDS))}),
+    "geojson sequence": lines(*("\x1e" + json.dumps(feature(record)) for record in RECORDS)),
+    "parquet": parquet(pl.DataFrame(RECORDS)),
+    "nested parquet": parquet(pl.DataFrame(NESTED)),
+    "typed parquet": parquet(
+        pl.DataFrame(RECORDS).with_columns(
+            pl.col("id").cast(pl.Categorical),
+            pl.from_epoch("time").dt.replace_time_zone("UTC").dt.convert_time_zone("Asia/Tokyo"),
+            pl.col("lat").cast(pl.Decimal(9, 6)),
+        )
+    ),
+    "geoparquet": parquet(
+        pl.DataFrame([{"id": i, "t": t, "geometry": shapely.Point(b, a).wkb} for i, t, a, b in FIXES])
+    ),
+}
+
+
+@pytest.mark.parametrize("way", SAVED)
+def test_a_file_reads_like_a_clean_one(points, notes, way):
+    assert points(SAVED[way]) == FIXES
+    assert notes == []
+
+
+@pytest.mark.parametrize("way", ["clean", "blank rows", "stray quotes", "line break in a cell", "json lines"])
+def test_blocks_may_end_anywhere(points, monkeypatch, way):
+    for size in range(1, 60, 7):
+        monkeypatch.setattr(files, "BLOCK", size)
+        assert points(SAVED[way]) == FIXES
+
+
+MARCH = datetime(2024, 3, 14, 15, 4, 5, tzinfo=UTC).timestamp()
+
+
+@pytest.mark.parametrize(
+    ("text", "later"),
+    [
+        ("2024-03-14T15:04:05", 0),
+        ("2024-03-14 15:04:05.25Z", 0.25),
+        ("2024-03-14 15:04:05,25", 0.25),
+        ("2024-03-14T17:04:05+02:00", 0),
+        ("2024-03-14 10:04:05-05", 0),
+        ("2024-03-14 16:04:05 +0100", 0),
+        ("2024-03-14 15:04:05 UTC", 0),
+        ("2024/3/14 15:04", -5),
+        ("14.03.2024 15:04:05", 0),
+        ("14.03.24, 15:04:05", 0),
+        ("14/03/2024 15:04:05", 0),
+        ("3/14/2024 3:04:05 PM", 0),
+        ("3/14/24 3:04\u202fpm", -5),
+        ("14-MAR-24 15.04.05", 0),
+        ("March 14, 2024 at 3:04:05 PM", 0),
+        ("Thu, 14 Mar 2024 15:04:05 GMT", 0),
+        ("20240314T150405Z", 0),
+        ("20240314150405", 0),
+        ("1710428645250", 0.25),
+        ("1710428645250000", 0.25),
+        ("1710428645000000000", 0),
+        ("1,710,428,645", 0),
+    ],
+)
+def test_spellings_of_a_time(points, text, later):
+    assert points(f'id;time;lat;lon\na;"{text}";1.5;2.5', ["time"]) == [(MARCH + later,)]
+
+
+def timed(*times):
+    return lines("id,time,lat,lon", *(f"a,{time},1,2" for time in times))
+
+
+def test_time_flags_and_mixed_spellings(points):
+    assert (
+        points(timed("2024-03-14 16:04:05", "2024-03-14T15:04:05Z"), ["time"], timezone="Europe/Berlin")
+        == [(MARCH,)] * 2
+    )
+    assert points(timed("074/2024 15h04"), ["time"], time_format="%j/%Y %Hh%M") == [(MARCH - 5,)]
+    assert points(timed(45365.5), ["time"], time_format="excel") == [(MARCH - 3 * 3600 - 245,)]
+    assert points("id,Date,Time,lat,lon\na,14/03/2024,15:04:05,1,2", ["time"]) == [(MARCH,)]
+
+
+def test_a_later_block_settles_day_or_month(points, monkeypatch):
+    monkeypatch.setattr(files, "BLOCK", 20)
+    first, last = points(timed("03/12/2024 15:04:05", "03/14/2024 15:04:05"), ["time"])
+    assert (first, last) == ((MARCH - 2 * 86400,), (MARCH,))
+    assert points(timed("12/03/2024 15:04:05"), ["time"], date_order="dmy") == [first]
+
+
+def test_an_hour_that_the_clocks_repeat_is_skipped(points, notes):
+    assert len(points(timed("2024-10-27 01:30:00", "2024-10-27 02:30:00"), timezone="Europe/Berlin")) == 1
+    assert "line 3: its time is missing or unclear" in notes[1]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (timed("01/02/2024 10:00", "01/03/2024 10:00"), "'01/02/2024 10:00'.*--date-order"),
+        (timed("13/02/2024 10:00", "02/13/2024 10:00"), "--date-order"),
+        (timed(45365.5, 45365.501), "--time-format excel"),
+        (timed("1.71043E+12", "1.71043E+12"), "lost digits"),
+        (timed("noon"), "line 2.*'noon'.*--time-format"),
+        (timed("2024-03-14 10:00:00 EST"), "--time-format"),
+        ("id,time,timestamp,lat,lon\na,1,2,3,4", "'time', 'timestamp'.*--column time=NAME"),
+        ("mmsi,vehicle_id,time,lat,lon\na,1,2,3,4", "--column id=NAME"),
+        ("Wagen,time,lat,lon\na,1,3,4\nb,2,3,4\na,3,3,4\nb,4,3,4", "'Wagen' may hold ids"),
+        ("Wagen,time,lat,lon\n1,1,3,4\n2,1,5,4\n1,2,3,4\n2,2,5,4", "several positions"),
+        ("Export\nid;time;Breite;Länge\na;1;2;3", "'Breite', 'Länge'.*--column lat=NAME"),
+        ("id,lat,lon\na,1,2", "--column time=NAME"),
+        ("id,time,x,y\na,1,2,3", "may not be degrees.*--crs"),
+        ("id,time,lat,lon\na,1,5200000,400000", "projected.*--crs"),
+        (CLEAN.encode("cp1252"), "--encoding"),
+        ("", "empty"),
+        (HEADER, "no rows"),
+        ("[1," * 100_000, "nested too deeply"),
+        ('[\n{"id": 1},\n{"id": oops}]', "line 3: JSON is malformed"),
+        (parquet(pl.DataFrame(RECORDS))[:-20], "cannot be read"),
+    ],
+    ids=lambda value: value[:25] if isinstance(value, str) else "bytes",
+)
+def test_what_is_unclear_gets_one_line_with_the_fix(points, content, message):
+    with pytest.raises(UserError, match=message) as raised:
+        points(content)
+    assert "\n" not in str(raised.value)
+
+
+def test_flags_settle_what_is_unclear(points):
+    assert (
+        points(lines("Wagen,Zeit,B,L", *ROWS), columns={"id": "wagen", "time": "Zeit", "lat": "B", "lon": "L"}) == FIXES
+    )
+    assert points(lines(*ROWS), columns={"id": "1", "time": "2", "lat": "3", "lon": "4"}) == FIXES
+    assert points(CLEAN.encode("cp1252"), encoding="windows-1252") == FIXES
+    assert points(lines("id,time,y,x", *ROWS), crs="EPSG:4326") == FIXES
+    assert points(CLEAN, ["ids"], columns={"id": ""}) == [("sample",)] * 3
+    assert points("bus,trip,time,lat,lon\n07,2,1,2,3", ["ids"], columns={"id": "bus+trip"}) == [("07:2",)]
+
+
+def test_projected_points(points):
+    ((lat, lon),) = points("id,time,easting,northing\na,1,500000,0", ["first", "second"], crs="EPSG:32633")
+    assert (lat, lon) == pytest.approx((0, 15))
+
+
+def test_planar_points(points):
+    fields, doubtful = ["first", "second", "height"], 'id,time,x,y,z\na,1,"1,500","2,250",3'
+    assert points("id;time;x;y;z\na;1;1.000,5;2,25;3", fields, curved=False) == [(1000.5, 2.25, 3)]
+    assert points(doubtful, fields, curved=False, decimal_mark=".") == [(1500, 2250, 3)]
+    assert points(doubtful, fields, curved=False, decimal_mark=",") == [(1.5, 2.25, 3)]
+    with pytest.raises(UserError, match="--decimal-mark"):
+        points(doubtful, curved=False)
+    with pytest.raises(UserError, match="--space planar"):
+        points(CLEAN, curved=False)
+
+
+def test_optional_columns(points):
+    text = "id,time,lat,lon,alt_ft,accuracy,end\na,1,2,3,1000,5,\na,2,2,3,,n/a,TRUE"
+    np.testing.assert_equal(points(text, ["height", "accuracy", "end"]), [(304.8, 5, False), (np.nan, np.nan, True)])
+    assert points("id,time,lat,lon,end\na,1,2,3,1\na,2,2,3,7\na,3,2,3,8", ["end"]) == [(False,)] * 3
+
+
+def test_a_json_field_that_first_appears_late_is_read(points, monkeypatch):
+    monkeypatch.setattr(files, "BLOCK", 20)
+    assert points(lines(*map(json.dumps, [*RECORDS[:2], RECORDS[2] | {"end": True}])), ["end"])[-1] == (True,)
+
+
+def test_equal_times_keep_the_files_order(points):
+    rows = [(f"bus{n}", n % 3) for n in range(200)]
+    read = points(lines(HEADER, *(f"{name},{time},1,2" for name, time in rows)), ["ids", "time"])
+    assert read == sorted(rows, key=lambda row: row[1])
+
+
+@pytest.mark.parametrize("block", [30, 1000])
+def test_skipped_rows_are_counted_and_shown_by_line(points, notes, monkeypatch, block):
+    monkeypatch.setattr(files, "BLOCK", block)
+    bad = ["a,1,NaN,2", ",1,2,3", "a,,2,3", "a,1,91,181", "a,1,47,5,8,25", "a" * 300 + ",1,2,3"]
+    assert points(lines("Title", HEADER, '"007\n",1700000000,47.5,-8.25', "", *bad, *ROWS[1:])) == FIXES
+    assert [note.partition(": ")[2] for note in notes] == [
+        "skipped 6 of 9 rows",
+        "line 6: its position is missing or not a number",
+        "line 7: it has no id",
+        "line 8: its time is missing or unclear",
+        "line 9: its position is out of range for degrees",
+        "line 10: it has more cells than the header",
+    ]
+
+
+@pytest.mark.parametrize(
+    "bad", ['{"id": "a", "ti', "[1]", "# note", '{"id": "a"}{"id": "b"}', '{"id": "a", "lat": NaN}']
+)
+def test_a_bad_json_line_costs_only_itself(points, notes, bad):
+    first, *rest = map(json.dumps, RECORDS)
+    assert points(lines(first, "", bad, *rest)) == FIXES
+    assert notes[1].endswith("line 3: it is not a JSON object")
