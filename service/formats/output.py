@@ -13,7 +13,7 @@ from stream_core.messages import Live, Message
 _ENCODER = msgspec.json.Encoder()
 
 _FORMULA = r"^\s*[=+\-@]|^['\t\r]"
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?"
 _VALUE = rf"(?i)^\s*(true|false|#.*|({_MONTH}|[\s.,/($€£-])*\d(\d|{_MONTH}|( [ap]|[ap]m)$|[\s.,:/e%)+-])*)\s*$"
 _SURVIVES = r"^(0|[1-9]\d{0,10})$"  # a number that a spreadsheet shows and saves as it was
 
