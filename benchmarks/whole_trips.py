@@ -2,8 +2,10 @@
 
 \b
     python -m venv /tmp/peers && /tmp/peers/bin/pip install aeon dtaidistance tslearn
-    python benchmarks/whole_trips.py knn --peers /tmp/peers/bin/python [FILE ...] [--planar FILE ...]
-    python benchmarks/whole_trips.py matcher
+    python -m benchmarks.whole_trips knn --peers /tmp/peers/bin/python [FILE ...] [--planar FILE ...]
+    python -m benchmarks.whole_trips matcher
+
+With no command, it runs both on generated trips.
 """
 
 import json
@@ -17,8 +19,8 @@ from pathlib import Path
 
 import click
 import numpy as np
-import whole_trip_peers
 
+from benchmarks import whole_trip_peers
 from service.cli.evaluate import read_in_space
 from service.formats.reading import Reading
 from service.settings import Settings
@@ -58,15 +60,18 @@ def race(title, trajectories, curved, searches, k, peers):
         print(f"  {name:<44}{seconds * 1e6:>12,.0f} us{seconds / own_seconds:>10,.1f}x")
 
 
-@click.group(help=__doc__)
-def main():
-    pass
+@click.group(help=__doc__, invoke_without_command=True)
+@click.pass_context
+def main(context):
+    if not context.invoked_subcommand:
+        knn.main([], standalone_mode=False)
+        matcher.main([], standalone_mode=False)
 
 
 @main.command()
 @click.argument("files", nargs=-1, type=click.Path(path_type=Path))
 @click.option("--planar", multiple=True, type=click.Path(path_type=Path), help="A file of x and y. May be repeated.")
-@click.option("--peers", default=sys.executable, help="The Python that has the peers installed.")
+@click.option("--peers", default=sys.executable, envvar="PEERS_PYTHON", show_envvar=True, help="The peers' Python.")
 @click.option("--generated", default=2000, help="How many trips to generate if no file is given.")
 @click.option("--searches", default=60)
 @click.option("-k", default=1)
