@@ -1,12 +1,12 @@
 """`trackmatch map`: a live page of the routes and the objects on them."""
 
 import time
-from contextlib import suppress
 
 import click
 
 from service.cli.console import console
 from service.cli.options import KAFKA, with_settings
+from service.cli.stopping import until_stopped
 from service.settings import Settings
 
 # What the map must share with the workers to read their topics as they do.
@@ -27,7 +27,7 @@ def command(settings: Settings, port: int, tiles: str | None, tiles_credit: str)
     from service.map.live import live_map
     from service.map.page import Tiles
 
-    with suppress(KeyboardInterrupt), live_map(settings, port, Tiles(tiles, tiles_credit) if tiles else None) as url:
+    with until_stopped(), live_map(settings, port, Tiles(tiles, tiles_credit) if tiles else None) as url:
         console.print(f"The map is at {url} (Ctrl-C stops it)")
         while True:
             time.sleep(3600)

@@ -8,6 +8,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+from numba.core.caching import UserProvidedCacheLocator
+
+from stream_core.jit import CACHE_FOLDER
 from tests.deploy.tools import ROOT, missing
 
 _IMAGE_FOLDERS = re.compile(r"(?<![\w/])/(?=opt/|var/cache/|etc/trackmatch)")
@@ -53,6 +56,17 @@ class Image:
             elif word == "RUN":
                 step = rest if _IS_ROOT else re.sub(r" -[og] \d+", "", rest)
                 subprocess.run(self.moved(step), shell=True, check=True, env=environment, cwd=self.root, umask=0o022)
+
+    def borrow_compiled(self, *packages):
+        """Fill the cache with this checkout's compiled code for these packages, which saves compiling them again."""
+        cache, name_of = Path(self._environment["NUMBA_CACHE_DIR"]), UserProvidedCacheLocator.get_suitable_cache_subpath
+        (installed,) = self.root.glob("opt/*/lib/python*/site-packages")
+        for package in packages:
+            ours, theirs = (name_of(str(top / package / "__init__.py")) for top in (ROOT, installed))
+            if (CACHE_FOLDER / ours).exists():
+                shutil.copytree(CACHE_FOLDER / ours, cache / CACHE_FOLDER.name / theirs)
+        for path in cache.rglob("*"):
+            os.chown(path, cache.stat().st_uid, -1)
 
     def start(self, command, environment, **options):
         """A process with no home and no variables but the image's and these."""

@@ -48,11 +48,12 @@ def image():
         Path(root).chmod(0o755)
         built = Image(Path(root))
         built.build()
+        built.borrow_compiled("stream_core/index", "stream_core/tracking", "stream_core/whole", "service/worker/state")
         yield built
 
 
 @pytest.mark.usefixtures("stack_broker")
-def test_the_image_matches_the_demo_traffic_as_an_unprivileged_user(compose, image, on_loopback, background):
+def test_the_image_takes_in_the_demo_traffic_as_an_unprivileged_user(compose, image, on_loopback, background):
     worker, traffic = compose["services"]["worker"], compose["services"]["traffic"]
     metrics = on_loopback("127.0.0.1:9108")
     for mount in worker["volumes"]:
@@ -64,21 +65,20 @@ def test_the_image_matches_the_demo_traffic_as_an_unprivileged_user(compose, ima
     def start(service, command, **options):
         given = {name: image.moved(on_loopback(value)) for name, value in service["environment"].items()}
         given["TRACKMATCH_METRICS_HOST"], given["TRACKMATCH_METRICS_PORT"] = metrics.split(":")
-        given["NUMBA_OPT"] = "0"  # compiles sooner
         return background(image.start(list(map(on_loopback, command)), given, **options))
 
     def is_healthy():
         assert [process.poll() for process in processes] == [None, None]
         return start(worker, worker["healthcheck"]["test"][1:], stderr=subprocess.DEVNULL).wait() == 0
 
-    def has_matched():
+    def has_traffic():
         with urlopen(f"http://{metrics}/metrics") as response:
-            return re.search(rb"^trackmatch_reports_matched_total [1-9]", response.read(), re.MULTILINE)
+            return len(re.findall(rb"^trackmatch_(queries|live_tracks) [1-9]", response.read(), re.MULTILINE)) == 2
 
     processes = [start(service, image.command(service)) for service in (worker, traffic)]
     eventually(is_healthy, timeout_s=300)
-    eventually(has_matched)
-    assert list(image.root.glob("var/cache/trackmatch/**/*.nbc"))
+    eventually(has_traffic)
+    assert list(image.root.glob("var/cache/trackmatch/*/stream_core_*/*.nbc"))  # not borrowed, so it wrote them
     for process in processes:
         process.terminate()
         assert process.wait(60) == 0

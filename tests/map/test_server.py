@@ -1,5 +1,4 @@
 import json
-import signal
 import subprocess
 from contextlib import closing
 from http.client import HTTPConnection
@@ -81,7 +80,7 @@ def test_the_command_follows_the_three_topics(kafka):
         )
         (shown,) = eventually(lambda: read(f"/detail?{urlencode({'id': name})}")["matches"])
         assert [lat for _, lat in shown["stretch"]] == pytest.approx([47.0018, 47.009], abs=1e-4)
-        process.send_signal(signal.SIGINT)
+        process.terminate()
         assert process.communicate(timeout=30)[1] == ""
         assert process.returncode == 0
     finally:
