@@ -18,7 +18,7 @@ from service.cli.wording import counted, listed, printable
 from stream_core.messages import Completed, Live, Match, Message, Trip, Verdict
 
 _MOST_OBJECTS = 100_000
-_MOST_EVENTS = 6
+_MOST_EVENTS = 5
 _OTHER_LINES = 6  # the summary, the table's head and the gaps
 
 

@@ -66,7 +66,7 @@ def _run_town(vehicles: int, speed: float, keep_running: bool) -> None:
     from stream_core.messages import Live
 
     compile_matcher()
-    board, sender = Board(lines_above=8), None
+    board, sender = Board(lines_above=6), None
     with until_stopped(), ExitStack() as stack:
         settings = Settings(bootstrap=stack.enter_context(embedded_broker()), metrics_port=0)
         cluster, worker = Cluster(settings), Worker(settings)
@@ -108,6 +108,6 @@ def _introduce(settings: Settings, vehicles: int, routes: int, map_url: str, met
         f"{counted(vehicles, 'bus', 'buses')} on {routes} routes of a simulated town. The first takes a detour.\n"
         f"  map      {map_url}\n"
         f"  metrics  {metrics_url}/metrics\n"
-        f"  broker   {settings.bootstrap}  (try: kcat -C -b {settings.bootstrap} -t {settings.matches_topic})\n"
+        f"  broker   {settings.bootstrap}  (kcat -C -b {settings.bootstrap} -t {settings.matches_topic})\n"
         "This embedded broker has no transactions; exactly-once takes a real one.\n"
     )

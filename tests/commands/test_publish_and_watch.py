@@ -112,7 +112,7 @@ def test_the_board_shows_matches_and_events():
 def test_the_board_fits_the_terminal():
     text = drawn([message for n in range(500) for message in (live(f"o{n}"), Verdict(f"o{n}", 0, ["r"], [], "joined"))])
     assert text.count("\n") < 24
-    assert "12 of 500 objects" in text
+    assert "13 of 500 objects" in text
 
 
 def test_ids_stay_text_on_the_board():

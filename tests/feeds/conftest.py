@@ -22,8 +22,9 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def serve():
+def serve(monkeypatch):
     """Starts a feed that gives each (status, headers, body) in turn, and then the last for ever."""
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
     with ExitStack() as stack:
 
         def start(*answers, drip_s=0):
