@@ -30,6 +30,10 @@ def _length(metres: float) -> str:
     return f"{metres:.0f} m" if metres < 1000 else f"{metres / 1000:.1f} km"
 
 
+def _one_line(text: Text) -> Text:
+    return Text.assemble(text, no_wrap=True, overflow="ellipsis")
+
+
 def describe(event: Verdict | Completed | Trip) -> Text:
     match event:
         case Verdict(change="left"):
@@ -129,14 +133,16 @@ class Board:
             return
         room = max(height - _OTHER_LINES - len(self._events), 1)
         rows = heapq.nsmallest(room, self._objects.items(), key=lambda pair: (pair[1].has_ended, pair[0]))
-        texts = (Column(name, no_wrap=True, max_width=30) for name in ("object", "UTC", "following", "nearest now"))
+        # Rich narrows only the columns that may wrap, so names give way and numbers do not.
+        texts = (Column(name, no_wrap=name == "UTC") for name in ("object", "UTC", "following", "nearest"))
         numbers = (Column(name, no_wrap=True, justify="right") for name in ("away", "similar", "along"))
         table = Table(*texts, *numbers, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
         for name, row in rows:
-            table.add_row(Text(printable(name)), Text(_clock(row.time), "dim"), row.verdict(), *row.match())
+            cells = Text(printable(name)), Text(_clock(row.time), "dim"), row.verdict(), *row.match()
+            table.add_row(*map(_one_line, cells))
         yield table
         yield Text()
         for event in self._events:
-            yield Text.assemble(describe(event), no_wrap=True, overflow="ellipsis")
+            yield _one_line(describe(event))
         shown = f"{len(rows)} of " if len(rows) < len(self._objects) else ""
         yield Text(f"\n{shown}{counted(len(self._objects), 'object')}; {self.summary()}", "bold")

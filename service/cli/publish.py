@@ -7,6 +7,7 @@ import click
 from service.cli.console import console, progress
 from service.cli.inputs import FILE, load_points, with_point_flags
 from service.cli.options import with_settings
+from service.cli.stopping import interruptible
 from service.cli.wording import counted
 from service.formats.reading import Reading
 from service.settings import Settings
@@ -36,7 +37,7 @@ def command(settings: Settings, file: Path, speed: float | None, point_reading: 
     fixes = load_points(file, point_reading, settings)
     ensure_topic(cluster, settings.points_topic)
     writer, batches = Writer(cluster), fixes.batches(_BATCH)
-    with progress() as bars:
+    with interruptible(), progress() as bars:
         task = bars.add_task("Publishing", total=len(fixes))
         for points in paced(batches, speed) if speed else batches:
             send_points(writer, points, settings)

@@ -115,6 +115,11 @@ def test_the_board_fits_the_terminal():
     assert "13 of 500 objects" in text
 
 
+def test_long_names_give_way_to_numbers():
+    row = drawn([live("o" * 200, "long name " * 20)]).splitlines()[2]
+    assert row.split()[-5:] == ["8", "m", "0.97", "4.1", "km"]
+
+
 def test_ids_stay_text_on_the_board():
     text = drawn([live("\x1b[2J", "[red]r"), Verdict("\x1b[2J", 0, ["[red]r"], [], "joined")])
     assert "\x1b" not in text
