@@ -3,8 +3,10 @@ import socket
 import numpy as np
 import pytest
 from confluent_kafka import TopicPartition
+from confluent_kafka.admin import NewPartitions
 
 from service.errors import UserError
+from service.kafka import tail
 from service.kafka.cluster import Cluster
 from service.kafka.matches import MatchReader
 from service.kafka.queries import QueryReader
@@ -170,3 +172,14 @@ def test_a_record_that_the_broker_refuses_is_not_worth_a_retry(kafka, transactio
     with pytest.raises(UserError, match=r"raise the topic's max\.message\.bytes") as raised:
         writer.commit()
     assert not isinstance(raised.value, AbortedError | FencedError)
+
+
+def test_a_follower_takes_up_new_partitions(kafka, monkeypatch):
+    monkeypatch.setattr(tail, "_LOOK_FOR_PARTITIONS_S", 0.1)
+    kafka.create(kafka.prefix, 1)
+    with tail.Tail(Cluster(kafka.settings), kafka.prefix, from_start=False) as follower:
+        admin = kafka.broker.admin()
+        admin.create_partitions([NewPartitions(kafka.prefix, 2)])[kafka.prefix].result()
+        eventually(lambda: len(admin.list_topics(timeout=30).topics[kafka.prefix].partitions) == 2)
+        kafka.write(kafka.prefix, [("k", "new")], partition=1)
+        assert [record.value() for record in eventually(follower.poll)] == [b"new"]

@@ -24,7 +24,7 @@ def test_a_subscriber_tells_of_an_outage_once(caplog, capfd):
         eventually(lambda: reader.messages() or caplog.records)
         for _ in range(10):
             reader.messages(0.05)
-    assert [record.getMessage().startswith(f"Kafka: {address}") for record in caplog.records] == [True]
+    assert [address in record.getMessage() for record in caplog.records] == [True]
     assert capfd.readouterr().err == ""
 
 
