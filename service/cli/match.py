@@ -3,16 +3,18 @@
 import gc
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+from rich.console import Console
 
 from service.cli.console import compile_matcher, console, progress
 from service.cli.inputs import FILE, load_points, load_routes, with_point_flags, with_route_flags
 from service.cli.options import MATCHING, with_settings
+from service.cli.wording import counted
 from service.errors import UserError
 from service.formats.reading import Reading
 from service.settings import Settings
@@ -23,10 +25,10 @@ if TYPE_CHECKING:
     from service.map.scene import Scene
     from service.pipeline import Pipeline
     from service.queries import Query
-    from stream_core import Reports
+    from stream_core import Completed, Message, Reports, Trip, Verdict
 
 _BATCH = 16_384
-_SHOWN = 5
+_REFUSALS_SHOWN, _EVENTS_SHOWN = 5, 40
 _FORMATS = ("jsonl", "csv", "geojson")
 _NEW_FILE = click.Path(path_type=Path, dir_okay=False, writable=True)
 
@@ -50,7 +52,10 @@ def command(
     point_reading: Reading,
     settings: Settings,
 ) -> None:
-    """Match a file of points against a file of routes; needs no broker."""
+    """Match a file of points against a file of routes; needs no broker.
+
+    When piped, it prints the messages of the matches topic as JSON lines.
+    """
     output = None if str(output) == "-" else output
     _check_paths([queries, points], [path for path in (output, page) if path])
     routes, fixes = load_routes(queries, route_reading, settings), load_points(points, point_reading, settings)
@@ -103,8 +108,32 @@ def _register(routes: "list[Query]", pipeline: "Pipeline", scene: "Scene | None"
     if not taken:
         raise UserError(f"none of the routes can be used; {refusals[0]}")
     if refusals:
-        console.print(f"Skipped {len(refusals):,} of {len(routes):,} routes:", *refusals[:_SHOWN], sep="\n  ")
+        console.print(f"Skipped {len(refusals):,} of {len(routes):,} routes:", *refusals[:_REFUSALS_SHOWN], sep="\n  ")
     return taken
+
+
+class _Account:
+    """For a person at a terminal: the first events in words. They wait for the progress bar to go."""
+
+    def __init__(self) -> None:
+        self._events: list[Verdict | Completed | Trip] = []
+        self._count = 0
+
+    def write(self, messages: "Iterable[Message]") -> None:
+        from stream_core.messages import Live
+
+        for message in messages:
+            self._count += 1
+            if len(self._events) < _EVENTS_SHOWN and not isinstance(message, Live):
+                self._events.append(message)
+
+    def finish(self) -> None:
+        from service.cli.board import describe
+
+        Console(soft_wrap=True).print(*map(describe, self._events), sep="\n")
+        console.print(
+            f"Shown: {len(self._events):,} of {counted(self._count, 'message')}. For all, use --output or a pipe."
+        )
 
 
 @contextmanager
@@ -113,14 +142,20 @@ def _writer(
 ) -> "Iterator[Writer]":
     from xopen import xopen
 
-    from service.formats.output import Csv, GeoJson, JsonLines
+    from service.formats.output import GeoJson, JsonLines
+    from service.formats.spreadsheet import Csv
 
     endings = [ending[1:].lower() for ending in path.suffixes[-2:]] if path else []
-    form = form or next((ending for ending in reversed(endings) if ending in _FORMATS), "jsonl")
+    form = form or next((ending for ending in reversed(endings) if ending in _FORMATS), None)
     try:
         with xopen(path, "wb", threads=0) if path else nullcontext(sys.stdout.buffer) as file:
-            plain = GeoJson if form == "geojson" else JsonLines
-            writer = Csv(file, routes, fixes.ids, settings.curved) if form == "csv" else plain(file)
+            writer: Writer
+            if form == "csv":
+                writer = Csv(file, routes, fixes.ids, settings.curved)
+            elif form == "geojson":
+                writer = GeoJson(file)
+            else:
+                writer = _Account() if form is None and file.isatty() else JsonLines(file)
             yield writer
             writer.finish()
             file.flush()
@@ -151,7 +186,8 @@ def _reports(fixes: "Fixes", pipeline: "Pipeline", scene: "Scene | None") -> "It
 def _summarise(fixes: "Fixes", route_count: int, drops: Counter[int]) -> None:
     from stream_core import Drop
 
-    console.print(f"Fixes: {len(fixes):,}. Objects: {len(fixes.ids):,}. Routes: {route_count:,}.")
+    sizes = counted(len(fixes), "fix", "fixes"), counted(len(fixes.ids), "object"), counted(route_count, "route")
+    console.print("Matched {} of {} against {}.".format(*sizes))
     if drops:
         reasons = (f"{count:,} {Drop(why).name.lower().replace('_', ' ')}" for why, count in drops.most_common())
         console.print(f"Fixes that added nothing to a track: {', '.join(reasons)}.")

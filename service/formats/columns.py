@@ -18,7 +18,8 @@ _NAMES = {
     "id": (
         "id",
         "vehicleid vehicle vehid vehicleref vehicleno vehiclenumber mmsi icao24 icao deviceid device objectid"
-        " unitid assetid busid taxiid truckid vesselid shipid trackerid imei individuallocalidentifier",
+        " unitid assetid busid taxiid truckid vesselid shipid trackerid imei individuallocalidentifier"
+        " carid cabid bus busno busnumber vessel fleetnumber",
         "trackid track trajectoryid trajid trajectory tripid trip flightid shapeid",
         "userid user driverid tid callsign plate licenseplate registration vin",
         "routeid route lineid line",
@@ -101,9 +102,9 @@ def choose_columns(table: Table, reading: Reading, curved: bool, optional: Seque
     return {role: name for role, name in roles.items() if name}
 
 
-def choose_id(table: Table, reading: Reading, roles: Roles) -> Roles:
+def choose_id(table: Table, reading: Reading, roles: Roles, of_routes: bool = False) -> Roles:
     """The roles with `id`, if the table has ids."""
-    name = _Chooser(table, reading).id(list(roles.values()))
+    name = _Chooser(table, reading).id(list(roles.values()), of_routes)
     return roles | {"id": name} if name else roles
 
 
@@ -125,7 +126,8 @@ def with_joined_id(table: Table, reading: Reading) -> Table:
 class _Chooser:
     def __init__(self, table: Table, reading: Reading) -> None:
         self._table, self._reading, self._flag = table, reading, reading.flag("column")
-        self._given = {role: self._find(name) if name else None for role, name in reading.columns.items()}
+        given = {**table.roles, **reading.columns}
+        self._given = {role: self._find(name) if name else None for role, name in given.items()}
         self._free = [name for name in table.names if name not in self._given.values()]
 
     def choose(self, role: str, among: Sequence[str] | None = None) -> str | None:
@@ -138,7 +140,7 @@ class _Chooser:
 
     def position(self, curved: bool) -> dict[str, str | None]:
         degrees, plane = ("lon", "lat"), ("x", "y")
-        projected = not curved or self._reading.crs or self._given.keys() & plane
+        projected = not curved or "x" in self._given or (self._reading.crs and "lat" not in self._given)
         for pair in (plane, degrees) if projected else (degrees, plane):
             if self._given.get("geometry") or not all(found := [self.choose(role) for role in pair]):
                 continue
@@ -161,9 +163,11 @@ class _Chooser:
             f"name or number them with {self._flag} {first}=NAME {self._flag} {second}=NAME"
         )
 
-    def id(self, taken: list[str]) -> str | None:
+    def id(self, taken: list[str], of_routes: bool) -> str | None:
         free = [name for name in self._free if name not in taken]
-        best = self.choose("id", free)
+        # Many objects share a route, so its name must not pass for theirs.
+        eligible = free if of_routes else [name for name in free if not _plain(name).startswith(("route", "line"))]
+        best = self.choose("id", eligible)
         if "id" in self._given:
             return best
         if best is None:
@@ -174,7 +178,7 @@ class _Chooser:
                 )
             return None
         # Database exports number their rows in a column called id.
-        others = _candidates("id", (name for name in free if name != best))
+        others = _candidates("id", (name for name in eligible if name != best))
         if others and _plain(best) in ("id", "objectid"):
             own, *rest = self._sample([best, *others])
             if not _repeats(own) and any(map(_repeats, rest)):

@@ -1,7 +1,7 @@
 """GeoJSON: lines as lines, and points as records."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -12,7 +12,8 @@ from service.points import Floats
 
 Json = dict[str, Any]
 
-_FEATURE_MEMBERS = ("type", "geometry", "properties", "bbox", "crs")
+AXES = ("coordinates[0]", "coordinates[1]", "coordinates[2]")  # the fields of a point's record
+_FEATURE_MEMBERS = ("type", "id", "geometry", "properties", "bbox", "crs")
 _GEOMETRIES = ("Point", "MultiPoint", "LineString", "MultiLineString", "Polygon", "MultiPolygon", "GeometryCollection")
 
 
@@ -35,19 +36,24 @@ def stated_crs(document: Any) -> str | None:
     return None
 
 
-def features(values: list[Any]) -> Iterator[tuple[Any, Json]]:
-    """Each geometry with its properties, among which is the feature's own id."""
+class Feature(NamedTuple):
+    geometry: Any
+    properties: Json
+    id: Any = None
+
+
+def features(values: list[Any]) -> Iterator[Feature]:
     for value in values:
         match value:
             case {"type": "FeatureCollection", "features": list(members)}:
                 yield from features(members)
+            case {"geometry": geometry, "properties": dict(properties)}:
+                yield Feature(geometry, properties, value.get("id"))
             case {"geometry": geometry}:
                 beside = {name: member for name, member in value.items() if name not in _FEATURE_MEMBERS}
-                properties = value["properties"] if isinstance(value.get("properties"), dict) else beside
-                own_id = {"id": value["id"]} if value.get("id") is not None else {}
-                yield geometry, properties | own_id
+                yield Feature(geometry, beside, value.get("id"))
             case _:
-                yield value, {}
+                yield Feature(value, {})
 
 
 def vertices(positions: Any) -> Floats:
@@ -76,7 +82,8 @@ def line_parts(geometry: Any) -> list[Floats]:
     return []
 
 
-def as_line(geometry: Any, properties: Json) -> Line | None:
+def as_line(feature: Feature) -> Line | None:
+    geometry, properties, own_id = feature
     parts = [part for part in line_parts(geometry) if len(part)]
     if not parts:
         return None
@@ -92,12 +99,13 @@ def as_line(geometry: Any, properties: Json) -> Line | None:
             if len(times) == sum(map(len, parts)):
                 per_vertex = ("coordTimes", "coordinateProperties", "times", "timestamps")
                 own = {name: value for name, value in properties.items() if name not in per_vertex}
-                return Line(parts, own, [None if time is None else str(time) for time in times])
-    return Line(parts, properties)
+                return Line(parts, own, [None if time is None else str(time) for time in times], own_id)
+    return Line(parts, properties, id=own_id)
 
 
-def as_record(geometry: Any, properties: Json, axes: tuple[str, str, str]) -> Json:
-    match geometry:
+def as_record(feature: Feature) -> Json:
+    record = {"id": feature.id} | feature.properties
+    match feature.geometry:
         case {"type": "Point", "coordinates": [*position]}:
-            return properties | dict(zip(axes, position, strict=False))
-    return properties
+            return record | dict(zip(AXES, position, strict=False))
+    return record

@@ -36,10 +36,8 @@ def read_gtfs(source: Input, reading: Reading, note: Note) -> Lines:
     table = replace(table, unit="shapes.txt line")
     shapes = table_lines(table, Reading(_SHAPE, flag_prefix=reading.flag_prefix), True, "", note, with_properties=False)
     details = _details(source, reading)
-    named = [(line, line.properties["id"]) for line in shapes.lines]
-    return Lines(
-        [replace(line, properties={"shape_id": name} | details.get(name, {})) for line, name in named], DEGREES
-    )
+    lines = [replace(line, properties=details.get(str(line.id), {"shape_id": line.id})) for line in shapes.lines]
+    return Lines(lines, DEGREES)
 
 
 def _columns(source: Input, member: str, wanted: tuple[str, ...], reading: Reading) -> pl.DataFrame:

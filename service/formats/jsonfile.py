@@ -1,5 +1,6 @@
 """JSON of every kind: GeoJSON, records in an array, and either of them one to a line."""
 
+from dataclasses import replace
 from typing import IO, Any
 
 import msgspec
@@ -26,17 +27,18 @@ def read_json(file: IO[bytes], reading: Reading, curved: bool, note: Note) -> Ta
     features, found = list(geojson.features(values)), []
     for number, feature in enumerate(features, 1):
         try:
-            found.append(geojson.as_line(*feature))
+            found.append(geojson.as_line(feature))
         except FormatError as error:
             raise FormatError(f"feature {number}: {error}") from None
     if lines_found := [line for line in found if line]:
         if len(lines_found) < len(found):
             note(f"skipped {len(found) - len(lines_found):,} of {len(found):,} features, which are not lines")
         return Lines(lines_found, crs)
-    if not any(isinstance(geometry, dict) and geometry.get("type") == "Point" for geometry, _ in features):
+    table = _as_table(list(map(geojson.as_record, features)), "feature", crs)
+    axes = zip(("lon", "lat", "alt") if curved else "xyz", geojson.AXES, strict=True)
+    if not (roles := {role: name for role, name in axes if name in table.names}):
         raise FormatError("it has no LineString, MultiLineString or Point features")
-    axes = ("lon", "lat", "alt") if curved and not reading.crs else ("x", "y", "z")
-    return _as_table([geojson.as_record(*feature, axes) for feature in features], "feature", crs)
+    return replace(table, roles=roles)
 
 
 def _decode(text: str) -> list[Any]:

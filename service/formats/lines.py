@@ -1,5 +1,6 @@
 """Lines from a table: one from each row that holds a whole geometry, or one from all the rows of an id."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,17 +15,21 @@ from service.formats.model import FLAW, PLACE, Line, Lines, Table
 from service.formats.reading import FormatError, Note, Reading, quoted
 from service.formats.rows import PROBLEM, read_rows, without_problems
 
+_BARE_DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{1,4}|None")  # or no value at all: neither orders a route's rows
+
 
 def table_lines(
     table: Table, reading: Reading, curved: bool, stem: str, note: Note, with_properties: bool = True
 ) -> Lines:
-    """Each line has its id, if the table has ids, as the property `id`."""
+
     roles = choose_columns(table, reading, curved, ("sequence",))
     if "geometry" in roles and not holds_points(_first_cell(table, roles["geometry"])):
         return Lines(list(_whole_lines(table, roles["geometry"], reading)), table.crs)
     if "sequence" not in roles:
-        roles = choose_columns(table, reading, curved, ("time", "date"))
-    roles = choose_id(table, reading, roles)
+        timed = choose_columns(table, reading, curved, ("time", "date"))
+        if "time" in timed and not _BARE_DATE.fullmatch(str(_first_cell(table, timed["time"])).strip()):
+            roles = timed
+    roles = choose_id(table, reading, roles, of_routes=True)
     keep = [name for name in table.names if name not in roles.values()] if with_properties else []
     rows = read_rows(table, roles, reading, curved, keep)
     if "id" not in roles:
@@ -34,8 +39,7 @@ def table_lines(
     axes = ["east", "north", *(["up"] if "up" in rows and rows["up"].count() else [])]
     starts = np.flatnonzero(rows["id"].is_first_distinct().to_numpy())
     parts = np.split(rows.select(axes).to_numpy(order="c"), starts[1:])
-    properties = _constants(rows, keep)
-    lines = [Line([part], own) for part, own in zip(parts, properties, strict=True)]
+    lines = [Line([part], own, id=name) for part, (name, own) in zip(parts, _constants(rows, keep), strict=True)]
     return Lines(lines, grouped=True)
 
 
@@ -79,7 +83,8 @@ def _in_order(rows: pl.DataFrame, table: Table, roles: Roles, reading: Reading) 
         rows = rows.sort(pl.col(PLACE).min().over("id"), order, maintain_order=True)
     same = {name: pl.col(name) == pl.col(name).shift() for name in ("id", "sequence", "east", "north")}
     if order == "sequence":
-        clashes = rows.filter(same["id"] & same["sequence"] & ~(same["east"] & same["north"]))
+        in_a_row = pl.col(PLACE) == pl.col(PLACE).shift() + 1  # then the file's order settles it
+        clashes = rows.filter(same["id"] & same["sequence"] & ~in_a_row & ~(same["east"] & same["north"]))
     else:
         clashes = rows.filter(~same["id"] & ~pl.col("id").is_first_distinct())
     if len(clashes):
@@ -92,11 +97,9 @@ def _in_order(rows: pl.DataFrame, table: Table, roles: Roles, reading: Reading) 
     return rows
 
 
-def _constants(rows: pl.DataFrame, names: list[str]) -> Iterator[dict[str, Any]]:
-    """For each id, the other columns that have one value in all its rows."""
+def _constants(rows: pl.DataFrame, names: list[str]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each id, with the other columns that have one value in all its rows."""
     columns = {str(number): pl.col(f"+{name}").drop_nulls() for number, name in enumerate(names)}
     values = (pl.when(column.n_unique() == 1).then(column.first()).alias(key) for key, column in columns.items())
     for name, *constants in rows.group_by("id", maintain_order=True).agg(values).iter_rows():
-        yield {key: _json(value) for key, value in zip(names, constants, strict=True) if value is not None} | {
-            "id": name
-        }
+        yield name, {key: _json(value) for key, value in zip(names, constants, strict=True) if value is not None}

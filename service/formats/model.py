@@ -1,6 +1,6 @@
 """The two things that a file can hold: a table with a position in each row, or whole lines."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,6 +20,7 @@ class Table:
     unit: str = "line"
     flaw: str = "malformed"
     crs: str | None = None  # what the file says of its coordinates
+    roles: Mapping[str, str] = field(default_factory=dict)  # those that the format itself settles
     unseen: Sequence[str] = ()  # columns that later rows may have, though the first do not
 
 
@@ -30,13 +31,14 @@ class Line:
     parts: list[Floats]
     properties: dict[str, Any] = field(default_factory=dict)
     times: Sequence[str | None] = ()  # one for each vertex of all parts, or none at all
+    id: str | int | float | None = None
 
 
 @dataclass(frozen=True)
 class Lines:
     lines: list[Line]
     crs: str | None = None
-    grouped: bool = False  # made from a table's rows, so already named by `id` and in their final coordinates
+    grouped: bool = False  # made from a table's rows, so already named and in their final coordinates
 
 
 def whole_table(frame: pl.DataFrame, unit: str, crs: str | None = None) -> Table:

@@ -22,25 +22,32 @@ _USUAL = (
 )
 
 
+def _text(value: object) -> str:
+    whole = int(value) if isinstance(value, float) and value.is_integer() else value
+    return "" if whole is None else str(whole).strip()
+
+
 def _values(lines: Sequence[Line], key: str) -> list[str]:
     """Empty where a line has none."""
-    values = (line.properties.get(find_name(key, list(line.properties)) or key) for line in lines)
-    whole = (int(value) if isinstance(value, float) and value.is_integer() else value for value in values)
-    return ["" if value is None else str(value).strip() for value in whole]
+    found = ((line, find_name(key, list(line.properties))) for line in lines)
+    return [_text(line.properties[name] if name else line.id if key == "id" else None) for line, name in found]
 
 
 def line_ids(lines: Sequence[Line], key: str | None, stem: str) -> list[str]:
-    """By `key`, or else by the first usual property that tells all lines apart, or else by the file's name."""
+    """By `key`. Without one: by the lines' own ids, a usual property that tells them apart, or the file's name."""
     if key:
         ids = _values(lines, key)
         if not all(ids):
             lacking = ids.index("")
             raise FormatError(
-                f"line {lacking + 1} of {len(lines)} has no property {quoted(key)} to be its id; "
+                f"route or track {lacking + 1} has no property {quoted(key)} to be its id; "
                 f"it has {listed(list(lines[lacking].properties)) or 'none'}"
             )
         return ids
-    options = [ids for usual in _USUAL if key is None and any(ids := _values(lines, usual))]
+    own = [_text(line.id) for line in lines]
+    present = {name.casefold() for line in lines for name in line.properties}
+    usual = [] if all(own) else [_values(lines, name) for name in _USUAL if name in present]
+    options = [ids for ids in (own, *usual) if key is None and any(ids)]
     distinct = (ids for ids in options if all(ids) and len(set(ids)) == len(ids))
     ids = next(distinct, options[0] if options else [""] * len(lines))
     return [name or (stem if len(ids) == 1 else f"{stem}#{number}") for number, name in enumerate(ids, 1)]

@@ -1,16 +1,23 @@
 """Parquet and GeoParquet."""
 
+import io
 from collections.abc import Iterator, Sequence
-from typing import IO
+from typing import IO, Any
 
 import msgspec
 import polars as pl
 
 from service.formats.model import FLAW, PLACE, Table
+from service.formats.reading import FormatError
+
+
+class _Geo(msgspec.Struct):
+    primary_column: str = ""
+    columns: dict[str, Any] = {}
 
 
 def read_parquet(file: IO[bytes]) -> Table:
-    data = file.read()
+    data = file if isinstance(file, io.BufferedReader) else file.read()  # only a real file can be read in parts
     scan = pl.scan_parquet(data)
     fields = dict(_fields(scan.collect_schema()))
 
@@ -31,8 +38,11 @@ def _fields(schema: pl.Schema) -> Iterator[tuple[str, pl.Expr]]:
 
 
 def _stated_crs(metadata: str) -> str | None:
-    geo = msgspec.json.decode(metadata)
-    match geo.get("columns", {}).get(geo.get("primary_column")):
+    try:
+        geo = msgspec.json.decode(metadata, type=_Geo)
+    except msgspec.DecodeError as error:
+        raise FormatError(f"its GeoParquet metadata is damaged ({error}): export it again") from None
+    match geo.columns.get(geo.primary_column):
         case {"crs": {"id": {"authority": authority, "code": code}}}:
             return f"{authority}:{code}"
         case {"crs": dict(definition)}:

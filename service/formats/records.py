@@ -51,7 +51,7 @@ def read_records(blocks: Callable[[], Iterable[tuple[int, str]]], unit: str, crs
         for first, block in blocks():
             yield _parse(block, first, chosen)
 
-    return Table(list(paths), chunks, unit, "it is not a JSON object", crs, hidden)
+    return Table(list(paths), chunks, unit, "it is not a JSON object", crs, unseen=hidden)
 
 
 def _schema(paths: Iterable[Path]) -> dict[str, Any]:

@@ -27,7 +27,7 @@ def read_routes(path: Path, reading: Reading, curved: bool, note: Note) -> list[
         key, crs = reading.columns.get("id"), reading.crs or data.crs
         if isinstance(data, Table):
             data = table_lines(data, reading, curved, stem, note)
-            key, crs = ("id", data.crs) if data.grouped else (key, crs)
+            key, crs = (None, None) if data.grouped else (key, crs)
         if not data.lines:
             raise FormatError("it has no routes")
         ids = line_ids(data.lines, key, stem)

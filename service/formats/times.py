@@ -108,8 +108,9 @@ class Times:
             return self._seconds(milliseconds.cast(pl.Datetime("ms")), zoned=False)
         if self._reading.time_format == "seconds":
             return numbers
-        if numbers.is_between(*_COMPACT).any():
-            return self._parse(numbers.cast(pl.Int64, strict=False).cast(pl.String), "%Y%m%d%H%M%S", zoned=False)
+        if (compact := numbers.is_between(*_COMPACT).fill_null(False)).any():
+            dates = self._parse(numbers.cast(pl.Int64, strict=False).cast(pl.String), "%Y%m%d%H%M%S", zoned=False)
+            return dates.zip_with(compact, self._from_numbers(numbers.set(compact, None)))
         # Each pass takes off a factor of 1000 where there is one: nanoseconds, microseconds, milliseconds.
         while (np.abs(values) >= 1e14).any():
             values = np.where(np.abs(values) >= 1e14, values / 1000, values)

@@ -2,6 +2,7 @@ import csv
 import gzip
 import io
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -15,8 +16,8 @@ from click.testing import CliRunner
 from service.cli import main
 from service.demo.town import town_routes
 from service.demo.traffic import Traffic
-from service.formats.output import as_text
 from service.formats.schemas import schema_files
+from service.formats.spreadsheet import as_text
 from service.pipeline import Pipeline
 from service.queries import Query, encode_query
 from service.settings import Settings
@@ -138,9 +139,28 @@ def test_text_that_a_spreadsheet_would_change_is_guarded():
         "1" * 16,
         "5%",
     ]
-    kept = ["bus-17", "801-north", "8062", "0", "D96:51", "E5", "Zürich", "5A", "1-market", None]
-    assert as_text(pl.Series(changed + kept)).to_list() == ["'" + text for text in changed] + kept
-    assert as_text(pl.Series(["a;=1"])).to_list() == ["a;'=1"]
+    kept = ["bus-17", "801-north", "8062", "0", "D96:51", "E5", "Zürich", "5A", "1-market", ""]
+    assert list(map(as_text, changed + kept)) == ["'" + text for text in changed] + kept
+    assert as_text("a;=1") == "a;'=1"
+
+
+def test_csv_cells_keep_awkward_text(match, fixes):
+    name = 'a],[b "c",\nd'
+    result = match("--format", "csv", routes=[Query(name, ROUTES[0].coordinates)])
+    header, *rows = csv.reader(io.StringIO(result.stdout))
+    assert {row[header.index("query")] for row in rows} == {name, ""}
+    assert {len(row) for row in rows} == {len(header)}
+
+
+def test_a_terminal_gets_words(match, save, fixes, tmp_path):
+    match()
+    flags = ["--queries", tmp_path / "routes.geojson", "--points", save(fixes.write_csv())]
+    screen, terminal = os.openpty()
+    subprocess.run([sys.executable, "-m", "service", "match", *flags, "--emit", "trip"], stdout=terminal, check=True)
+    shown = os.read(screen, 10_000).decode()
+    os.close(screen)
+    os.close(terminal)
+    assert "bus-2 ended a trip of" in shown
 
 
 def test_map(match, expected, tmp_path):

@@ -28,6 +28,8 @@ def collection(*features, **members):
     [
         "id,lat,lon\n07,47,8\n07,47.25,8.5",
         "shape_id,shape_pt_lat,shape_pt_lon,shape_pt_sequence\n07,47.25,8.5,10\n07,47,8,9",
+        "route_id,date,lat,lon\n07,2024-01-02,47,8\n07,2024-01-02,47.25,8.5",
+        "id,seq,lat,lon\n07,1,47,8\n07,1,47.25,8.5",
         "id,time,lat,lon\n07,20,47.25,8.5\n07,3,47,8",
         'name,WKT\n07,"LINESTRING (8 47, 8.5 47.25)"',
         f"name,geom\n07,{shapely.LineString([A, B]).wkb_hex}",
@@ -79,6 +81,11 @@ def test_ids_come_from_the_first_property_that_tells_routes_apart(routes):
     assert list(routes(text, columns={"id": "code"})) == ["7", "8"]
     with pytest.raises(UserError, match=r"no property 'nope'.*'name', 'ref', 'code'"):
         routes(text, columns={"id": "nope"})
+
+
+def test_a_features_own_id_comes_before_its_properties(routes):
+    text = collection(feature(line(A, B), id="inner") | {"id": 0})
+    assert (list(routes(text)), list(routes(text, columns={"id": "id"}))) == (["0"], ["inner"])
 
 
 def test_clashing_ids_are_refused_or_numbered(routes):

@@ -29,7 +29,8 @@ def parquet(frame, **options):
 
 def feature(record):
     geometry = {"type": "Point", "coordinates": [record["lon"], record["lat"]]}
-    return {"type": "Feature", "geometry": geometry, "properties": {"id": record["id"], "time": record["time"]}}
+    properties = {"id": record["id"], "time": record["time"], "latitude": "rounded", "longitude": "rounded"}
+    return {"type": "Feature", "id": record["time"], "geometry": geometry, "properties": properties}
 
 
 NESTED = [{"device": {"id": i}, "fixTime": t, "position": {"latitude": a, "lng": b}} for i, t, a, b in FIXES]
@@ -59,6 +60,7 @@ SAVED = {
     "line break in a cell": lines(HEADER + ",note", *(row + ',"a\nb"' for row in ROWS)),
     "milliseconds among seconds": CLEAN.replace("1700000010", "1700000010000"),
     "text among epoch times": CLEAN.replace("1700000010", "2023-11-14T22:13:30Z"),
+    "digits of a date among epoch times": CLEAN.replace("1700000010", "20231114221330"),
     "hemispheres": CLEAN.replace("47.5,-8.25", "47°30'N,W 8.25").replace("-8.5", "\u22128.5"),
     "spreadsheet text": CLEAN.replace("007", '"=""007"""'),
     "wkt": lines("id,time,WKT", *(f"{i},{t},POINT ({b} {a})" for i, t, a, b in FIXES)),
@@ -170,6 +172,7 @@ def test_an_hour_that_the_clocks_repeat_is_skipped(points, notes):
         ("id,time,timestamp,lat,lon\na,1,2,3,4", "'time', 'timestamp'.*--column time=NAME"),
         ("mmsi,vehicle_id,time,lat,lon\na,1,2,3,4", "--column id=NAME"),
         ("Wagen,time,lat,lon\na,1,3,4\nb,2,3,4\na,3,3,4\nb,4,3,4", "'Wagen' may hold ids"),
+        ("route_id,time,lat,lon\n1,1,3,4\n2,2,3,4\n1,3,3,4\n2,4,3,4", "'route_id' may hold ids"),
         ("Wagen,time,lat,lon\n1,1,3,4\n2,1,5,4\n1,2,3,4\n2,2,5,4", "several positions"),
         ("Export\nid;time;Breite;Länge\na;1;2;3", "'Breite', 'Länge'.*--column lat=NAME"),
         ("id,lat,lon\na,1,2", "--column time=NAME"),
