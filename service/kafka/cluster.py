@@ -23,6 +23,8 @@ _PRODUCER = {
     "enable.idempotence": True,
     "partitioner": "murmur2_random",  # as Java's clients do, so that both send a key to the same partition
     "compression.type": "lz4",
+    # Bootstrapping again after an outage drops the group's coordinator, for which a transaction then waits for ever.
+    "metadata.recovery.strategy": "none",
 }
 _CONSUMER = {
     "isolation.level": "read_committed",
@@ -74,7 +76,7 @@ class Cluster:
     def explain(self, error: KafkaError, doing: str) -> UserError:
         """The error to raise when Kafka would not let us do something, such as "write to trackmatch.points"."""
         fix = (DENIED | TOO_LARGE).get(error.code(), f"check the brokers at {self.settings.bootstrap}")
-        return UserError(f"cannot {doing}: {plain(error.str(), self.settings)}; {fix}")
+        return UserError(f"cannot {doing}: {plain(error.str(), self.settings).rstrip('.')}; {fix}")
 
     def _client(self, kind: Callable[[dict[str, Any]], Client], defaults: Config, required: Config) -> Client:
         given = {name: value.get_secret_value() for name, value in self.settings.kafka.items()}

@@ -132,10 +132,12 @@ class Writer:
             with suppress(KafkaException):
                 self.producer.poll(0)
         causes = [(error, "write to Kafka"), *((e, f"write to {record.topic()}") for e, record in self._undelivered)]
-        if not error.fatal():
-            self.abort()
         for cause, doing in reversed(causes):
             if cause.code() in lasting:
+                with suppress(UserError):  # an abort fails if the broker allowed no part of the transaction
+                    self.abort()
                 return self._cluster.explain(cause, doing)
+        if not error.fatal():
+            self.abort()
         kind = FencedError if error.fatal() or error.code() in _FENCED else AbortedError
         return kind(*self._cluster.explain(*causes[0]).args)

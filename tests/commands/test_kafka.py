@@ -3,7 +3,7 @@ import socket
 import numpy as np
 import pytest
 from confluent_kafka import TopicPartition
-from confluent_kafka.admin import NewPartitions
+from confluent_kafka.admin import AclBinding, NewPartitions
 
 from service.errors import UserError
 from service.kafka import tail
@@ -183,3 +183,15 @@ def test_a_follower_takes_up_new_partitions(kafka, monkeypatch):
         eventually(lambda: len(admin.list_topics(timeout=30).topics[kafka.prefix].partitions) == 2)
         kafka.write(kafka.prefix, [("k", "new")], partition=1)
         assert [record.value() for record in eventually(follower.poll)] == [b"new"]
+
+
+def test_a_topic_that_may_not_be_written_is_not_worth_a_retry(kafka):
+    kafka.create(kafka.prefix, 1)
+    denial = AclBinding("TOPIC", kafka.prefix, "LITERAL", "User:limited", "*", "WRITE", "DENY")
+    admin = kafka.broker.admin()
+    admin.create_acls([denial])[denial].result()
+    writer = Writer(Cluster(secured(kafka, user="limited")), kafka.prefix)
+    writer.send(kafka.prefix, b"{}")
+    with pytest.raises(UserError, match="grant this user Read and Write") as raised:
+        writer.commit()
+    assert not isinstance(raised.value, AbortedError | FencedError)

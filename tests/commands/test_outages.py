@@ -1,11 +1,12 @@
-"""A broker that goes away. The embedded one does here, since that takes no time."""
+"""A broker that goes away. Where it need not come back it is the embedded one, which takes no time."""
 
 import logging
 import signal
 import socket
+import threading
 
 import pytest
-from confluent_kafka import Consumer
+from confluent_kafka import Consumer, TopicPartition
 
 from service.cli.stopping import until_stopped
 from service.demo.embedded import embedded_broker
@@ -34,6 +35,20 @@ def test_points_that_were_not_delivered_are_an_error():
     writer.send("points", b"{}")
     with pytest.raises(UserError, match="timed out; check the brokers"):
         writer.commit()
+
+
+def test_a_writer_commits_offsets_again_after_a_restart(kafka):
+    cluster, topic = Cluster(kafka.settings), kafka.prefix
+    kafka.create(topic, 1)
+    writer, consumer = Writer(cluster, topic), cluster.consumer(topic)
+    writer.commit(consumer, [TopicPartition(topic, 0, 1)])
+    kafka.broker.restart(kill=True)
+    # In a thread, since the fault that this guards against is a call that never returns.
+    commit = threading.Thread(target=writer.commit, args=[consumer, [TopicPartition(topic, 0, 2)]], daemon=True)
+    commit.start()
+    commit.join(60)
+    assert consumer.committed([TopicPartition(topic, 0)], timeout=30)[0].offset == 2
+    consumer.close()
 
 
 def test_a_signal_while_the_client_logs_stops_quietly():
