@@ -3,6 +3,7 @@
 import gc
 import logging
 import signal
+import sys
 
 import click
 
@@ -45,6 +46,8 @@ def command(settings: Settings) -> None:
     def stop(*_: object) -> None:
         for number in _STOP_SIGNALS:
             signal.signal(number, signal.SIG_DFL)  # a second one ends it at once, which is safe too
+        if worker.is_starting:
+            sys.exit()
         worker.stop()
 
     for number in _STOP_SIGNALS:

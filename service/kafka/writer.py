@@ -14,7 +14,7 @@ from service.kafka.problems import DENIED, TOO_LARGE
 
 Headers = list[tuple[str, str | bytes | None]]
 
-_FENCED = (KafkaError._FENCED, KafkaError.PRODUCER_FENCED, KafkaError.INVALID_PRODUCER_EPOCH)
+_FENCED = (KafkaError._FENCED, KafkaError.PRODUCER_FENCED, KafkaError.INVALID_PRODUCER_EPOCH, KafkaError._STATE)
 _ATTEMPT_S = 5.0
 
 
@@ -61,9 +61,9 @@ class Writer:
     def begin(self) -> None:
         """Open a transaction if none is open. Only those who use `producer` directly need to call this."""
         if not self._is_open:
+            self._is_open = True  # even if this fails, since an error between transactions needs an abort too
             if self.is_transactional:
                 self._call(lambda _timeout_s: self.producer.begin_transaction())
-            self._is_open = True
 
     def send(
         self,

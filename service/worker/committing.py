@@ -44,9 +44,8 @@ class Committer:
             send(settings.matches_topic, message, name)
         for key, value, headers in outcome.rejects:
             send(settings.rejects_topic, value, key, headers=headers)
-        for name, home, record in outcome.rekeyed:
-            stamp = max(record.timestamp()[1], 0)  # which is the fix's time if it has none of its own
-            send(settings.points_topic, record.value(), name, -1 if home is None else home, timestamp=stamp)
+        for name, home, value, stamp in outcome.rekeyed:
+            send(settings.points_topic, value, name, -1 if home is None else home, timestamp=stamp)
         if not self._cluster.is_embedded:
             for partition, key, value in outcome.frames:
                 send(settings.state_topic, value, key, partition)

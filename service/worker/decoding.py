@@ -23,13 +23,12 @@ MAX_POINT_BYTES = 65_536
 MAX_NESTING = 256
 
 _STRINGS_AND_FILLER = re.compile(rb'"(?:[^"\\]|\\.)*+"?|[^"\[\]{}]++', re.DOTALL)
-_UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError)
 
 
 class Decoded(NamedTuple):
     points: Points
     records: Sequence[Message]  # one for each point
-    refused: list[tuple[Message, RefusalError]]
+    refused: list[tuple[Message, Reason, str]]
 
 
 class PointDecoder:
@@ -48,7 +47,7 @@ class PointDecoder:
         """Every record comes back, in order, either with its point or with the reason why it has none."""
         try:
             return Decoded(self._columns(self._parse_all(records), records), records, [])
-        except (RefusalError, *_UNREADABLE):
+        except (RefusalError, msgspec.DecodeError, UnicodeDecodeError):
             return self._decode_singly(records)
 
     def _decode_singly(self, records: Sequence[Message]) -> Decoded:
@@ -58,7 +57,7 @@ class PointDecoder:
                 fix = self._parse_one(record.value())
                 fix.id, fix.time = _id(fix, record), _time(fix, record)
             except RefusalError as refusal:
-                refused.append((record, refusal.with_traceback(None)))
+                refused.append((record, refusal.reason, str(refusal)))
             else:
                 fixes.append(fix)
                 usable.append(record)
@@ -86,7 +85,9 @@ class PointDecoder:
             raise RefusalError(Reason.LIMIT, f"a point may be nested at most {MAX_NESTING} deep")
         try:
             fix: Point = self._parse(value)
-        except _UNREADABLE as error:
+        except UnicodeDecodeError:
+            raise RefusalError(Reason.MALFORMED, "the value is not UTF-8 text") from None
+        except msgspec.DecodeError as error:
             raise RefusalError(Reason.MALFORMED, str(error)) from None
         return fix
 

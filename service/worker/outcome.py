@@ -29,7 +29,8 @@ class Reject(NamedTuple):
 class Rekeyed(NamedTuple):
     key: str
     partition: int | None  # where its track is, if this worker knows
-    record: Record
+    value: bytes | None
+    timestamp: int  # 0 for the present
 
 
 @dataclass

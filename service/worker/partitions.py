@@ -11,7 +11,7 @@ from threading import Event
 from typing import Any
 
 import numpy as np
-from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from service.errors import UserError
 from service.kafka.cluster import Cluster
@@ -24,6 +24,7 @@ from service.worker.step import Step
 from stream_core.arrays import Array
 
 _BATCH = 8192
+_FENCINGS_A_MINUTE = 3
 _CLASSIC_GROUP = {
     "partition.assignment.strategy": "cooperative-sticky",
     "session.timeout.ms": 10_000,
@@ -60,14 +61,15 @@ class Partitions:
         self._restoring: Generator[Found | None, None, None] | None = None
         self._restoring_since = 0.0
         self._unusable_at: dict[int, int] = {}
-        self.consumer = _group_consumer(cluster)
-        self.consumer.subscribe([self._topic], on_assign=self._assigned, on_revoke=self._revoked, on_lost=self._lost)
+        self._fenced_at: list[float] = []
+        self._join()
 
     def read(self, timeout_s: float) -> tuple[list[Message], Array, dict[int, int]]:
         """The next records of adopted partitions, their tags, and the offsets that they bring the partitions to."""
         records = self.consumer.consume(_BATCH, timeout_s)
         if any(map(Message.error, records)):
-            records = [record for record in records if not self._is_error(record)]
+            self._handle([error for error in map(Message.error, records) if error])
+            records = [record for record in records if not record.error()]
         tags = tags_of(records)
         offsets, partitions = np.divmod(tags, MAX_PARTITIONS)
         counts, lasts = np.bincount(partitions), np.zeros(self._count, np.int64)
@@ -105,7 +107,14 @@ class Partitions:
     def close(self) -> None:
         self._stop_restoring()
         self._step.discard()
+        self._unrestored.clear()
+        self._has_joined = False
+        self._ready.clear()
         self.consumer.close()
+
+    def _join(self) -> None:
+        self.consumer = _group_consumer(self._cluster)
+        self.consumer.subscribe([self._topic], on_assign=self._assigned, on_revoke=self._revoked, on_lost=self._lost)
 
     def _assigned(self, consumer: Consumer, places: list[TopicPartition]) -> None:
         self._metrics.rebalances.inc()
@@ -170,7 +179,11 @@ class Partitions:
                 return self._stop_restoring()
             self._start_afresh(found, problem)
         self.log_starts[partition], self.log_ends[partition] = found.log_start, found.log_end
-        self.consumer.seek(place := TopicPartition(self._topic, partition, self._step.offsets[partition]))
+        try:
+            self.consumer.seek(place := TopicPartition(self._topic, partition, self._step.offsets[partition]))
+        except KafkaException:  # the client is losing the partition, and has yet to say so
+            self._step.release(partition)
+            return self._stop_restoring()
         self.consumer.resume([place])
         self._unrestored.remove(partition)
         if not self._unrestored:
@@ -208,16 +221,24 @@ class Partitions:
             _log.error("Kafka deleted %d records of partition %d before they were read.", lost, partition)
         return True
 
-    def _is_error(self, record: Message) -> bool:
-        if (error := record.error()) is None:
-            return False
-        if error.code() == KafkaError.FENCED_INSTANCE_ID or "fenced" in error.str():
+    def _handle(self, errors: list[KafkaError]) -> None:
+        for error in errors:
+            if error.code() == KafkaError._FATAL and "group.instance.id" in error.str():
+                return self._rejoin_after_fencing()
+            problem = self._cluster.explain(error, f"read topic {self._topic}")
+            if error.code() == KafkaError._FATAL or error.code() in DENIED:
+                raise problem
+            _log.warning("%s", problem)
+        return None
+
+    def _rejoin_after_fencing(self) -> None:
+        """After an outage the group can take a named worker for its own twin, but not again and again."""
+        now = time.monotonic()
+        self._fenced_at = [now, *(at for at in self._fenced_at if now - at < 60)]
+        if len(self._fenced_at) >= _FENCINGS_A_MINUTE:
             raise UserError("another worker has this one's worker_name: give each its own")
-        problem = self._cluster.explain(error, f"read topic {self._topic}")
-        if error.fatal() or error.code() in DENIED or error.code() == KafkaError._FATAL:
-            raise problem
-        _log.warning("%s", problem)
-        return True
+        self.close()
+        self._join()
 
 
 def _start(found: Found, stored_offset: int | None) -> int:

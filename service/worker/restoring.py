@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Collection, Generator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, TopicPartition
@@ -84,6 +84,8 @@ def _offsets(
 def _logs(cluster: Cluster, unread: dict[int, Found]) -> Generator[Found | None, None, None]:
     topic, required = cluster.settings.state_topic, {"enable.partition.eof": True, "auto.offset.reset": "earliest"}
     with closing(cluster.consumer(cluster.settings.group, {"fetch.wait.max.ms": 20}, required)) as reader:
+        with suppress(KafkaException):  # left to find the leaders by itself, the client often takes half a second
+            reader.list_topics(topic, timeout=1)
         reader.assign([TopicPartition(topic, n, one.log_start or OFFSET_BEGINNING) for n, one in unread.items()])
         while unread:
             for record in reader.consume(_BATCH, _PAUSE_S):

@@ -42,9 +42,15 @@ class Worker:
         self._looked_swapped = False
         self._reads: list[tuple[float, int]] = []  # when each uncommitted batch was asked for, and its size
         self._metrics.ready.set_function(self.ready.is_set)
-        checks = {"/healthz": lambda: time.monotonic() - self._turned_at < STUCK_AFTER_S, "/readyz": self.ready.is_set}
+        self._metrics.healthy.set_function(self._is_healthy)
+        checks = {"/healthz": self._is_healthy, "/readyz": self.ready.is_set}
         self._server = MonitoringServer(settings.metrics_host, settings.metrics_port, self._metrics.registry, checks)
         self.metrics_url = self._server.url
+
+    @property
+    def is_starting(self) -> bool:
+        """Whether it has yet to join its group, and so has nothing to commit or leave."""
+        return self._committer is None
 
     def stop(self) -> None:
         """Commit what has been read, and leave the group. Any thread or signal handler may call this."""
@@ -59,6 +65,9 @@ class Worker:
             stack.callback(self.ready.clear)
             while not self._is_stopping:
                 self._turn()
+
+    def _is_healthy(self) -> bool:
+        return time.monotonic() - self._turned_at < STUCK_AFTER_S
 
     def _start(self, stack: ExitStack) -> None:
         cluster = Cluster(self._settings)
@@ -78,7 +87,7 @@ class Worker:
         _log.info("Loaded %d queries. Joining group %s.", self._metrics.survey.census.queries, self._settings.group)
         self._committer = Committer(cluster)
         partitions = Partitions(cluster, count, self._step, self._metrics, self._commit, self.ready)
-        self._partitions, self._pace = stack.enter_context(closing(partitions)), Pace(cluster, partitions.consumer)
+        self._partitions, self._pace = stack.enter_context(closing(partitions)), Pace(cluster)
 
     def _turn(self) -> None:
         now = self._turned_at = time.monotonic()
@@ -89,7 +98,7 @@ class Worker:
             if (now := time.monotonic()) >= deadline - 0.001:  # the client counts whole milliseconds
                 break
         self._step.end_waits(now)
-        if reading := self._pace.read(self._step.offsets, now):
+        if reading := self._pace.read(self._partitions.consumer, self._step.offsets, now):
             self._step.pass_time(reading.caught_up, reading.seconds)
             self._partitions.log_ends |= reading.log_ends
             self._metrics.survey.lags = reading.lags

@@ -80,8 +80,8 @@ class Step:
         self.offsets |= offsets
         self._changed.update(offsets)
         points, usable, refused = self._decoder.decode(records)
-        for record, refusal in refused:
-            self._outcome.reject(record, refusal.reason, str(refusal))
+        for refusal in refused:
+            self._outcome.reject(*refusal)
         batch = Batch(points, usable, tags_of(usable) if refused else tags)
         if not all(map(Message.key, usable)):
             batch = self._without_keyless(batch)
@@ -143,9 +143,12 @@ class Step:
     def _without_keyless(self, batch: Batch) -> Batch:
         """A producer puts keyless records on any partition, so each must go round again to find its track."""
         has_key = np.array([bool(record.key()) for record in batch.records])
-        for name, record in compress(zip(batch.points.ids, batch.records, strict=True), ~has_key):
+        points, records, _ = batch.only(~has_key)
+        for name, time, record in zip(points.ids, points.time.tolist(), records, strict=True):
             if self._settings.keyless == "republish":
-                self._outcome.rekeyed.append(Rekeyed(name, self.roster.partition_of(name), record))
+                # An old stamp invites deletion, so it is kept only where the fix may have its time from it.
+                stamp = stamp if (stamp := record.timestamp()[1]) / 1000 == time else 0
+                self._outcome.rekeyed.append(Rekeyed(name, self.roster.partition_of(name), record.value(), stamp))
             else:
                 self._outcome.reject(record, Reason.KEYLESS, "the record has no key: key it by the object's id")
         return batch.only(has_key)
