@@ -23,6 +23,15 @@ tests:
       - {eval_time: 3m, expr: *firing, exp_samples: []}
       - {eval_time: 5m, expr: *firing, exp_samples: [{labels: '{alertname="TrackmatchWorkerDown"}', value: 1}]}
 
+  - name: a worker's loop stops
+    interval: 1m
+    input_series:
+      - {series: 'up{job="trackmatch"}', values: 1x9}
+      - {series: 'trackmatch_healthy{job="trackmatch"}', values: 1 1 0x7}
+    promql_expr_test:
+      - {eval_time: 3m, expr: *firing, exp_samples: []}
+      - {eval_time: 5m, expr: *firing, exp_samples: [{labels: '{alertname="TrackmatchWorkerStuck"}', value: 1}]}
+
   - name: a worker never gets ready, and its lack of queries is not blamed
     interval: 1m
     input_series:

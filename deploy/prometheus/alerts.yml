@@ -10,6 +10,15 @@ groups:
           summary: A worker does not answer, or none is running.
           runbook: docs/runbook.md#trackmatchworkerdown
 
+      # Its lag and other figures freeze, so no other alert would notice.
+      - alert: TrackmatchWorkerStuck
+        expr: trackmatch_healthy == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: A worker answers, but its loop has stopped.
+          runbook: docs/runbook.md#trackmatchworkerstuck
+
       - alert: TrackmatchWorkerNotReady
         expr: trackmatch_ready == 0
         for: 10m

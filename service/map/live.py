@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 from service.errors import UserError
 from service.kafka.cluster import Cluster
@@ -55,13 +55,12 @@ class _Follower:
         return len(records) + len(messages)
 
     def _change_route(self, change: QueryChange) -> None:
-        try:
+        """A bad query removes the one before it, as it does in the workers, which also report it."""
+        with suppress(BadQueryError, QueryError):
             if query := change.query():
                 self._scene.set_route(query)
-            else:
-                self._scene.remove_route(change.id)
-        except (BadQueryError, QueryError):
-            pass  # the workers refuse it too, and report it
+                return
+        self._scene.remove_route(change.id)
 
 
 @contextmanager

@@ -61,7 +61,7 @@ def test_the_command_follows_the_three_topics(kafka):
     settings, name = kafka.settings, "bus 1/é&"
     line = {"type": "LineString", "coordinates": [[8.0, 47.0], [8.0, 47.02]]}
     kafka.create(settings.queries_topic, config={"cleanup.policy": "compact"})
-    kafka.write(settings.queries_topic, [("north", line), ("broken", "{"), ("old", line)])
+    kafka.write(settings.queries_topic, [("north", line), ("broken", line), ("old", line)])
     process = kafka.start("map", "--port", 0, stderr=subprocess.PIPE)
     try:
         address = next(word for line in process.stderr for word in line.split() if word.startswith("http://"))
@@ -69,7 +69,7 @@ def test_the_command_follows_the_three_topics(kafka):
         def read(path):
             return json.loads(get(address, path)[1])
 
-        kafka.write(settings.queries_topic, [("old", None)])
+        kafka.write(settings.queries_topic, [("old", None), ("broken", "{")])
         kafka.write(settings.points_topic, [(name, "not a point"), (name, {"time": 1, "lat": 47.001, "lon": 8})])
         eventually(lambda: read("/overview")["objects"] == [[name, 8, 47.001, "no_verdict"]])
         eventually(lambda: [route["id"] for route in read("/routes")["routes"]] == ["north"])
