@@ -10,6 +10,7 @@ import click
 from service.cli.console import console, progress
 from service.cli.inputs import FILE, load_routes, with_route_flags
 from service.cli.options import with_settings
+from service.cli.stopping import interruptible
 from service.cli.wording import counted, listed, printable
 from service.errors import UserError
 from service.formats.reading import Reading
@@ -110,7 +111,8 @@ def _plan(settings: Settings, file: Path, reading: Reading, *, remove_others: bo
 
 
 def _apply(registry: "Registry", plan: "Plan") -> None:
-    registry.apply(plan)
+    with interruptible():
+        registry.apply(plan)
     outcomes = {"added": plan.added, "replaced": plan.replaced, "removed": plan.removed, "unchanged": plan.unchanged}
     console.print(f"Queries: {', '.join(f'{len(names):,} {word}' for word, names in outcomes.items() if names)}.")
 
