@@ -58,7 +58,7 @@ def _send_traffic(settings: Settings, vehicles: int) -> None:
 def _run_town(vehicles: int, speed: float, keep_running: bool) -> None:
     from service.cli.board import Board, describe
     from service.demo.embedded import embedded_broker, is_worked_off, running
-    from service.demo.sending import TownSender
+    from service.demo.sending import BURST, TownSender
     from service.kafka.cluster import Cluster
     from service.kafka.matches import MatchReader
     from service.map.live import live_map
@@ -88,10 +88,13 @@ def _run_town(vehicles: int, speed: float, keep_running: bool) -> None:
                     click.echo(describe(event).plain)
 
         while keep_running or not sender.has_caught_up:
-            sender.send_due()
-            show()
-        while not is_worked_off(cluster):
-            show()
+            # The embedded broker keeps only a few megabytes, so the traffic must not run far ahead of the worker.
+            pause_at = sender.fixes + BURST
+            while sender.fixes < pause_at and (keep_running or not sender.has_caught_up):
+                sender.send_due()
+                show()
+            while not is_worked_off(cluster):
+                show()
         reader.mark_end()
         while not reader.caught_up:
             show()

@@ -11,6 +11,7 @@ from service.kafka.registry import Registry
 from service.kafka.topics import ensure_topic
 from service.kafka.writer import Writer
 
+BURST = 20_000  # fixes
 _FIX_GAP_S = 2
 
 
@@ -35,10 +36,10 @@ class TownSender:
         return self._traffic.time >= self._present
 
     def send_due(self) -> None:
-        """Send what has come due, but stop once on reaching the present."""
-        now = time.monotonic()
+        """Send what has come due, but stop on reaching the present or after a burst."""
+        now, most = time.monotonic(), self.fixes + BURST
         self._next_due = self._next_due or now
-        while self._next_due <= now:
+        while self._next_due <= now and self.fixes < most:
             points = self._traffic.advance(_FIX_GAP_S)
             send_points(self._writer, points, self._settings)
             self.fixes += len(points.ids)
