@@ -8,6 +8,7 @@ import numpy as np
 from stream_core.arrays import Array
 from stream_core.index.queries import QueryStore
 from stream_core.settings import MatchSettings
+from stream_core.space import MAX_PLANAR
 from stream_core.tracking.fleet import NO_ROOM, Fleet
 from stream_core.tracking.pipeline import NO_TRIP
 from stream_core.tracking.trips import STORED
@@ -15,6 +16,7 @@ from stream_core.tracking.trips import STORED
 # Raise this, and migrate the records, whenever their layout or meaning changes.
 RECORD_VERSION = 1
 _SHAPING = ("space", "use_altitude", "step", "window_samples", "trip_points", "verdicts", "max_following", "max_passes")
+_FURTHEST = 4 * MAX_PLANAR
 
 
 class SavedTracks(NamedTuple):
@@ -94,12 +96,9 @@ def _check(records: Array, step: float) -> None:
             & (trips["vertex"] == objects["vertex"]).all(axis=1)
             & ((passes["cursor"] >= 0) & (passes["cursor"] < 2**25) | ~_in_use(records, "passes")).all(axis=1)
         )
-        positions = [objects["last"]["position"], objects["suspect"]["position"], objects["smooth"], trips["vertex"]]
-        positions += [
-            trips["judged_at"],
-            trips["origin"],
-            records["ring"].reshape(len(records), -1 if len(records) else 0),
-        ]
-        is_sound &= np.all([(np.abs(position) <= 2e12).all(axis=1) for position in positions], axis=0)
+        positions = [objects["last"]["position"], objects["suspect"]["position"], objects["smooth"], records["ring"]]
+        positions += [records["outline"], *(trips[name] for name in ("vertex", "judged_at", "origin", "bucket_sum"))]
+        for position in positions:
+            is_sound &= (np.abs(position) <= _FURTHEST).all(axis=tuple(range(1, position.ndim)))
     if not (is_sound | (objects["fixes"] == 0)).all():
         raise ValueError("the saved tracks are damaged")
