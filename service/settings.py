@@ -42,7 +42,7 @@ class Settings(MatchSettings):
     state_topic: Topic = "trackmatch.state"
     """The compacted topic of tracks. Unless given, it is named after the group."""
     worker_name: Topic | None = None
-    """A name that only this worker has and that survives restarts, so that it resumes at once after a crash."""
+    """A lasting name that only this worker has, so that a crash's transaction is undone at once."""
     routes: Path | None = None
     """A file of routes to register at start."""
     point_fields: dict[PointField, Annotated[str, Field(pattern=r'^[^"\\\x00-\x1f]+$')]] = Field(default_factory=dict)

@@ -87,14 +87,19 @@ class Writer:
             except KafkaException as error:
                 raise self._failure(error.args[0]) from None
 
-    def commit(self, consumer: Consumer | None = None, offsets: Sequence[TopicPartition] = ()) -> None:
-        """`offsets` are where the consumer's group is to go on. Only with some does the group fence a stale member."""
+    def commit(
+        self, consumer: Consumer | None = None, offsets: Sequence[TopicPartition] = (), group: bytes | None = None
+    ) -> None:
+        """`offsets` are where the consumer's group is to go on. Only with some does the group fence a stale member.
+
+        `group` is the consumer's group metadata, if it has been taken already.
+        """
         if not self._is_open and not offsets:
             return
         self.begin()
         if self.is_transactional:
             if consumer is not None and offsets:
-                group = consumer.consumer_group_metadata()
+                group = group or consumer.consumer_group_metadata()
                 self._call(partial(self.producer.send_offsets_to_transaction, list(offsets), group))
             self._call(self.producer.commit_transaction)
         else:

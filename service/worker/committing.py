@@ -1,18 +1,21 @@
 """Writing an outcome in one transaction."""
 
 import math
+import time
 import uuid
-from collections.abc import Mapping
 
-from confluent_kafka import Consumer, TopicPartition
+from confluent_kafka import TopicPartition
 
+from service.errors import UserError
 from service.kafka.cluster import Cluster
 from service.kafka.writer import FencedError, Writer
 from service.worker.outcome import Outcome
+from service.worker.partitions import Partitions
 
 # A commit flushes at once, so lingering costs no time and makes fewer, larger requests.
 _PRODUCER = {"linger.ms": 50}
 _PATIENCE_WHEN_STOPPING_S = 10.0
+_TWIN_FENCINGS, _TWIN_WINDOW_S = 6, 30.0
 
 
 class Committer:
@@ -20,21 +23,23 @@ class Committer:
         self._cluster, self._settings = cluster, cluster.settings
         self._name = f"{self._settings.group}.{self._settings.worker_name or uuid.uuid4().hex}"
         self._patience_s = math.inf
+        self._fenced_at: list[float] = []
         self._writer = self._new_writer()
 
     def hurry(self) -> None:
         """Stop waiting without end for brokers that are away. Any thread may call this."""
         self._patience_s = self._writer.patience_s = _PATIENCE_WHEN_STOPPING_S
 
-    def commit(self, outcome: Outcome, consumer: Consumer, log_starts: Mapping[int, int]) -> None:
+    def commit(self, outcome: Outcome, partitions: Partitions) -> None:
         """Raises AbortedError or FencedError if the outcome may not have been committed. Either way it can go on."""
-        topic = self._settings.points_topic
+        topic, log_starts, membership = self._settings.points_topic, partitions.log_starts, partitions.membership()
         # Beside each offset goes where the next owner may start to read the state topic.
         offsets = [TopicPartition(topic, n, offset, str(log_starts[n])) for n, offset in outcome.offsets.items()]
         try:
             self._send(outcome)
-            self._writer.commit(consumer, offsets)
+            self._writer.commit(partitions.consumer, offsets, membership)
         except FencedError:
+            self._check_for_twin()
             self._writer = self._new_writer()
             raise
 
@@ -49,6 +54,13 @@ class Committer:
         if not self._cluster.is_embedded:
             for partition, key, value in outcome.frames:
                 send(settings.state_topic, value, key, partition)
+
+    def _check_for_twin(self) -> None:
+        """Outages fence a writer too, but not this often."""
+        now = time.monotonic()
+        self._fenced_at = [now, *(at for at in self._fenced_at if now - at < _TWIN_WINDOW_S)]
+        if self._settings.worker_name and len(self._fenced_at) >= _TWIN_FENCINGS:
+            raise UserError("another worker has this one's worker_name: give each its own")
 
     def _new_writer(self) -> Writer:
         writer = Writer(self._cluster, self._name, defaults=_PRODUCER)

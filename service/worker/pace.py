@@ -24,18 +24,18 @@ class Pace:
     Only the brokers' word counts: an outage or a backlog must not look like silence.
     """
 
-    def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
+    def __init__(self, cluster: Cluster, consumer: Consumer) -> None:
+        self._cluster, self._consumer = cluster, consumer
         self._were_caught_up: set[int] = set()
         self._ask([], 0.0)
 
-    def read(self, consumer: Consumer, offsets: dict[int, int], now: float) -> Reading | None:
+    def read(self, offsets: dict[int, int], now: float) -> Reading | None:
         """A reading, now and then. `offsets` are those of the next records."""
         if (seconds := now - self._asked_at) < _PERIOD_S or not (self._ends.is_done and self._log_ends.is_done):
             return None
         topic, ends = self._cluster.settings.points_topic, self._ends.offsets()
         # The client's position also passes the markers and the aborted records of transactions.
-        positions = consumer.position([TopicPartition(topic, n) for n in ends.keys() & offsets.keys()])
+        positions = self._consumer.position([TopicPartition(topic, n) for n in ends.keys() & offsets.keys()])
         lags = {at.partition: max(ends[at.partition] - max(at.offset, offsets[at.partition]), 0) for at in positions}
         are_caught_up = {partition for partition, lag in lags.items() if not lag and seconds < _LONGEST_PERIOD_S}
         reading = Reading(lags, sorted(are_caught_up & self._were_caught_up), seconds, self._log_ends.offsets())

@@ -16,15 +16,15 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Topic
 from service.errors import UserError
 from service.kafka.cluster import Cluster
 from service.kafka.problems import DENIED
+from service.kafka.writer import AbortedError
+from service.worker.adopting import adopt
 from service.worker.batch import MAX_PARTITIONS, tags_of
 from service.worker.metrics import Metrics
 from service.worker.restoring import Found, restore
-from service.worker.state.frames import UnusableStateError
 from service.worker.step import Step
 from stream_core.arrays import Array
 
 _BATCH = 8192
-_FENCINGS_A_MINUTE = 3
 _CLASSIC_GROUP = {
     "partition.assignment.strategy": "cooperative-sticky",
     "session.timeout.ms": 10_000,
@@ -38,11 +38,12 @@ _log = logging.getLogger(__name__)
 
 def _group_consumer(cluster: Cluster) -> Consumer:
     settings = cluster.settings
+    if "group.instance.id" in settings.kafka:
+        # Once its session has timed out, a static member of this client can fence itself for good.
+        raise UserError("bad Kafka setting group.instance.id: workers cannot be static members; see --worker-name")
     protocol = settings.kafka.get("group.protocol")
     is_classic = not cluster.is_embedded and (protocol is None or protocol.get_secret_value() == "classic")
     defaults: dict[str, Any] = _FETCHING | (_CLASSIC_GROUP if is_classic else {})
-    if settings.worker_name:
-        defaults["group.instance.id"] = settings.worker_name
     return cluster.consumer(settings.group, defaults, {"auto.offset.reset": "earliest"})
 
 
@@ -56,19 +57,21 @@ class Partitions:
         self._topic = cluster.settings.points_topic
         self.log_starts: dict[int, int] = {}  # offsets in the state topic at or before the latest checkpoints
         self.log_ends: dict[int, int] = {}  # and offsets that it is known to have reached
-        self._ready, self._has_joined = ready, False
+        self._ready = ready
+        self._member: str | None = None  # the id under which it was given its partitions
         self._unrestored: set[int] = set()
         self._restoring: Generator[Found | None, None, None] | None = None
         self._restoring_since = 0.0
-        self._unusable_at: dict[int, int] = {}
-        self._fenced_at: list[float] = []
-        self._join()
+        self._last_found: dict[int, int] = {}  # where each log ended
+        self.consumer = _group_consumer(cluster)
+        self.consumer.subscribe([self._topic], on_assign=self._assigned, on_revoke=self._revoked, on_lost=self._lost)
 
     def read(self, timeout_s: float) -> tuple[list[Message], Array, dict[int, int]]:
         """The next records of adopted partitions, their tags, and the offsets that they bring the partitions to."""
         records = self.consumer.consume(_BATCH, timeout_s)
         if any(map(Message.error, records)):
-            self._handle([error for error in map(Message.error, records) if error])
+            for error in filter(None, map(Message.error, records)):
+                self._handle(error)
             records = [record for record in records if not record.error()]
         tags = tags_of(records)
         offsets, partitions = np.divmod(tags, MAX_PARTITIONS)
@@ -95,8 +98,18 @@ class Partitions:
             self._restoring = self._restoring or restore(self._cluster, self.consumer, sorted(self._unrestored))
             if found := next(self._restoring):
                 self._adopt(found)
-        if self._has_joined and not self._unrestored:
+        if self._member is not None and not self._unrestored:
             self._ready.set()
+
+    def membership(self) -> bytes:
+        """What the group checks a commit by. Raises AbortedError if others may have had these partitions meanwhile.
+
+        The client can lose or change its id before it says so, and the group does not fence a commit that has none.
+        """
+        membership: bytes = self.consumer.consumer_group_metadata()
+        if self.consumer.memberid() != self._member:
+            raise AbortedError("the group has dropped this worker")
+        return membership
 
     def rewind(self) -> None:
         """Drop all that is not committed, and restore every partition again."""
@@ -107,18 +120,13 @@ class Partitions:
     def close(self) -> None:
         self._stop_restoring()
         self._step.discard()
-        self._unrestored.clear()
-        self._has_joined = False
-        self._ready.clear()
         self.consumer.close()
-
-    def _join(self) -> None:
-        self.consumer = _group_consumer(self._cluster)
-        self.consumer.subscribe([self._topic], on_assign=self._assigned, on_revoke=self._revoked, on_lost=self._lost)
 
     def _assigned(self, consumer: Consumer, places: list[TopicPartition]) -> None:
         self._metrics.rebalances.inc()
-        self._has_joined = True
+        if (member := consumer.memberid() or "") != self._member:
+            self.rewind()
+        self._member = member
         if any(place.partition >= self._count for place in places):
             raise UserError(
                 f"topic {self._topic} has gained partitions: "
@@ -144,7 +152,7 @@ class Partitions:
         _log.warning("The group has dropped this worker, which was out of touch for too long. It will join again.")
         self.rewind()
         self._give_up(places)
-        self._has_joined = False
+        self._member = None
         self._ready.clear()
 
     def _give_up(self, places: list[TopicPartition]) -> None:
@@ -170,14 +178,9 @@ class Partitions:
 
     def _adopt(self, found: Found) -> None:
         partition = found.partition
-        try:
-            self._load(found)
-        except UnusableStateError as problem:
-            # Frames also go missing when this worker has been replaced unawares and compaction follows the new owner.
-            if self._unusable_at.get(partition) != found.log_end:
-                self._unusable_at[partition] = found.log_end
-                return self._stop_restoring()
-            self._start_afresh(found, problem)
+        is_confirmed, self._last_found[partition] = self._last_found.get(partition) == found.log_end, found.log_end
+        if not adopt(self._cluster, self._step, found, is_confirmed):
+            return self._stop_restoring()
         self.log_starts[partition], self.log_ends[partition] = found.log_start, found.log_end
         try:
             self.consumer.seek(place := TopicPartition(self._topic, partition, self._step.offsets[partition]))
@@ -192,24 +195,6 @@ class Partitions:
             _log.info("Restored in %.2f s. Partitions: %s.", seconds, ", ".join(map(str, sorted(self._step.offsets))))
         return None
 
-    def _load(self, found: Found) -> None:
-        stored = self._step.read_log(found.frames) if found.frames else None
-        where, offset = f"partition {found.partition} of {self._topic}", _start(found, stored and stored.offset)
-        if stored and offset < stored.offset:
-            _log.warning("The offset of %s has been moved back, so its tracks start afresh.", where)
-            stored = None
-        elif found.committed and not stored and not self._cluster.is_embedded:
-            _log.warning("No tracks are stored for %s, so they start afresh.", where)
-        self._step.adopt(found.partition, offset, stored, len(found.frames), time.monotonic())
-
-    def _start_afresh(self, found: Found, problem: UnusableStateError) -> None:
-        settings = self._cluster.settings
-        what = f"the tracks in partition {found.partition} of {settings.state_topic} {problem}"
-        if settings.unusable_state == "refuse":
-            raise UserError(f"{what}; or end them unannounced with --unusable-state discard")
-        _log.warning("Starting afresh, because %s.", what)
-        self._step.adopt(found.partition, _start(found, None), None, len(found.frames), time.monotonic())
-
     def _accept_jump(self, partition: int, skipped: int, offsets: Array) -> bool:
         """Whether these offsets run forward. Transactions leave gaps among them, and so does retention."""
         expected = self._step.offsets[partition]
@@ -221,27 +206,8 @@ class Partitions:
             _log.error("Kafka deleted %d records of partition %d before they were read.", lost, partition)
         return True
 
-    def _handle(self, errors: list[KafkaError]) -> None:
-        for error in errors:
-            if error.code() == KafkaError._FATAL and "group.instance.id" in error.str():
-                return self._rejoin_after_fencing()
-            problem = self._cluster.explain(error, f"read topic {self._topic}")
-            if error.code() == KafkaError._FATAL or error.code() in DENIED:
-                raise problem
-            _log.warning("%s", problem)
-        return None
-
-    def _rejoin_after_fencing(self) -> None:
-        """After an outage the group can take a named worker for its own twin, but not again and again."""
-        now = time.monotonic()
-        self._fenced_at = [now, *(at for at in self._fenced_at if now - at < 60)]
-        if len(self._fenced_at) >= _FENCINGS_A_MINUTE:
-            raise UserError("another worker has this one's worker_name: give each its own")
-        self.close()
-        self._join()
-
-
-def _start(found: Found, stored_offset: int | None) -> int:
-    """The group's offset counts, since an operator may have moved it. Unlike the stored one, it can expire."""
-    offset = stored_offset if found.committed is None else found.committed
-    return found.points.start if offset is None or offset > found.points.stop else offset
+    def _handle(self, error: KafkaError) -> None:
+        problem = self._cluster.explain(error, f"read topic {self._topic}")
+        if error.code() == KafkaError._FATAL or error.code() in DENIED:
+            raise problem
+        _log.warning("%s", problem)

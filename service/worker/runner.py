@@ -87,7 +87,7 @@ class Worker:
         _log.info("Loaded %d queries. Joining group %s.", self._metrics.survey.census.queries, self._settings.group)
         self._committer = Committer(cluster)
         partitions = Partitions(cluster, count, self._step, self._metrics, self._commit, self.ready)
-        self._partitions, self._pace = stack.enter_context(closing(partitions)), Pace(cluster)
+        self._partitions, self._pace = stack.enter_context(closing(partitions)), Pace(cluster, partitions.consumer)
 
     def _turn(self) -> None:
         now = self._turned_at = time.monotonic()
@@ -98,7 +98,7 @@ class Worker:
             if (now := time.monotonic()) >= deadline - 0.001:  # the client counts whole milliseconds
                 break
         self._step.end_waits(now)
-        if reading := self._pace.read(self._partitions.consumer, self._step.offsets, now):
+        if reading := self._pace.read(self._step.offsets, now):
             self._step.pass_time(reading.caught_up, reading.seconds)
             self._partitions.log_ends |= reading.log_ends
             self._metrics.survey.lags = reading.lags
@@ -124,7 +124,7 @@ class Worker:
             if frame.key == FIRST_KEY:
                 partitions.log_starts[frame.partition] = partitions.log_ends[frame.partition]
         try:
-            self._committer.commit(outcome, partitions.consumer, partitions.log_starts)
+            self._committer.commit(outcome, partitions)
         except (AbortedError, FencedError) as error:
             _log.warning("A transaction was undone, so its points will be read again: %s", error)
             self._metrics.aborts.inc()
