@@ -1,0 +1,188 @@
+"""`trackmatch run` on real Kafka, when nothing crashes."""
+
+import json
+import re
+import resource
+import subprocess
+import urllib.request
+
+import pytest
+from confluent_kafka import TopicPartition
+from confluent_kafka.admin import NewPartitions
+
+from service.queries import encode_query
+from tests.broker import eventually
+from tests.worker.desk import NORTH, START, drive, fix
+from tests.worker.feed import Feed
+
+
+def line(*positions):
+    return {"type": "LineString", "coordinates": positions}
+
+
+def live_times(rig, name):
+    return [message["time"] - START for message in rig.messages("live") if message["id"] == name]
+
+
+def test_from_nothing_with_a_routes_file_and_renamed_fields(rig, tmp_path):
+    (routes := tmp_path / "routes.geojson").write_text(json.dumps(json.loads(encode_query(NORTH)) | {"id": "north"}))
+    worker = rig.start(routes=routes, point_fields={"lat": "latitude"}, reorder_delay=0.5).ready()
+    admin = rig.kafka.broker.admin()
+    topics = [topic for name, topic in admin.list_topics(timeout=30).topics.items() if rig.kafka.prefix in name]
+    assert [len(topic.partitions) for topic in topics] == [12] * 5
+    rig.send([(key, value.replace(b"lat", b"latitude")) for key, value in drive("bus-17", range(7))[::-1]])
+    eventually(lambda: live_times(rig, "bus-17") == [20, 40, 60])
+    assert {record.key() for record in rig.kafka.read(rig.settings.matches_topic)} == {b"bus-17"}
+
+    eventually(lambda: worker.metric("route_followers", query="north") == 1)
+    for name, value in {"fixes_total": 7, "live_tracks": 1, "queries": 1, "match_distance_meters_count": 3}.items():
+        assert worker.metric(name) == value
+    assert [worker.metric("messages_total", type="live"), worker.metric("latency_seconds_count")] == [3, 7]
+    assert worker.get("/elsewhere")[0] == 404
+    metrics = worker.get("/metrics")[1]
+    worker.stop()
+    assert not re.search(r"bus-17|47\.00", metrics + worker.log)
+
+
+def test_keyless_points_changing_queries_and_swapped_coordinates(rig):
+    worker = rig.prepare(routes=[NORTH]).start().ready()
+    for number in range(7):
+        rig.send([(None, fix("a", number, time=None)[1])], partition=number % 4, timestamp=1000 * (START + 10 * number))
+        eventually(lambda: worker.metric("fixes_total") == number + 1)  # noqa: B023
+    eventually(lambda: live_times(rig, "a") == [20, 40, 60])
+    assert [record.key() for record in rig.kafka.read(rig.settings.points_topic)].count(b"a") == 7
+
+    beside = line([8.0002, 47], [8.0002, 47.03])
+    rig.kafka.write(rig.settings.queries_topic, [("north", b"{"), ("gone", beside), ("gone", None), ("new", beside)])
+    eventually(lambda: worker.metric("bad_queries_total") == 1)
+    rig.send(drive("a", [7, 8]))
+    eventually(lambda: 80 in live_times(rig, "a"))
+    assert [match["query"] for match in rig.messages("live")[-1]["matches"]] == ["new"]
+    assert "Query 'north' is not in use" in worker.log
+
+    rig.send([fix(f"b{number}", 0, lat=8.0, lon=47.01) for number in range(10_001)], partition=0)
+    eventually(lambda: worker.metric("swapped_coordinates") == 1)
+    assert "swapped" in worker.log
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
+def test_input_past_the_limits_is_refused_by_name_under_a_memory_cap(rig):
+    worker = rig.prepare(routes=[NORTH]).start(max_tracks=100, max_queries=2).ready()
+    resource.prlimit(worker.process.pid, resource.RLIMIT_DATA, (1 << 30, 1 << 30))
+    zigzag, short = line(*[[0, 1], [90, 1]] * 10_000), line([1, 1], [1, 1.01])
+    rig.kafka.write(
+        rig.settings.queries_topic, [("long", zigzag), ("deep", b"[" * 900_000), ("b", short), ("c", short)]
+    )
+    rig.send([fix("leap", 0), fix("leap", 1, lat=-47, lon=-172, time=START + 1e9), *drive("bus", [0])])
+    rig.drain()
+    rig.send([("k", b" " * 900_000), ("k", b"[" * 60_000), ("k" * 300, b'{"lat": 1, "lon": 1}')])
+    rig.send([fix(f"flood{number}", 0) for number in range(20_000)] + drive("bus", [1, 2]))
+    eventually(lambda: worker.metric("rejects_total") == 3 + 20_000 - 98)
+    details = {dict(record.headers())["detail"].decode() for record in rig.kafka.read(rig.settings.rejects_topic)}
+    assert len(details) == 4
+    for limit in "65,536 bytes", "256 deep", "256 characters", "max_tracks (100)", "max_query_samples", "max_queries":
+        assert limit in " ".join(details) + worker.log
+    eventually(lambda: live_times(rig, "bus") == [20])
+
+
+def test_deleted_points_are_counted_and_moved_or_expired_offsets_are_followed(rig):
+    settings, admin = rig.prepare(partitions=1, routes=[NORTH]).settings, rig.kafka.broker.admin()
+
+    def run(records):
+        rig.send(records)
+        worker = rig.start().ready()
+        rig.drain()
+        lost = worker.metric("offsets_lost_total")
+        worker.stop()
+        return lost, worker.log
+
+    assert run(drive("a", range(5)))[0] == 0
+    admin.delete_consumer_groups([settings.group])[settings.group].result()
+    rig.send(drive("a", [5, 6, 7]))
+    next(iter(admin.delete_records([TopicPartition(settings.points_topic, 0, 8)]).values())).result()
+    lost, log = run(drive("a", [8, 9, 10]))
+    assert (lost, live_times(rig, "a")) == (3, [20, 40, 80, 100]) and "deleted 3 records" in log
+
+    with rig.observer() as consumer:
+        consumer.commit(offsets=[TopicPartition(settings.points_topic, 0, 8)], asynchronous=False)
+    assert "moved back" in run([])[1]
+    assert (live_times(rig, "a")[4:], rig.rejects()) == ([100], [])
+
+
+def test_state_from_another_window_is_refused_or_discarded(rig):
+    worker = rig.prepare(partitions=1, routes=[NORTH]).start().ready()
+    rig.send(drive("a", range(5)))
+    rig.drain()
+    worker.stop()
+    assert re.search(r"window_samples = 41, not 21.*--unusable-state discard", rig.start(window=500).refusal())
+    rig.start(window=500, unusable_state="discard").ready()
+    rig.send(drive("a", range(5, 8)))
+    eventually(lambda: live_times(rig, "a") == [20, 40, 70])
+
+
+def test_a_points_topic_that_gains_partitions(rig):
+    settings, admin = rig.prepare(partitions=1, routes=[NORTH]).settings, rig.kafka.broker.admin()
+    worker = rig.start(kafka={"topic.metadata.refresh.interval.ms": 200}).ready()
+    rig.send(drive("a", range(3)))
+    rig.drain()
+    admin.create_partitions([NewPartitions(settings.points_topic, 2)])[settings.points_topic].result()
+    assert "has gained partitions" in worker.refusal()
+    assert "until they are equal" in rig.start().refusal()
+    admin.create_partitions([NewPartitions(settings.state_topic, 2)])[settings.state_topic].result()
+    rig.send(drive("a", [3, 4]), partition=0)
+    rig.send(drive("b", range(3)), partition=1)
+    rig.start()
+    eventually(lambda: (live_times(rig, "a"), live_times(rig, "b")) == ([20, 40], [20]))
+
+
+def test_a_state_topic_that_is_not_compacted_is_refused(rig):
+    rig.kafka.create(rig.settings.state_topic, 12)
+    assert "set it to compact" in rig.start().refusal()
+
+
+def test_two_workers_cannot_share_a_name_or_a_port(rig):
+    first = rig.prepare().start(worker_name="twin").ready()
+    assert "--metrics-port" in rig.start(metrics_port=re.search(r":(\d+)/metrics", first.log)[1]).refusal()
+    with Feed().flowing(rig.settings) as feed:
+        twins = first, rig.start(worker_name="twin")
+        loser, *_ = eventually(lambda: [twin for twin in twins if twin.process.poll()], 240)
+    assert "worker_name" in loser.refusal()
+    rig.start()
+    rig.check(feed)
+
+
+def test_tls_and_sasl_with_no_right_to_create_topics(rig):
+    broker, feed = rig.kafka.broker, Feed()
+
+    def start(mechanism, **changes):
+        return rig.start(bootstrap=broker.secure_bootstrap, kafka=broker.credentials("limited", mechanism) | changes)
+
+    assert "cannot be created" in start("PLAIN").refusal()
+    assert "refused the login" in start("PLAIN", **{"sasl.password": "wrong-secret"}).refusal()
+    rig.prepare().send(feed.ticks(40))
+    start("PLAIN").ready()
+    rig.drain()
+    rig.workers[-1].stop()
+    rig.send(feed.ticks(40, last=True))
+    start("SCRAM-SHA-512")
+    rig.check(feed)
+    assert not any("secret" in worker.log for worker in rig.workers)
+
+
+def test_the_map_over_tls_and_sasl(rig):
+    broker = rig.prepare(routes=[NORTH]).kafka.broker
+    secure = {"bootstrap": broker.secure_bootstrap, "kafka": broker.credentials("limited", "SCRAM-SHA-256")}
+    with rig.kafka.start("map", "--port", 0, settings=secure, stderr=subprocess.PIPE) as process:
+        try:
+            url = next(found[0] for text in process.stderr if (found := re.search(r"http://[\w.:]+", text)))
+            eventually(lambda: b"north" in urllib.request.urlopen(f"{url}/routes", timeout=30).read())
+        finally:
+            process.kill()
+
+
+def test_the_newer_group_protocol(rig):
+    with Feed().flowing(rig.prepare().settings) as feed:
+        first, second = (rig.start(client={"group.protocol": "consumer"}) for _ in range(2))
+        second.commits()
+        first.commits().stop()
+    rig.check(feed)

@@ -1,0 +1,83 @@
+import msgspec
+import numpy as np
+import pytest
+
+from service.worker.state import replay
+from service.worker.state.delta import apply_delta, most_bytes, write_delta
+from service.worker.state.frames import UnusableStateError
+from tests.worker import stored_sample
+from tests.worker.desk import START, Desk, drive, fix
+
+
+@pytest.mark.parametrize("words", [1, 7, 8, 255, 256, 257, 511, 2000])
+@pytest.mark.parametrize("share", [0, 0.0005, 0.02, 1])
+def test_a_delta_takes_a_copy_to_the_new_records(words, share):
+    random, rows = np.random.default_rng(words), np.array([4, 0, 2])
+    image = random.integers(0, 256, (5, 8 * words), np.uint8)
+    copy, records = image.copy(), image[rows] ^ (random.random((3, 8 * words)) < share).astype(np.uint8)
+    delta, sizes = np.zeros(3 * most_bytes(words), np.uint8), np.zeros(3, np.int64)
+    size = write_delta(records.view(np.uint64), image.view(np.uint64), rows, delta, sizes)
+    assert size == sizes.sum() <= len(delta)
+    assert apply_delta(np.frombuffer(delta[:size].tobytes(), np.uint8), copy, rows)
+    assert np.array_equal(copy, image) and np.array_equal(image[rows], records)
+
+
+def test_there_is_a_sample_of_the_current_format():
+    assert stored_sample.CURRENT.exists(), "run python -m tests.worker.stored_sample"
+
+
+@pytest.mark.parametrize("file", sorted(stored_sample.FOLDER.iterdir()), ids=lambda file: file.stem)
+def test_every_stored_sample_still_restores(file):
+    desk = Desk(partitions=1)
+    desk.topic[0] = msgspec.msgpack.decode(file.read_bytes())
+    desk.restart()
+    desk.wait(1)
+    desk.send([*drive("bus", range(16, 31)), fix("bus", 31, end=True), fix("suspect", 4), stale := fix("ended", 2)])
+    live, [completed], [trip] = (desk.of_type(kind) for kind in ("live", "completed", "trip"))
+    assert (live[0]["time"], live[0]["window_m"], live[0]["following"]) == (START + 160, 1000, ["north"])
+    assert live[0]["matches"][0]["distance_m"] < 0.05
+    assert (completed["query"], completed["started"]) == ("north", pytest.approx(START, abs=3))
+    assert (trip["started"], round(trip["length_m"])) == (START, 3447)
+    assert desk.reasons() == [("wild", stored_sample.WILD[1]), ("late", stale[1])]
+    assert desk.rejects[1][0]["source.offset"] == str(25 + 17)
+
+
+@pytest.mark.parametrize(
+    ("changes", "named"),
+    [
+        ({"step": 50, "window": 2000}, "step = 25"),
+        ({"window": 500}, "window_samples = 41"),
+        ({"use_altitude": True}, "use_altitude"),
+        ({"group": "other"}, "group = 'trackmatch'"),
+        ({"point_fields": {"lat": "latitude"}}, "point_fields"),
+    ],
+)
+def test_state_from_other_settings_is_refused_by_name(changes, named):
+    with pytest.raises(UnusableStateError, match=named):
+        stored_sample.history().restart(**changes)
+
+
+def test_settings_that_do_not_shape_tracks_may_change():
+    desk = stored_sample.history()
+    desk.restart(k=1, band=50, max_distance=80, trip_gap=60, reorder_delay=0)
+    desk.wait(0)
+    desk.send(drive("bus", [16]))
+    assert (desk.messages[-1]["time"], desk.messages[-1]["window_m"]) == (START + 160, 1000)
+
+
+def test_unknown_versions_are_refused(monkeypatch):
+    desk = stored_sample.history()
+    monkeypatch.setattr(replay, "RECORD_VERSION", 0)
+    with pytest.raises(UnusableStateError, match=r"record_version.*upgrade"):
+        desk.restart()
+    desk.topic[0][b"0"] = b"\x63" + desk.topic[0][b"0"][1:]
+    with pytest.raises(UnusableStateError, match=r"format 99.*upgrade"):
+        desk.restart()
+
+
+@pytest.mark.parametrize("missing", [b"0", b"1", b"4"])
+def test_a_missing_frame_is_noticed(missing):
+    desk = stored_sample.history()
+    del desk.topic[0][missing]
+    with pytest.raises(UnusableStateError, match="damaged"):
+        desk.restart()
