@@ -13,7 +13,7 @@ _LONGEST_PERIOD_S = 10.0  # any longer, and the worker or the brokers were away
 
 class Reading(NamedTuple):
     lags: dict[int, int]
-    caught_up: list[int]  # since the last reading
+    caught_up: dict[int, int]  # since the last reading, and their ends
     seconds: float
     log_ends: dict[int, int]
 
@@ -38,7 +38,8 @@ class Pace:
         positions = self._consumer.position([TopicPartition(topic, n) for n in ends.keys() & offsets.keys()])
         lags = {at.partition: max(ends[at.partition] - max(at.offset, offsets[at.partition]), 0) for at in positions}
         are_caught_up = {partition for partition, lag in lags.items() if not lag and seconds < _LONGEST_PERIOD_S}
-        reading = Reading(lags, sorted(are_caught_up & self._were_caught_up), seconds, self._log_ends.offsets())
+        caught_up = {partition: ends[partition] for partition in are_caught_up & self._were_caught_up}
+        reading = Reading(lags, caught_up, seconds, self._log_ends.offsets())
         self._were_caught_up = are_caught_up
         self._ask(list(offsets), now)
         return reading

@@ -181,6 +181,8 @@ class Partitions:
         is_confirmed, self._last_found[partition] = self._last_found.get(partition) == found.log_end, found.log_end
         if not adopt(self._cluster, self._step, found, is_confirmed):
             return self._stop_restoring()
+        self._count_lost(partition, found.points.start - self._step.offsets[partition])
+        self._step.skip_to({partition: found.points.start})
         self.log_starts[partition], self.log_ends[partition] = found.log_start, found.log_end
         try:
             self.consumer.seek(place := TopicPartition(self._topic, partition, self._step.offsets[partition]))
@@ -201,10 +203,13 @@ class Partitions:
         if (np.diff(offsets, prepend=expected - 1) <= 0).any():
             return False
         first_kept, _ = self.consumer.get_watermark_offsets(TopicPartition(self._topic, partition), cached=True)
-        if (lost := min(skipped, first_kept - expected)) > 0:
+        self._count_lost(partition, min(skipped, first_kept - expected))
+        return True
+
+    def _count_lost(self, partition: int, lost: int) -> None:
+        if lost > 0:
             self._metrics.offsets_lost.inc(lost)
             _log.error("Kafka deleted %d records of partition %d before they were read.", lost, partition)
-        return True
 
     def _handle(self, error: KafkaError) -> None:
         problem = self._cluster.explain(error, f"read topic {self._topic}")

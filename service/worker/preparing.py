@@ -59,7 +59,7 @@ def apply_queries(pipeline: Pipeline, changes: Iterable[QueryChange]) -> int:
                 pipeline.register(query)
                 continue
         except (BadQueryError, QueryError) as error:
-            _log.error("Query %.300r is not in use: %.600s", change.id, error)
+            _log.error("Query %.300r is not in use: %.600r", change.id, str(error))
             bad += 1
         pipeline.matcher.remove(change.id)
     return bad

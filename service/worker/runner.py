@@ -99,7 +99,9 @@ class Worker:
                 break
         self._step.end_waits(now)
         if reading := self._pace.read(self._step.offsets, now):
-            self._step.pass_time(reading.caught_up, reading.seconds)
+            # A transaction's marker that was left unread would count as a lost record once retention deleted it.
+            self._step.skip_to(reading.caught_up)
+            self._step.pass_time(list(reading.caught_up), reading.seconds)
             self._partitions.log_ends |= reading.log_ends
             self._metrics.survey.lags = reading.lags
             self._survey(now)

@@ -67,13 +67,14 @@ class Step:
         self._journal.close(partition)
         self.roster.remove(slots)
         self._room.clear(partition)
+        self._changed.discard(partition)
         del self.offsets[partition]
 
     def discard(self) -> None:
         """Release every partition, and drop the outcome so far."""
         for partition in list(self.offsets):
             self.release(partition)
-        self._outcome, self._changed = Outcome(), set()
+        self._outcome = Outcome()
 
     def take(self, records: Sequence[Message], tags: Array, offsets: dict[int, int], now: float) -> None:
         """Take in records of adopted partitions, which bring those partitions to these offsets."""
@@ -89,6 +90,12 @@ class Step:
             self._make_wait(batch, now)
         else:
             self._match(batch)
+
+    def skip_to(self, offsets: dict[int, int]) -> None:
+        """There are no more records before these offsets."""
+        ahead = {partition: offset for partition, offset in offsets.items() if offset > self.offsets[partition]}
+        self.offsets |= ahead
+        self._changed.update(ahead)
 
     def end_waits(self, now: float) -> None:
         """Match the fixes whose reorder delay is over."""

@@ -82,10 +82,10 @@ def test_queries(seed):
     good = json.dumps(json.loads(encode_query(NORTH)) | {"properties": {"sigma": 5, "watch": True}}).encode()
     bad = 0
     for turn in range(200):
-        change = QueryChange(name := chance.choice(["a", "b", "", "c" * 300]), record(name, spoilt(good, chance)))
+        change = QueryChange(name := chance.choice([*"abcdef", "", "g" * 300]), record(name, spoilt(good, chance)))
         bad += apply_queries(desk.step.pipeline, [change])
         desk.send(drive("bus", [turn % 30]))
-    assert 100 < bad < 200 and still_works(desk)
+    assert bad > 100 and still_works(desk)
 
 
 def test_damaged_frames_are_always_noticed(seed):

@@ -4,6 +4,7 @@ import json
 import re
 import resource
 import subprocess
+import time
 import urllib.request
 
 import pytest
@@ -51,6 +52,7 @@ def test_keyless_points_changing_queries_and_swapped_coordinates(rig):
         eventually(lambda: worker.metric("fixes_total") == number + 1)  # noqa: B023
     eventually(lambda: live_times(rig, "a") == [20, 40, 60])
     assert [record.key() for record in rig.kafka.read(rig.settings.points_topic)].count(b"a") == 7
+    rig.drain()  # which takes committing past the markers of those transactions
 
     beside = line([8.0002, 47], [8.0002, 47.03])
     rig.kafka.write(rig.settings.queries_topic, [("north", b"{"), ("gone", beside), ("gone", None), ("new", beside)])
@@ -107,6 +109,17 @@ def test_deleted_points_are_counted_and_moved_or_expired_offsets_are_followed(ri
         consumer.commit(offsets=[TopicPartition(settings.points_topic, 0, 8)], asynchronous=False)
     assert "moved back" in run([])[1]
     assert (live_times(rig, "a")[4:], rig.rejects()) == ([100], [])
+
+
+def test_points_deleted_under_a_running_worker_are_counted(rig):
+    settings, admin = rig.prepare(partitions=1, routes=[NORTH]).settings, rig.kafka.broker.admin()
+    worker = rig.start(kafka={"session.timeout.ms": 30_000}).ready()
+    with worker.frozen():
+        time.sleep(0.5)  # for the fetch that it has sent to come back empty
+        rig.send(drive("a", range(9)))
+        next(iter(admin.delete_records([TopicPartition(settings.points_topic, 0, 4)]).values())).result()
+    rig.drain()
+    assert (worker.metric("offsets_lost_total"), live_times(rig, "a")) == (4, [60, 80])
 
 
 def test_state_from_another_window_is_refused_or_discarded(rig):
