@@ -26,6 +26,15 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     return memory[skip : skip + size].view(dtype).reshape(shape)
 
 
+def raw(table: Array) -> Array:
+    """The same memory with records as plain bytes, which numpy copies many times faster than field by field."""
+    return table.view(f"V{table.dtype.itemsize}") if table.dtype.names else table
+
+
+def copied(table: Array) -> Array:
+    return raw(table).copy().view(table.dtype)
+
+
 def enlarged(table: Array, rows: int) -> Array:
     """`table`, or an aligned copy with room to spare if it has fewer than `rows` rows.
 

@@ -63,9 +63,9 @@ class Catalogue:
             self.remove(name)
             self.regions.add(store.add(name, samples))
             self.whole.add(name, samples)
-        query = store.arrays.table[store.number(name)]
-        query["sigma"], query["watch"] = sigma or settings.sigma, watch
-        query["last"] = polyline_length(vertices) / settings.step
+        store.watch(number := store.number(name), bool(watch))
+        query = store.arrays.table[number]
+        query["sigma"], query["last"] = sigma or settings.sigma, polyline_length(vertices) / settings.step
 
     def remove(self, name: str) -> bool:
         number = self.store.find(name)

@@ -16,7 +16,7 @@ from stream_core.jit import inline, stage
 from stream_core.lanes import LANES, Lanes, as_lanes, bits, load, minimum, store
 from stream_core.vectors import load_points, point_at, squared_distance
 
-_ROWS_BETWEEN_CHECKS = 8
+_ROWS_BETWEEN_CHECKS = 20
 _USUAL_BAND = 4  # of every profile
 
 

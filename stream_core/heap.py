@@ -24,9 +24,14 @@ def least_key(heap: Array) -> float:
 
 
 @inline
+def least_item(heap: Array) -> int:
+    return int(heap[0] & 0xFFFFFFFF)
+
+
+@inline
 def pop(heap: Array, size: int) -> tuple[int, int]:
     """Remove the item with the least key. Return it and the new size."""
-    item, size = heap[0] & 0xFFFFFFFF, size - 1
+    item, size = least_item(heap), size - 1
     moving, at, child = heap[size], 0, 1
     while child < size:
         child += heap[child + 1] < heap[child]

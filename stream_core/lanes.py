@@ -265,3 +265,14 @@ def shifted(_: Any, lanes: Any, places: Any, entering: Any) -> Any:
         return _shuffle(builder, below, values[0], [LANES - places.literal_value + i for i in range(LANES)])
 
     return lanes(lanes, places, entering), generate
+
+
+@_operation
+def pulled(_: Any, lanes: Any, entering: Any) -> Any:
+    """Lanes moved down by one place, with the scalar `entering` in the last."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        above = _coerce(context, builder, values[1], entering, lanes)
+        return _shuffle(builder, values[0], above, list(range(1, LANES + 1)))
+
+    return lanes(lanes, entering), generate

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stream_core.arrays import Array
+from stream_core.arrays import Array, copied
 from stream_core.catalogue import Catalogue
 from stream_core.reports import Dropped, Reports
 from stream_core.search.workspace import Shortcuts
@@ -172,13 +172,13 @@ class Matcher:
         moves, drops = self._cleaned.sizes
         self._tracker.apply(self._cleaned.moves[:moves])
         self._ended.match()
-        return self._cleaned.drops[:drops].copy()
+        return copied(self._cleaned.drops[:drops])
 
     def _collect(self, fixes: Fixes, drop_parts: list[Array]) -> Reports:
         outbox, store, ids = self._tracker.outbox, self._catalogue.store, self._fleet.ids
         event_count, ranking_count, number_count, _ = outbox.sizes[0].item()
         outbox.sizes[0] = 0
-        events, rankings = outbox.events[:event_count].copy(), outbox.rankings[:ranking_count].copy()
+        events, rankings = copied(outbox.events[:event_count]), copied(outbox.rankings[:ranking_count])
         drops = drop_parts[0] if len(drop_parts) == 1 else np.concatenate([np.zeros(0, DROPPED), *drop_parts])
         dropped_ids = ids[drops["object"]]
         dropped_ids[drops["object"] < 0] = None

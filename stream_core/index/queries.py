@@ -31,6 +31,7 @@ _PER_CACHE_LINE = 8
 class Queries(NamedTuple):
     table: Array
     arena: Floats  # padded at both ends, so lanes may read past a query into numbers that mean nothing
+    watched: Array  # one element: how many queries are watched
 
 
 @inline
@@ -84,7 +85,7 @@ class QueryStore:
 
     def __init__(self, band: int) -> None:
         self._padding = 2 * band + 6 * LANES
-        self.arrays = Queries(np.zeros(1, QUERY), np.zeros(2 * self._padding))
+        self.arrays = Queries(np.zeros(1, QUERY), np.zeros(2 * self._padding), np.zeros(1, np.int64))
         self.names: list[str] = []
         self.retired: set[int] = set()
         self.total_samples = 0
@@ -133,7 +134,12 @@ class QueryStore:
         self.longest_step = max(self.longest_step, float(np.linalg.norm(np.diff(samples, axis=0), axis=1).max()))
         return number
 
+    def watch(self, number: int, is_watched: bool) -> None:
+        self.arrays.watched[0] += int(is_watched) - int(self.arrays.table["watch"][number])
+        self.arrays.table["watch"][number] = is_watched
+
     def remove(self, number: int) -> None:
+        self.watch(number, False)
         base, count, name_length = self.arrays.table[["base", "count", "name_length"]][number].item()
         self._free_room[_size_class(3 * count + name_length)].append(base)
         self.arrays.table["count"][number] = 0

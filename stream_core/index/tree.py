@@ -109,6 +109,16 @@ def _occupied(tree: Record, level: int, number: int) -> int:
 
 
 @inline
+def _prefetch_leaf(forest: Forest, tree: Record, item: int) -> None:
+    if item % MAX_LEVELS == 0:
+        leaf = tree.level_start[0] + item // MAX_LEVELS
+        for side in range(2):
+            prefetch(forest.owners, (leaf, side, 0))
+            for field in range(CAPSULE_SIZE):
+                prefetch(forest.leaves, (leaf, side, field, 0))
+
+
+@inline
 def begin_walk(forest: Forest, tree: Record) -> int:
     """Start a walk and return the size of its frontier."""
     return heap.push(forest.frontier, 0, 0.0, tree.height) if tree.size else 0
@@ -125,12 +135,12 @@ def next_leaf(forest: Forest, tree: Record, probe: Probe, limit: float, frontier
         item, frontier = heap.pop(forest.frontier, frontier)
         number, level = item // MAX_LEVELS, item % MAX_LEVELS
         at = tree.level_start[level] + number
+        if frontier:
+            _prefetch_leaf(forest, tree, heap.least_item(forest.frontier))
         if level:
             to_end = _box_distance(forest.nodes, at, ENDS, probe.end)
             to_start = _box_distance(forest.nodes, at, STARTS, probe.start)
         else:
-            prefetch(forest.owners, (at, 0, 0))
-            prefetch(forest.owners, (at, 1, 0))
             to_end = _capsule_distance(forest, at, ENDS, probe.end)
             to_start = _capsule_distance(forest, at, STARTS, probe.start)
         bounds = mean_cost_bound(to_end, to_start - probe.start_slack, probe.spacing)

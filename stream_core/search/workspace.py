@@ -31,7 +31,7 @@ COUNTS = record(
     dtw_runs="i8",
     dtw_abandoned="i8",
     tightness_sum="f8",  # of root bound over root cost, for the DTW runs that were not abandoned
-    passes_refused="i8",  # for want of room under max_passes
+    passes_refused="i8",  # at least; for want of room under max_passes
 )
 
 

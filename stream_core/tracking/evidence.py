@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_core.arrays import Record
-from stream_core.index.queries import Queries, load_samples
+from stream_core.index.queries import Queries, load_samples, sample_at
 from stream_core.jit import inline
-from stream_core.lanes import LANES, bits, first_lane, lane, lane_numbers, least, where
+from stream_core.lanes import LANES, bits, first_lane, lane, lane_numbers, least, pulled, root, where
 from stream_core.settings import MatchSettings
-from stream_core.vectors import Point, distance, minus, narrowed, project
+from stream_core.vectors import Point, distance, dot, minus, narrowed, project
 
 _NOISE_SIGMAS = 1.6
 _MISSES_TO_LEAVE = 2
@@ -50,25 +50,31 @@ def leg_between(start: Point, end: Point, seconds: float, scales: Scales) -> Leg
 
 @inline
 def nearest_on(
-    queries: Queries, query: Record, point: Point, low: int, high: int, enough: float
+    queries: Queries, query: Record, point: Point, span: tuple[int, int], enough: float, scales: Scales
 ) -> tuple[float, float]:
-    """The squared distance to the query between samples `low` and `high`, and the offset of that spot in steps.
+    """The squared distance to the query between two of its samples, and the offset of that spot in steps.
 
     It stops at the first approach within `enough`, so a query that passes twice is not skipped ahead by noise.
+    A query that stays far off is infinitely far.
     """
-    best, offset, high = np.float32(np.inf), 0.0, min(high, query.count - 1)
-    for first in range(max(low, 0), high, LANES):
+    far = np.float32((_FAR_CORRIDORS * scales.corridor) ** 2)
+    best, offset, first, high = far, 0.0, max(span[0], 0), min(span[1], query.count - 1)
+    while first < high:
         start = narrowed(minus(point, load_samples(queries, query, first)))
-        end = narrowed(minus(point, load_samples(queries, query, first + 1)))
+        last = minus(point, sample_at(queries, query, first + LANES))
+        end = pulled(start[0], last[0]), pulled(start[1], last[1]), pulled(start[2], last[2])
         squared, share = project(start, minus(start, end))
         squared = where(lane_numbers(np.int32) < high - first, squared, np.inf)
         if bits(squared < best):
             best = least(squared)
             place = first_lane(bits(squared <= best))
             offset = first + place + float(lane(share, place))
-        if best <= enough**2 and offset < first + LANES:
+        first += LANES
+        if first >= high or (best <= enough**2 and offset < first):
             break
-    return float(best), offset
+        # The query comes at most one step nearer with each sample.
+        first += int(max(root(dot(last, last)) - root(best), 0.0) / scales.step)
+    return float(best) if best < far else np.inf, offset
 
 
 @inline
@@ -76,7 +82,7 @@ def misses_after(misses: int, squared: float, scales: Scales) -> int:
     """Count the fixes in a row that miss a query. One that is far off is enough to have left."""
     if squared <= scales.corridor**2:
         return 0
-    return min(misses + (_MISSES_TO_LEAVE if squared > (_FAR_CORRIDORS * scales.corridor) ** 2 else 1), 100)
+    return min(misses + (_MISSES_TO_LEAVE if squared == np.inf else 1), 100)
 
 
 @inline

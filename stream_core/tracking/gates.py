@@ -3,8 +3,8 @@
 import numpy as np
 
 from stream_core.arrays import Array, Record
-from stream_core.index.queries import Queries, sample_at, shuffled_before
-from stream_core.index.tree import Forest, begin_walk, next_leaf, probe_around
+from stream_core.index.queries import Queries, prefetch_samples, sample_at, shuffled_before
+from stream_core.index.tree import Forest, begin_walk, next_leaf, owner, probe_around
 from stream_core.jit import inline
 from stream_core.lanes import LANES, bits, first_lane
 from stream_core.tracking.evidence import Scales
@@ -59,7 +59,13 @@ def find_gates(
     scales: Scales,
     reached: Array,
 ) -> int:
-    """List in `reached` the queries that start near these samples and have no young pass. Return how many there are."""
+    """List in `reached` the queries that start near these samples and have no young pass. Return how many there are.
+
+    If there is no room for any, it stops at the first.
+    """
+    is_full = (
+        len(passes) == len(reached) and not queries.watched[0] and _least_needed(queries, passes, False, scales) < 0
+    )
     middle, found = point_at(samples, count // 2), 0
     reach = scales.corridor + max(
         distance(middle, point_at(samples, 0)), distance(middle, point_at(samples, count - 1))
@@ -69,22 +75,28 @@ def find_gates(
         leaf, near, _, frontier = next_leaf(forest, tree, probe, reach**2, frontier)
         if not near:
             return found
+        # Each start is fetched ahead of its turn, so that the reads overlap.
+        ahead = near
+        while ahead:
+            number, ahead = owner(forest, leaf, first_lane(ahead))[0], ahead & (ahead - 1)
+            prefetch_samples(queries, queries.table[number], 0, 1)
         while near:
-            number, near = forest.owners[leaf, 0, first_lane(near)], near & (near - 1)
+            number, near = owner(forest, leaf, first_lane(near))[0], near & (near - 1)
             query = queries.table[number]
             squared = squared_distance(load_points(samples, 0), sample_at(queries, query, 0))
             is_near = bits(squared <= scales.corridor**2) & ((1 << min(count, LANES)) - 1)
             if query.count and is_near and not _has_young_pass(passes, number, scales):
                 found = _insert(queries, reached, found, number)
+                if is_full:
+                    return found
 
 
 @inline
-def _least_needed(queries: Queries, passes: Array, hypotheses: Array, for_watch: bool, scales: Scales) -> int:
+def _least_needed(queries: Queries, passes: Array, for_watch: bool, scales: Scales) -> int:
     """A pass that can give way to a new one, or -1."""
     for at in range(len(passes)):
         run = passes[at]
-        is_wanted = queries.table[run.query].watch or is_listed(hypotheses, run.query)
-        if not is_wanted and not _is_young(run, scales):
+        if not (run.is_followed or _is_young(run, scales) or queries.table[run.query].watch):
             return at
     for at in range(len(passes) if for_watch else 0):
         if not queries.table[passes[at].query].watch:
@@ -102,10 +114,11 @@ def open_passes(
         if at < len(passes):
             trip.passes += 1
         else:
-            at = _least_needed(queries, passes, hypotheses, query.watch, scales)
+            at = _least_needed(queries, passes, query.watch, scales)
             if at < 0:
                 return opened
         run = passes[at]
-        run.query, run.checksum, run.cursor, run.misses, run.is_followed = number, query.checksum, 0.0, 0, False
+        run.query, run.checksum, run.cursor, run.misses = number, query.checksum, 0.0, 0
+        run.is_followed = is_listed(hypotheses, number)
         run.entered, run.to_end, run.target, run.count = np.inf, np.inf, np.nan, 0.0
     return len(numbers)

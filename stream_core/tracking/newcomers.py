@@ -49,17 +49,18 @@ def find_newcomers(
             place, near = first_lane(near), near & (near - 1)
             number, block = owner(forest, leaf, place)
             if queries.table[number].mark != mark:
-                prefetch_samples(queries, queries.table[number], block * LANES, LANES + 1)
+                prefetch_samples(queries, queries.table[number], block * LANES, LANES)
+                prefetch_samples(queries, queries.table[number], max(block * LANES - leg.most, 0), 2 * LANES)
                 unmarked |= 1 << place
         while unmarked:
             (number, block), unmarked = owner(forest, leaf, first_lane(unmarked)), unmarked & (unmarked - 1)
             query = queries.table[number]
-            squared, offset = nearest_on(queries, query, leg.end, block * LANES, block * LANES + LANES, 0.0)
+            squared, offset = nearest_on(queries, query, leg.end, (block * LANES, block * LANES + LANES), 0.0, scales)
             if squared > limit:
                 continue
             cursor = int(offset)
             before, _ = nearest_on(
-                queries, query, leg.start, cursor - leg.most, cursor + 1 - leg.least, scales.corridor
+                queries, query, leg.start, (cursor - leg.most, cursor + 1 - leg.least), scales.corridor, scales
             )
             if before <= scales.corridor**2:
                 count = _enter(queries, newcomers, count, number, cursor, squared)

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_core.arrays import Array, Record
-from stream_core.index.queries import Queries, sample_at
+from stream_core.index.queries import Queries, prefetch_samples, sample_at
 from stream_core.jit import inline
-from stream_core.lanes import Lanes, as_lanes, lane, lane_numbers, maximum, where
+from stream_core.lanes import LANES, Lanes, as_lanes, lane, lane_numbers, maximum, where
 from stream_core.tracking.events import Kind, Outbox, post
 from stream_core.tracking.evidence import Leg, Scales, has_left, leg_between, misses_after, nearest_on
 from stream_core.tracking.verdict import is_listed
@@ -51,7 +51,7 @@ def _aim(queries: Queries, state: Record, leg: Leg, run: Run, scales: Scales) ->
     query, at = queries.table[state.query], int(state.cursor)
     low = min(at + leg.least, query.count - 2) if state.count else 0
     high = at + leg.most * (state.misses + 1)
-    squared, state.target = nearest_on(queries, query, leg.end, low, high, scales.corridor)
+    squared, state.target = nearest_on(queries, query, leg.end, (low, high), scales.corridor, scales)
     state.misses = misses_after(state.misses, squared, scales)
     if state.misses:
         # The fix may lie beyond the query's end, which the leg then passes on the way.
@@ -147,12 +147,20 @@ def _sweep(trip: Record, passes: Array) -> None:
 
 
 @inline
+def note_verdict(passes: Array, hypotheses: Array) -> None:
+    """Mark the passes of listed queries. One that has arrived keeps its mark, since fixes past the end miss it."""
+    for state in passes:
+        state.is_followed = (state.is_followed and state.to_end < np.inf) or is_listed(hypotheses, state.query)
+
+
+@inline
 def drop_changed(queries: Queries, trip: Record, passes: Array) -> None:
-    """Give up the passes of queries that were removed or replaced."""
+    """Give up the passes of queries that were removed or replaced, and start fetching the way ahead of the rest."""
     for state in passes[: trip.passes]:
         query = queries.table[state.query]
         if not query.count or query.checksum != state.checksum:
             state.query = _DROPPED
+        prefetch_samples(queries, query, int(state.cursor), 2 * LANES)
     _sweep(trip, passes)
 
 
@@ -161,7 +169,6 @@ def follow_samples(
     queries: Queries,
     trip: Record,
     passes: Array,
-    hypotheses: Array,
     run: Run,
     move: Record,
     scales: Scales,
@@ -172,7 +179,6 @@ def follow_samples(
         if state.query == _DROPPED:
             continue
         query, cursor = queries.table[state.query], state.cursor
-        state.is_followed = (state.is_followed and state.to_end < np.inf) or is_listed(hypotheses, state.query)
         if math.isnan(state.target):
             _aim(queries, state, leg, run, scales)
         squares, offsets = _locate(queries, query, state, run, scales.step)

@@ -21,7 +21,7 @@ from stream_core.tracking.events import Kind, Outbox, has_room, post
 from stream_core.tracking.evidence import Scales
 from stream_core.tracking.gates import find_gates, open_passes
 from stream_core.tracking.outline import extend_outline
-from stream_core.tracking.passes import Run, close_leg, complete_arrived, drop_changed, follow_samples
+from stream_core.tracking.passes import Run, close_leg, complete_arrived, drop_changed, follow_samples, note_verdict
 from stream_core.tracking.trips import Trips
 from stream_core.tracking.verdict import Court, is_listed, judge
 from stream_core.vectors import as_point, assign, distance, point_at, store_points
@@ -101,7 +101,7 @@ def _follow(
     hypotheses, reached = trips.hypotheses[row, : trip.hypotheses], course.reached
     found = find_gates(queries, library.forest, gates, run.samples, run.size, passes[: trip.passes], scales, reached)
     opened = open_passes(queries, trip, passes, hypotheses, reached[:found], scales)
-    follow_samples(queries, trip, passes, hypotheses, run, move, scales, outbox)
+    follow_samples(queries, trip, passes, run, move, scales, outbox)
     return found - opened
 
 
@@ -135,9 +135,10 @@ def _list(hypotheses: Array, outbox: Outbox) -> tuple[int, int]:
 
 @inline
 def _update_verdict(
-    library: Library, tree: Record, trip: Record, hypotheses: Array, move: Record, course: Course, outbox: Outbox
+    library: Library, tree: Record, trips: Trips, row: int, move: Record, course: Course, outbox: Outbox
 ) -> tuple[int, int]:
     """Judge the trip, post any change, and return the range of the outbox's numbers that it now follows."""
+    trip, hypotheses = trips.state[row], trips.hypotheses[row]
     previous = _list(hypotheses[: trip.hypotheses], outbox)
     judge(library.queries, library.forest, tree, trip, move.time, hypotheses, course.scales, course.court)
     following = _list(hypotheses[: trip.hypotheses], outbox)
@@ -147,6 +148,7 @@ def _update_verdict(
     if is_same:
         outbox.sizes[0].numbers = previous[1]
         return previous
+    note_verdict(trips.passes[row, : trip.passes], hypotheses[: trip.hypotheses])
     event = post(outbox, Kind.VERDICT, move)
     event.previous[0], event.previous[1] = previous
     event.following[0], event.following[1] = following
@@ -177,7 +179,7 @@ def _report(
     search(library, tree, window, Past(trips.memory[row], trips.cuts[row], trips.winners[row]), work, ranking)
     following = 0, 0
     if course.verdicts:
-        following = _update_verdict(library, tree, trip, trips.hypotheses[row], move, course, outbox)
+        following = _update_verdict(library, tree, trips, row, move, course, outbox)
     has_matched = ranking[0].query != NO_QUERY
     if has_matched or trip.has_matched or following[1] > following[0]:
         event = post(outbox, Kind.LIVE, move)

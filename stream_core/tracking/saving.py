@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_core.arrays import Array
+from stream_core.arrays import Array, copied, raw
 from stream_core.index.queries import QueryStore
 from stream_core.settings import MatchSettings
 from stream_core.space import MAX_PLANAR
@@ -41,20 +41,15 @@ def _in_use(records: Array, name: str) -> Array:
     return np.asarray(np.arange(records[name].shape[1]) < records["state"][name][:, None])
 
 
-def _raw(table: Array) -> Array:
-    """The same memory as plain bytes, which numpy copies many times faster than field by field."""
-    return table.view(f"V{table.dtype.itemsize}") if table.dtype.names else table
-
-
 def save(fleet: Fleet, store: QueryStore, ids: Sequence[str]) -> SavedTracks:
     records = np.zeros(len(ids), record_type(fleet))
     numbers = np.array([fleet.get(name, NO_ROOM) for name in ids], np.int64)
     known = np.flatnonzero(numbers != NO_ROOM)
-    _raw(records["object"])[known] = _raw(fleet.objects)[numbers[known]]
+    raw(records["object"])[known] = raw(fleet.objects)[numbers[known]]
     rows = fleet.roster.trip_of[numbers[known]]
     travelling, rows = known[rows != NO_TRIP], rows[rows != NO_TRIP]
     for name in STORED:
-        _raw(records[name])[travelling] = _raw(getattr(fleet.trips, name))[rows]
+        raw(records[name])[travelling] = raw(getattr(fleet.trips, name))[rows]
     used = np.concatenate([records[name]["query"][_in_use(records, name)] for name in ("hypotheses", "passes")])
     return SavedTracks(ids, records, {number: store.names[number] for number in np.unique(used).tolist()})
 
@@ -64,7 +59,7 @@ def load(fleet: Fleet, store: QueryStore, saved: SavedTracks, step: float) -> No
         raise ValueError("the saved tracks do not fit this matcher's settings, or do not have one record for each id")
     if len(fleet) + sum(name not in fleet for name in saved.ids) > fleet.limit:
         raise ValueError(f"the saved tracks would exceed max_tracks ({fleet.limit:,})")
-    records = _raw(saved.records).copy().view(saved.records.dtype)
+    records = copied(saved.records)
     _check(records, step)
     for name in ("hypotheses", "passes"):
         queries, in_use = records[name]["query"], _in_use(records, name)
@@ -74,10 +69,10 @@ def load(fleet: Fleet, store: QueryStore, saved: SavedTracks, step: float) -> No
         queries[in_use] = np.array([store.number(saved.queries[number]) for number in old.tolist()], np.int32)[places]
     fleet.forget(saved.ids)
     numbers, travelling = fleet.numbers(saved.ids), records["object"]["fixes"] > 0
-    _raw(fleet.objects)[numbers] = _raw(records["object"])
+    raw(fleet.objects)[numbers] = raw(records["object"])
     rows = fleet.occupy(numbers[travelling])
     for name in STORED:
-        _raw(getattr(fleet.trips, name))[rows] = _raw(records[name])[travelling]
+        raw(getattr(fleet.trips, name))[rows] = raw(records[name])[travelling]
 
 
 def _check(records: Array, step: float) -> None:

@@ -6,7 +6,7 @@ from stream_core.arrays import Array
 from stream_core.catalogue import Catalogue
 from stream_core.lanes import LANES
 from stream_core.search.nearest import Library
-from stream_core.search.sums import new_sums, slot_bytes
+from stream_core.search.sums import Sums, new_sums, slot_bytes
 from stream_core.search.workspace import Shortcuts, new_workspace
 from stream_core.settings import MatchSettings
 from stream_core.tracking.cleaning import Move
@@ -16,13 +16,14 @@ from stream_core.tracking.fleet import Fleet
 from stream_core.tracking.pipeline import Course, Need, advance
 from stream_core.tracking.verdict import new_court
 
-_SUMS_PER_TRIP, _LEAST_SUMS, _MOST_SUMS_BYTES = 128, 1024, 36_000_000
+# The cache of sums grows in few steps, since each step loses what it holds.
+_SUMS_BYTES = 2_500_000, 10_000_000, 36_000_000
 
 
 class Tracker:
     def __init__(self, settings: MatchSettings, shortcuts: Shortcuts, catalogue: Catalogue, fleet: Fleet) -> None:
         self._settings, self._catalogue, self._fleet = settings, catalogue, fleet
-        self._sums = new_sums(_LEAST_SUMS, settings.window_samples, settings.step)
+        self._sums = self._new_sums(_SUMS_BYTES[0])
         self._course = Course(
             report_every=settings.steps(settings.report_every),
             verdicts=settings.verdicts,
@@ -54,7 +55,13 @@ class Tracker:
                 index.build(self._course.wanted)
 
     def _size_sums(self) -> None:
-        window, slots = self._settings.window_samples, len(self._sums.keys)
-        most = _MOST_SUMS_BYTES // slot_bytes(window)
-        if slots < min(self._fleet.live_trips * _SUMS_PER_TRIP, most):
-            self._sums = new_sums(min(4 * slots, most), window, self._settings.step)
+        """Have a slot for each candidate of each trip, as far as the largest cache allows."""
+        counts, each = self.work.counts, slot_bytes(self._settings.window_samples)
+        wanted = each * self._fleet.live_trips * int(counts["bounds"][0]) // max(int(counts["searches"][0]), 1)
+        size = next((size for size in _SUMS_BYTES if size >= wanted), _SUMS_BYTES[-1])
+        if size // each > len(self._sums.keys):
+            self._sums = self._new_sums(size)
+
+    def _new_sums(self, size: int) -> Sums:
+        window = self._settings.window_samples
+        return new_sums(size // slot_bytes(window), window, self._settings.step)

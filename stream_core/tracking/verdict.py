@@ -28,6 +28,7 @@ _CAP = 55
 _LIST_WITHIN = 10
 _KEEP_WITHIN = 19  # the gap between these two stops a verdict from flapping
 _FADE = 1  # forgiven for each fix that fits, so one odd stretch does not part near-identical routes for good
+_CHALLENGERS = 12  # the most newcomers at a time that are too doubted to be listed
 _MISSES_SPANNED = 8  # the most fixes off a query after which it is looked for further along
 
 
@@ -58,10 +59,10 @@ def _carry_on(queries: Queries, held: Record, leg: Leg, scales: Scales) -> None:
     """Weigh a hypothesis by the way ahead of where it last had the object."""
     query, high = queries.table[held.query], held.cursor + leg.most * min(held.misses + 1, _MISSES_SPANNED)
     squared, offset = nearest_on(
-        queries, query, leg.end, min(held.cursor + leg.least, query.count - 2), high, scales.noise
+        queries, query, leg.end, (min(held.cursor + leg.least, query.count - 2), high), scales.noise, scales
     )
     if squared > scales.noise**2 and high >= query.count and _is_loop(queries, query, scales):
-        next_lap = nearest_on(queries, query, leg.end, 0, high - query.count, scales.noise)
+        next_lap = nearest_on(queries, query, leg.end, (0, high - query.count), scales.noise, scales)
         squared, offset = next_lap if next_lap[0] < squared else (squared, offset)
     held.misses = misses_after(held.misses, squared, scales)
     held.cursor = held.cursor if held.misses else int(offset)
@@ -137,23 +138,24 @@ def judge(
     assign(trip.judged_at, leg.end)
     court.sitting[0] += 1
     for held in hypotheses[: trip.hypotheses]:
-        prefetch_samples(queries, queries.table[held.query], held.cursor + leg.least, LANES + 1)
+        prefetch_samples(queries, queries.table[held.query], held.cursor + leg.least, 2 * LANES)
     unbeatable = 0
     for held in hypotheses[: trip.hypotheses]:
         if queries.table[held.query].count:
             _carry_on(queries, held, leg, scales)
         else:
             held.doubt, held.misses = _CAP + _MISS, 1
-        unbeatable += held.doubt <= outsider
         if not held.misses:
+            unbeatable += held.doubt <= outsider
             queries.table[held.query].mark = court.sitting[0]
-    # The index is asked only if an outsider could get below the cap, and there is room for a good many.
+    # The index is asked only if an outsider could get below the cap, and three quarters of the places are to be had.
     room, headroom = (
         len(hypotheses) - unbeatable,
         _CAP + _least_doubt(hypotheses[: trip.hypotheses], outsider + _MISS) - outsider,
     )
-    if headroom > 0 and 2 * room > len(hypotheses):
+    if headroom > 0 and 4 * unbeatable < len(hypotheses):
         reach = scales.noise + (scales.corridor - scales.noise) * min(headroom / _MISS, 1.0)
+        room = room if headroom >= _CAP - _KEEP_WITHIN else min(room, _CHALLENGERS)
         found = find_newcomers(queries, forest, tree, leg, reach, scales, court.sitting[0], court.newcomers[:room])
         _admit(trip, hypotheses, court.newcomers[:found], scales)
         is_crowded = found == room or trip.hypotheses == len(hypotheses)
