@@ -12,7 +12,7 @@ _ROUTES, _TRACKS = 200, 500
 
 
 def _row(name: str, lap: Lap, usual: Lap) -> list[object]:
-    envelopes = lap.counts["envelopes_measured"] / max(lap.counts["bounds"], 1)
+    envelopes = lap.counts["envelopes_updating"] / max(lap.counts["bounds_reused"], 1)
     return [name, lap.report_us, lap.report_us / usual.report_us, lap.per_report("dtw_runs"), envelopes]
 
 
@@ -34,7 +34,7 @@ def scaling() -> None:
         ("infinite max_distance, 780 km away", abroad, {"max_distance": np.inf}),
     ):
         laps[name] = typical_lap(workload.matcher(**settings), workload)
-    header = ("", "microseconds a report", "against usual", "DTW runs a report", "envelopes a bound")
+    header = ("", "microseconds a report", "against usual", "DTW runs a report", "envelopes to update a sum")
     show(
         f"Growth from {_ROUTES} routes and {_TRACKS} tracks",
         header,

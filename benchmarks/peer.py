@@ -47,7 +47,7 @@ class Peer:
                 if root_cost / length**0.5 <= ceiling:
                     best[query] = root_cost / length**0.5
                     limit = [*sorted(best.values()), *[limit] * self._settings.k][self._settings.k - 1]
-            inner, outer = outer, min(2 * outer, limit * np.sqrt(len(window)))
+            inner, outer = outer, min(5 * outer, limit * np.sqrt(len(window)))
         return sorted(best.values())[: self._settings.k]
 
     def _stretches(self, window: np.ndarray, inner: float, outer: float, limit: float) -> zip:

@@ -54,11 +54,11 @@ def rotation_sum(
     query, slot, counts = queries.table[candidate.query], candidate.slot, work.counts[0]
     first = window.total - compared_length(query, window)
     rows = first, max(seen, first) if work.rules.incremental else first
+    measured = take_in(sums, slot, queries, query, candidate.diagonal, window, work.segments, rows, work.rules.band)
     counts.bounds += 1
-    counts.bounds_reused += rows[1] > first
-    counts.envelopes_measured += take_in(
-        sums, slot, queries, query, candidate.diagonal, window, work.segments, rows, work.rules.band
-    )
+    if rows[1] > first:
+        counts.bounds_reused += 1
+        counts.envelopes_updating += measured
     claim(sums, slot, track, query, candidate.diagonal, window.total)
     return sum_between(sums, slot, first, window.total - 2)
 

@@ -5,7 +5,7 @@ import pytest
 
 from stream_core import Live, Matcher, MatchSettings, Shortcuts
 from tests.core import naive
-from tests.core.scenes import along, awkward_world, columns, on_earth
+from tests.core.scenes import along, awkward_world, columns, on_earth, wander
 
 PLACES = {"town": (30.3, -97.7), "date line": (-16.8, 180.0), "pole": (89.999, 40.0), "null island": (0.001, 0.001)}
 CASES = {
@@ -195,3 +195,13 @@ def test_a_sum_is_as_tight_after_a_thousand_kilometres_as_at_the_start():
         assert np.isfinite(reports.distance_m[:, 0]).all()
     assert tightness[-2] == pytest.approx(tightness[1], abs=0.01)
     assert tightness[1] > 0.8
+
+
+def test_the_work_to_update_a_sum_does_not_grow_with_the_window():
+    route, work = wander(np.random.default_rng(0), 300, 150, 400), []
+    track = along(route, 300)
+    for window in (1000, 10_000):
+        matcher = matcher_with({"route": route}, MatchSettings(space="planar", window=window))
+        matcher.push(["a"] * len(track), 30.0 * np.arange(len(track)), **columns(track, matcher.settings))
+        work.append(matcher.counts["envelopes_updating"] / matcher.counts["bounds_reused"])
+    assert work[1] < 1.5 * work[0]
