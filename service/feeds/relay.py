@@ -15,7 +15,7 @@ from service.feeds.converter import Converted, Converter
 from service.kafka.cluster import REQUEST_TIMEOUT_S, Cluster
 from service.kafka.problems import DENIED
 from service.kafka.topics import ensure_topic
-from service.kafka.writer import AbortedError, FencedError, Writer
+from service.kafka.writer import AbortedError, FencedError, Writer, membership
 from service.worker.outcome import Outcome
 from service.worker.rejects import Reason
 
@@ -34,6 +34,7 @@ class Relay:
             ensure_topic(cluster, topic)
         self._transactional_id = f"{group}.{uuid.uuid4().hex}"
         self._writer = self._new_writer()
+        self._member: str | None = None  # the id under which it was given its partitions
         self._published = 0
         self._skipped: Counter[str] = Counter()
         self._rejected: Counter[str] = Counter()
@@ -43,12 +44,15 @@ class Relay:
         """Runs until it is interrupted. Relays in one group share the topic's partitions."""
         batch: Batch = []
 
+        def take_up(consumer: Consumer, _partitions: list[TopicPartition]) -> None:
+            self._member = consumer.memberid()
+
         def give_up(_consumer: Consumer, partitions: list[TopicPartition]) -> None:
             gone = {place.partition for place in partitions}
             batch[:] = [(source, converted) for source, converted in batch if source.partition() not in gone]
 
         with closing(self._cluster.consumer(self._group, {"session.timeout.ms": 10_000})) as consumer:
-            consumer.subscribe([topic], on_revoke=give_up, on_lost=give_up)
+            consumer.subscribe([topic], on_assign=take_up, on_revoke=give_up, on_lost=give_up)
             while True:
                 deadline = time.monotonic() + _BATCH_S
                 # One record at a time, so that a rebalance falls between the records before it and those after it.
@@ -94,6 +98,7 @@ class Relay:
     def _commit(self, batch: Batch, consumer: Consumer | None, offsets: list[TopicPartition]) -> bool:
         settings, outcome = self._cluster.settings, Outcome()
         try:
+            group = membership(consumer, self._member) if consumer is not None and offsets else None
             for source, converted in batch:
                 for fix in converted.fixes:
                     self._writer.send(settings.points_topic, msgspec.json.encode(fix), fix["id"])
@@ -101,7 +106,7 @@ class Relay:
                     outcome.reject(source, Reason.MALFORMED, converted.malformed[0])
             for key, value, headers in outcome.rejects:
                 self._writer.send(settings.rejects_topic, value, key, headers=headers)
-            self._writer.commit(consumer, offsets)
+            self._writer.commit(consumer, offsets, group)
         except (AbortedError, FencedError) as error:
             _log.warning("Repeating a transaction: %s", error)
             if isinstance(error, FencedError):

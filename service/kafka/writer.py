@@ -26,6 +26,18 @@ class FencedError(UserError):
     """The writer is of no more use: its transaction timed out, or another took its transactional id."""
 
 
+def membership(consumer: Consumer, member: str | None) -> bytes:
+    """What the group checks a commit by. `member` is the id under which the consumer was given its partitions.
+
+    Raises AbortedError if others may have had them meanwhile: the client can lose or change its id before it says so,
+    and the group does not fence a commit that has none.
+    """
+    metadata: bytes = consumer.consumer_group_metadata()
+    if consumer.memberid() != member:
+        raise AbortedError("the group has dropped this process")
+    return metadata
+
+
 class Writer:
     """A producer that loses nothing silently. `send` opens a transaction if none is open, and `commit` closes it.
 

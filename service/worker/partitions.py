@@ -16,7 +16,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Topic
 from service.errors import UserError
 from service.kafka.cluster import Cluster
 from service.kafka.problems import DENIED
-from service.kafka.writer import AbortedError
+from service.kafka.writer import membership
 from service.worker.adopting import adopt
 from service.worker.batch import MAX_PARTITIONS, tags_of
 from service.worker.metrics import Metrics
@@ -102,14 +102,8 @@ class Partitions:
             self._ready.set()
 
     def membership(self) -> bytes:
-        """What the group checks a commit by. Raises AbortedError if others may have had these partitions meanwhile.
-
-        The client can lose or change its id before it says so, and the group does not fence a commit that has none.
-        """
-        membership: bytes = self.consumer.consumer_group_metadata()
-        if self.consumer.memberid() != self._member:
-            raise AbortedError("the group has dropped this worker")
-        return membership
+        """Raises AbortedError if others may have had these partitions meanwhile."""
+        return membership(self.consumer, self._member)
 
     def rewind(self) -> None:
         """Drop all that is not committed, and restore every partition again."""

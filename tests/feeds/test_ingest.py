@@ -2,6 +2,7 @@ import json
 import subprocess
 from collections import Counter
 from contextlib import ExitStack
+from unittest.mock import Mock
 
 import pytest
 
@@ -101,18 +102,18 @@ def test_a_failed_commit_neither_loses_nor_repeats(kafka, feed, monkeypatch, mis
     kafka.write(feed, [("a", feature("a", 1)), ("a", feature("a", 2))])
     relay = Relay(cluster, Converter(PRESETS["geojson"], curved=True), feed)
 
-    def troubled(writer, consumer, offsets):
+    def troubled(writer, consumer, offsets, group):
         tries[bool(offsets)] += 1
         if offsets and tries[True] == 1:
             writer.producer.flush()
             if mishap == "fenced":
                 Writer(cluster, relay._transactional_id)
             else:
-                commit(writer, consumer, offsets) if mishap == "committed" else writer.abort()
+                commit(writer, consumer, offsets, group) if mishap == "committed" else writer.abort()
                 kafka.write(feed, [("a", feature("a", 3))])
                 raise AbortedError
             kafka.write(feed, [("a", feature("a", 3))])
-        commit(writer, consumer, offsets)
+        commit(writer, consumer, offsets, group)
         if offsets and offsets[0].offset == 3:
             raise KeyboardInterrupt
 
@@ -121,6 +122,26 @@ def test_a_failed_commit_neither_loses_nor_repeats(kafka, feed, monkeypatch, mis
         relay.from_topic(feed)
     eventually(lambda: ("a", 3) in published(kafka))
     assert published(kafka) == [("a", 1), ("a", 2), ("a", 3)]
+
+
+def test_a_relay_that_the_group_dropped_unawares_commits_nothing(kafka, feed, monkeypatch):
+    """The client has no member id for a while, and the group does not fence a commit that has none."""
+    cluster, reads = Cluster(kafka.settings), Counter()
+    kafka.write(feed, [("a", feature("a", 1))])
+    relay, consumer = Relay(cluster, Converter(PRESETS["geojson"], curved=True), feed), cluster.consumer(feed)
+
+    def poll(timeout_s):
+        if relay.summary().startswith("Points published: 1") or reads[0] == 2:
+            raise KeyboardInterrupt
+        if source := consumer.poll(timeout_s):
+            reads[source.offset()] += 1
+        return source
+
+    dropped = Mock(wraps=consumer, poll=poll, memberid=lambda: "")
+    monkeypatch.setattr(cluster, "consumer", lambda *_: dropped)
+    with pytest.raises(KeyboardInterrupt):
+        relay.from_topic(feed)
+    assert (reads[0], published(kafka)) == (2, [])
 
 
 def test_a_polled_fix_is_published_once(kafka, feed, ingest, serve):
