@@ -20,6 +20,19 @@ def _split_commas(given: Any) -> Any:
     return [part.strip() for part in given.split(",")] if isinstance(given, str) else given
 
 
+def _client_settings(given: Any, prefix: str = "") -> Any:
+    """As librdkafka takes them. TOML reads an unquoted `security.protocol` as a table, and `false` as a boolean."""
+    if not isinstance(given, dict):
+        return given
+    flat: dict[str, Any] = {}
+    for name, value in given.items():
+        if isinstance(value, dict):
+            flat |= _client_settings(value, f"{prefix}{name}.")
+        else:
+            flat[f"{prefix}{name}"] = str(value).lower() if isinstance(value, bool) else value
+    return flat
+
+
 class Settings(MatchSettings):
     model_config = MatchSettings.model_config | {"coerce_numbers_to_str": True, "hide_input_in_errors": True}
 
@@ -27,7 +40,7 @@ class Settings(MatchSettings):
     """The message types to publish, separated by commas."""
     bootstrap: str = "localhost:9092"
     """Kafka brokers, as host:port separated by commas."""
-    kafka: dict[str, SecretStr] = Field(default_factory=dict)
+    kafka: Annotated[dict[str, SecretStr], BeforeValidator(_client_settings)] = Field(default_factory=dict)
     """Any librdkafka setting, such as security.protocol=SASL_SSL."""
     points_topic: Topic = "trackmatch.points"
     """The topic of GPS fixes."""

@@ -1,0 +1,31 @@
+import pytest
+
+from service.settings import load_settings
+
+
+@pytest.fixture
+def file(tmp_path):
+    return tmp_path / "trackmatch.toml"
+
+
+def client_settings(settings):
+    return {name: value.get_secret_value() for name, value in settings.kafka.items()}
+
+
+def test_flags_win_over_variables_and_variables_over_the_file(file, monkeypatch):
+    file.write_text('k = 1\nsigma = 1\nband = 50\n[kafka]\n"sasl.username" = "file"\n"sasl.password" = "file"')
+    monkeypatch.setenv("TRACKMATCH_K", "2")
+    monkeypatch.setenv("TRACKMATCH_SIGMA", "2")
+    monkeypatch.setenv("TRACKMATCH_KAFKA", '{"sasl.password": "variable"}')
+    settings = load_settings({"k": "3", "kafka": {}}, file)
+    assert (settings.k, settings.sigma, settings.band) == (3, 2, 50)
+    assert client_settings(settings) == {"sasl.username": "file", "sasl.password": "variable"}
+
+
+def test_client_settings_may_be_unquoted_numbers_or_booleans(file):
+    file.write_text('[kafka]\nsecurity.protocol = "SSL"\nlinger.ms = 5\nenable.ssl.certificate.verification = false')
+    assert client_settings(load_settings({"kafka": {"linger.ms": "7"}}, file)) == {
+        "security.protocol": "SSL",
+        "linger.ms": "7",
+        "enable.ssl.certificate.verification": "false",
+    }
