@@ -1,11 +1,14 @@
 """A batch of fixes as columns: what every source of points produces and the pipeline takes."""
 
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+
+NOT_A_TIME = "time is not epoch seconds, epoch milliseconds or ISO 8601"
 
 # As seconds this is the year 5138, and as milliseconds it is 1973.
 _LEAST_MILLISECONDS = 1e11
@@ -26,6 +29,12 @@ class Points(NamedTuple):
 def epoch_seconds(times: Floats) -> Floats:
     """Epoch times in seconds, from any mix of seconds and milliseconds."""
     return np.where(np.abs(times) >= _LEAST_MILLISECONDS, times / 1000, times)
+
+
+def iso_seconds(text: str) -> float:
+    """An ISO 8601 time as epoch seconds. It is UTC if it has no zone. Raises ValueError."""
+    moment = datetime.fromisoformat(text)
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
 
 
 def axis_names(curved: bool) -> tuple[str, str, str]:

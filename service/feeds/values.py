@@ -3,11 +3,10 @@
 import math
 import re
 from contextlib import suppress
-from datetime import UTC, datetime
 from typing import Any
 
 from service.feeds.payloads import MalformedError
-from service.points import axis_names
+from service.points import NOT_A_TIME, axis_names, iso_seconds
 from stream_core.settings import MAX_ID_LENGTH
 
 Fix = dict[str, Any]
@@ -46,10 +45,9 @@ def _time(given: Any) -> float:
             return epoch
     except MalformedError:
         try:
-            moment = datetime.fromisoformat(_GO_ZONE.sub(r"\1", given))
+            return iso_seconds(_GO_ZONE.sub(r"\1", given))
         except (TypeError, ValueError):
-            raise MalformedError("time is not epoch seconds, epoch milliseconds or ISO 8601") from None
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+            raise MalformedError(NOT_A_TIME) from None
     raise MalformedError("no time: say where it is with --field time=EXPRESSION")
 
 

@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from itertools import accumulate
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -13,7 +12,7 @@ import numpy as np
 from confluent_kafka import Message
 
 from service.errors import UserError
-from service.points import Floats, Points, axis_names, epoch_seconds
+from service.points import NOT_A_TIME, Floats, Points, axis_names, epoch_seconds, iso_seconds
 from service.settings import Settings
 from service.worker.point import GeographicPoint, PlanarPoint, Point
 from service.worker.rejects import Reason, RefusalError
@@ -106,7 +105,8 @@ def _column(numbers: list[Any]) -> Floats:
 
 def _ids(fixes: list[Point], records: Sequence[Message]) -> list[str]:
     given: list[Any] = [fix.id for fix in fixes]
-    return given if set(map(type, given)) == {str} else list(map(_id, fixes, records))
+    are_plain = set(map(type, given)) == {str} and max(map(len, given)) <= MAX_ID_LENGTH
+    return given if are_plain else list(map(_id, fixes, records))
 
 
 def _times(fixes: list[Point], records: Sequence[Message]) -> list[float]:
@@ -136,7 +136,6 @@ def _time(fix: Point, record: Message) -> float:
     try:
         if fix.time.replace(".", "", 1).isdigit() and math.isfinite(number := float(fix.time)):
             return number
-        moment = datetime.fromisoformat(fix.time)
-        return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+        return iso_seconds(fix.time)
     except ValueError:
-        raise RefusalError(Reason.MALFORMED, "time is not epoch seconds, epoch milliseconds or ISO 8601") from None
+        raise RefusalError(Reason.MALFORMED, NOT_A_TIME) from None

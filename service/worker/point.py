@@ -6,7 +6,8 @@ from msgspec import Meta, Struct
 
 from stream_core.settings import MAX_ID_LENGTH
 
-Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)]
+# The decoder checks the length, so that its reject can name the limit.
+Id = Annotated[str, Meta(min_length=1, extra_json_schema={"maxLength": MAX_ID_LENGTH})]
 
 
 class _Point(Struct, kw_only=True, gc=False):

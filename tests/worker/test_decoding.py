@@ -85,7 +85,7 @@ def test_input_at_the_limits_is_taken():
         (None, b'{"lat": 1, "lon": 2}', "malformed", "neither an id nor a key"),
         (b"\xff", b'{"lat": 1, "lon": 2}', "malformed", "UTF-8"),
         (b"k" * 257, b'{"lat": 1, "lon": 2}', "limit", "256"),
-        (b"k", b'{"id": "%s", "lat": 1, "lon": 2}' % (b"i" * 257), "malformed", "256"),
+        (b"k", b'{"id": "%s", "lat": 1, "lon": 2}' % (b"i" * 257), "limit", "256 characters"),
         (b"k", GOOD.ljust(MAX_POINT_BYTES + 1), "limit", "65,536 bytes"),
         (b"k", nested(MAX_NESTING + 1), "limit", "nested"),
         (b"k", nested(30_000), "limit", "nested"),
