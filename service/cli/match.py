@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 _BATCH = 16_384
 _REFUSALS_SHOWN, _EVENTS_SHOWN = 5, 40
 _FORMATS = ("jsonl", "csv", "geojson")
+_OTHER_FORMATS = ("parquet", "xlsx", "tsv", "gpx", "kml", "kmz", "zip", "html")
+_COMPRESSIONS = ("gz", "bz2", "xz", "zst")
 _NEW_FILE = click.Path(path_type=Path, dir_okay=False, writable=True)
 
 
@@ -58,6 +60,7 @@ def command(
     """
     output = None if str(output) == "-" else output
     _check_paths([queries, points], [path for path in (output, page) if path])
+    form = form or _form_of(output)
     routes, fixes = load_routes(queries, route_reading, settings), load_points(points, point_reading, settings)
 
     from service.map.page import write_page
@@ -88,6 +91,14 @@ def _check_paths(inputs: list[Path], outputs: list[Path]) -> None:
             raise UserError(f"{path} would be overwritten while it is in use: choose another name for the output")
         if not path.parent.is_dir():
             raise UserError(f"cannot write {path}: create its folder first")
+
+
+def _form_of(output: Path | None) -> str | None:
+    endings = [ending[1:].lower() for ending in output.suffixes] if output else []
+    form = next((ending for ending in reversed(endings) if ending not in _COMPRESSIONS), None)
+    if form in _OTHER_FORMATS:
+        raise UserError(f"cannot write .{form}: end the output's name in .jsonl, .csv or .geojson, or use --map")
+    return form if form in _FORMATS else None
 
 
 def _register(routes: "list[Query]", pipeline: "Pipeline", scene: "Scene | None") -> "list[Query]":
@@ -145,8 +156,6 @@ def _writer(
     from service.formats.output import GeoJson, JsonLines
     from service.formats.spreadsheet import Csv
 
-    endings = [ending[1:].lower() for ending in path.suffixes[-2:]] if path else []
-    form = form or next((ending for ending in reversed(endings) if ending in _FORMATS), None)
     try:
         with xopen(path, "wb", threads=0) if path else nullcontext(sys.stdout.buffer) as file:
             writer: Writer

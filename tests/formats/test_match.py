@@ -63,6 +63,11 @@ def messages(text):
     return [json.loads(line) for line in text.splitlines()]
 
 
+def test_only_the_last_ending_picks_the_form(match, tmp_path):
+    assert match("-o", output := tmp_path / "points.csv.json").exit_code == 0
+    assert output.read_text() == match().stdout
+
+
 def test_it_prints_the_pipelines_messages_and_ends_every_trip(match, expected, fixes):
     result = match(points=pl.concat([fixes, fixes.head(2)]))
     assert messages(result.stdout) == expected
@@ -175,6 +180,8 @@ def test_map(match, expected, tmp_path):
         (["--queries", "-"], "only one of"),
         (["--queries", "missing.csv"], "cannot open missing.csv"),
         (["-o", "routes.geojson"], "would be overwritten"),
+        (["-o", "out.parquet"], "cannot write .parquet"),
+        (["-o", "out.csv.zip"], "cannot write .zip"),
         (["--map", "missing/out.html"], "create its folder"),
         (["--column", "speed=v"], "ROLE=NAME"),
         (["--timezone", "Mars"], "Europe/Berlin"),
