@@ -47,7 +47,7 @@ def read_rows(
     rows = pl.concat(parts, how="diagonal", rechunk=False)
     if "time" in roles:
         rows = rows.with_columns(times.settle(rows["time"], rows[_MONTH_FIRST]).alias("time")).drop(_MONTH_FIRST)
-    problems = _problems(table, roles, curved, times.unread)
+    problems = _problems(table, roles, reading, curved, times.unread)
     problem = pl.coalesce(pl.when(test).then(pl.lit(text, pl.Enum(list(problems)))) for text, test in problems.items())
     rows = rows.with_columns(problem.alias(PROBLEM)).drop(FLAW)
     if curved and 2 * (rows[PROBLEM] == _OUT_OF_RANGE).sum() > len(rows):
@@ -76,7 +76,9 @@ def _typed(cells: dict[str, pl.Series], numbers: Numbers, times: Times, crs: str
     return typed
 
 
-def _problems(table: Table, roles: Roles, curved: bool, unread_time: str | None) -> dict[str, pl.Expr]:
+def _problems(
+    table: Table, roles: Roles, reading: Reading, curved: bool, unread_time: str | None
+) -> dict[str, pl.Expr]:
     east, north = pl.col("east"), pl.col("north")
     problems = {table.flaw: pl.col(FLAW), "its position is missing or not a number": east.is_null() | north.is_null()}
     if curved:
@@ -87,7 +89,7 @@ def _problems(table: Table, roles: Roles, curved: bool, unread_time: str | None)
     if "sequence" in roles:
         problems["its sequence number is missing"] = pl.col("sequence").is_null()
     if "time" in roles:
-        hint = f" (for times like {quoted(unread_time)}, use --time-format)" if unread_time else ""
+        hint = f" (for times like {quoted(unread_time)}, use {reading.flag('time-format')})" if unread_time else ""
         problems[f"its time is missing or unclear{hint}"] = pl.col("time").is_null()
     return problems
 

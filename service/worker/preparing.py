@@ -45,7 +45,11 @@ def register_routes_file(cluster: Cluster, path: Path) -> None:
     from service.formats.reading import Reading
     from service.formats.routes import read_routes
 
-    plan = register(cluster, read_routes(path, Reading(), cluster.settings.curved, note=_log.warning))
+    try:
+        routes = read_routes(path, Reading(flag_prefix="--route-"), cluster.settings.curved, note=_log.warning)
+    except UserError as error:
+        raise UserError(f"{error}; a file that needs flags must be registered with `trackmatch queries add`") from None
+    plan = register(cluster, routes)
     counts = len(plan.added), len(plan.replaced), len(plan.unchanged)
     _log.info("Routes in %s: %d added, %d replaced, %d unchanged.", path, *counts)
 
