@@ -1,5 +1,6 @@
 """`trackmatch queries`: the routes that workers match against."""
 
+import math
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -125,12 +126,14 @@ def _rows(registry: "Registry", curved: bool) -> Iterator[dict[str, Any]]:
     for name, change in sorted(registry.registered.items()):
         try:
             query = change.query()
-        except BadQueryError as error:
-            yield {"id": name, "error": str(error)}
-        else:
             assert query is not None
             first, second, height = query.position(curved)
             length = polyline_length(to_space(first, second, None if curved else height, curved=curved))
+            if not math.isfinite(length):
+                raise BadQueryError("a position is out of range; GeoJSON has the longitude first")
+        except BadQueryError as error:
+            yield {"id": name, "error": str(error)}
+        else:
             yield {"id": name, "length_m": round(length, 2), "vertices": len(first), "properties": query.properties}
 
 

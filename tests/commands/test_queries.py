@@ -90,3 +90,9 @@ def test_what_other_clients_wrote_is_listed_and_removed_where_it_lies(kafka):
     kafka.invoke("queries", "remove", "twice", "bad0", "bad1")
     tombstones = eventually(lambda: {(r.key(), r.partition()) for r in kafka.read(topic) if r.value() is None})
     assert tombstones == {(b"twice", 0), (b"twice", 1), (b"bad0", 0), (b"bad1", 1)}
+
+
+def test_a_query_with_swapped_coordinates_is_listed_as_an_error(kafka):
+    swapped = {"type": "LineString", "coordinates": [[30.2, -97.7], [30.3, -97.7]]}
+    kafka.write(kafka.settings.queries_topic, [("swapped", swapped)])
+    assert "longitude first" in listing(kafka)["swapped"]["error"]
