@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from service.points import Floats
 from service.settings import describe_invalid
+from stream_core.settings import MatchSettings
 
 
 class BadQueryError(ValueError):
@@ -55,6 +56,14 @@ class Query:
         """Lat, lon and alt, or x, y and z."""
         east, north, *up = self.coordinates.T
         return (north if curved else east), (east if curved else north), (up[0] if up else None)
+
+    def vertices(self, settings: MatchSettings) -> Floats:
+        """In the space where a matcher with these settings measures them."""
+        from stream_core import to_space
+
+        first, second, height = self.position(settings.curved)
+        has_height = settings.use_altitude or not settings.curved
+        return to_space(first, second, height if has_height else None, curved=settings.curved)
 
 
 def decode_query(name: str, value: bytes) -> Query:

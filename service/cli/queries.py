@@ -88,7 +88,7 @@ def list_(settings: Settings, as_json: bool) -> None:
     """List the registered routes: a table on a terminal, and JSON lines when piped."""
     import msgspec
 
-    rows = list(_rows(_open(settings), settings.curved))
+    rows = list(_rows(_open(settings), settings))
     if as_json or not sys.stdout.isatty():
         click.echo(msgspec.json.Encoder().encode_lines(rows), nl=False)
     elif rows:
@@ -118,23 +118,21 @@ def _apply(registry: "Registry", plan: "Plan") -> None:
     console.print(f"Queries: {', '.join(f'{len(names):,} {word}' for word, names in outcomes.items() if names)}.")
 
 
-def _rows(registry: "Registry", curved: bool) -> Iterator[dict[str, Any]]:
+def _rows(registry: "Registry", settings: Settings) -> Iterator[dict[str, Any]]:
     from service.queries import BadQueryError
-    from stream_core import to_space
     from stream_core.resampling import polyline_length
 
     for name, change in sorted(registry.registered.items()):
         try:
             query = change.query()
             assert query is not None
-            first, second, height = query.position(curved)
-            length = polyline_length(to_space(first, second, None if curved else height, curved=curved))
+            length = polyline_length(vertices := query.vertices(settings))
             if not math.isfinite(length):
                 raise BadQueryError("a position is out of range; GeoJSON has the longitude first")
         except BadQueryError as error:
             yield {"id": name, "error": str(error)}
         else:
-            yield {"id": name, "length_m": round(length, 2), "vertices": len(first), "properties": query.properties}
+            yield {"id": name, "length_m": round(length, 2), "vertices": len(vertices), "properties": query.properties}
 
 
 def _print_table(rows: list[dict[str, Any]]) -> None:

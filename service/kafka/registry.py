@@ -12,7 +12,6 @@ from service.kafka.queries import QueryChange, QueryReader
 from service.kafka.topics import topic_config
 from service.kafka.writer import Writer
 from service.queries import BadQueryError, Query, decode_query, encode_query
-from service.settings import Settings
 
 _DEFAULT_MESSAGE_BYTES = 1_000_000
 _FRAMING_BYTES = 200  # what Kafka puts around a lone record
@@ -27,14 +26,6 @@ class Plan:
     unchanged: list[str] = field(default_factory=list)
     removed: list[str] = field(default_factory=list)
     values: dict[str, bytes] = field(default_factory=dict)
-
-
-def _sample_count(query: Query, settings: Settings) -> int:
-    from stream_core import sample_query, to_space
-
-    first, second, height = query.position(settings.curved)
-    height = height if settings.use_altitude or not settings.curved else None
-    return len(sample_query(query.id, to_space(first, second, height, curved=settings.curved), settings))
 
 
 def _is_same(query: Query, registered: QueryChange) -> bool:
@@ -56,7 +47,7 @@ class Registry:
 
     def plan(self, queries: Iterable[Query], *, remove_others: bool = False) -> Plan:
         """Raises UserError if a worker with these settings, or the broker, would refuse any of the queries."""
-        from stream_core import QueryError
+        from stream_core import QueryError, sample_query
 
         settings, plan, samples = self._cluster.settings, Plan(), 0
         most_bytes, limit = self._size_limit()
@@ -69,7 +60,7 @@ class Registry:
                 )
             try:
                 query = decode_query(given.id, value)
-                samples += _sample_count(query, settings)
+                samples += len(sample_query(query.id, query.vertices(settings), settings))
             except BadQueryError as error:
                 raise UserError(f"query {given.id!r} is {error}; nothing was changed") from None
             except QueryError as error:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from service.queries import Query
-from stream_core import MatchSettings, sample_query, to_space
+from stream_core import MatchSettings, sample_query
 from stream_core.space import to_lat_lon
 
 Line = list[list[float]]  # [lon, lat] or [x, y]
@@ -17,9 +17,7 @@ _STRAIGHT_M = 20_000  # a longer leg is drawn in parts, to bend as its great cir
 class Route:
     def __init__(self, query: Query, settings: MatchSettings) -> None:
         """Raises QueryError for a query that a matcher would refuse."""
-        first, second, height = query.position(settings.curved)
-        has_height = settings.use_altitude or not settings.curved
-        self._vertices = to_space(first, second, height if has_height else None, curved=settings.curved)
+        self._vertices = query.vertices(settings)
         sample_query(query.id, self._vertices, settings)
         self._along_m = np.append(0.0, np.linalg.norm(np.diff(self._vertices, axis=0), axis=1).cumsum())
         self._settings = settings
