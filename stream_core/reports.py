@@ -74,26 +74,20 @@ class Reports:
         return similarity_at(self.distance_m, np.where(accuracy > 0, accuracy, self._settings.sigma), self._sigmas)
 
     def __iter__(self) -> Iterator[Message]:
-        events = self._events
-        makers: dict[int, Iterator[Message]] = {
-            Kind.LIVE.value: self._lives(),
-            Kind.VERDICT.value: self._verdicts(),
-            Kind.COMPLETED.value: self._completions(),
-            Kind.TRIP.value: iter(self._trips),
-        }
-        return (next(makers[kind]) for kind in events["kind"].tolist())
+        makers: list[Iterator[Message]] = [self._lives(), self._verdicts(), self._completions(), iter(self._trips)]
+        return map(next, map(makers.__getitem__, self._events["kind"].tolist()))  # they are in the order of Kind
 
     @cached_property
     def _live(self) -> Array:
-        return np.asarray(self._events[self._events["kind"] == Kind.LIVE])
+        return np.compress(self._events["kind"] == Kind.LIVE.value, self._events)
 
     @cached_property
     def _listed(self) -> list[str]:
         return [self._names[number] for number in self._numbers.tolist()]
 
     def _columns(self, kind: Kind, *fields: str) -> Iterator[tuple[Any, ...]]:
-        chosen = self._events["kind"] == kind
-        events = self._events[chosen]
+        chosen = self._events["kind"] == kind.value
+        events = np.compress(chosen, self._events)
         return zip(self._ids[chosen].tolist(), *(events[field].tolist() for field in ("time", *fields)), strict=True)
 
     def _matches(self) -> list[Match]:
@@ -104,21 +98,20 @@ class Reports:
         return list(map(Match, names, *(column.tolist() for column in columns)))
 
     def _lives(self) -> Iterator[Live]:
-        fixes, listed, matches, step = self._fixes, self._listed, self._matches(), self._settings.step
-        counts = (self._rankings["query"] != NO_QUERY).sum(axis=1).tolist()
-        heights = np.where(np.isnan(fixes.height[self.row]), None, fixes.height[self.row])  # type: ignore[call-overload]
-        positions = zip(fixes.first[self.row].tolist(), fixes.second[self.row].tolist(), heights.tolist(), strict=True)
-        curved, taken = self._settings.curved, 0
-        rows = zip(self._columns(Kind.LIVE, "window", "following"), positions, counts, strict=True)
-        for (name, time, window, (low, high)), position, count in rows:
-            own, following = matches[taken : taken + count], sorted(listed[low:high])
-            live = Live(name, time, window_m=(window - 1) * step, matches=own, following=following)
+        fixes, listed, matches, live = self._fixes, self._listed, self._matches(), self._live
+        heights = fixes.height[self.row].astype(object)
+        heights[np.isnan(fixes.height[self.row])] = None
+        columns = [self._ids[self._events["kind"] == Kind.LIVE.value], live["time"]]
+        columns += [fixes.first[self.row], fixes.second[self.row], heights, (live["window"] - 1) * self._settings.step]
+        columns += [(self._rankings["query"] != NO_QUERY).sum(axis=1).cumsum(), *live["following"].T]
+        curved, first = self._settings.curved, 0
+        for name, time, a, b, c, window, end, low, high in zip(*(column.tolist() for column in columns), strict=True):
+            own, following, first = matches[first:end], listed[low:high], end
+            following.sort()
             if curved:
-                live.lat, live.lon, live.alt = position
+                yield Live(name, time, lat=a, lon=b, alt=c, window_m=window, matches=own, following=following)
             else:
-                live.x, live.y, live.z = position
-            taken += count
-            yield live
+                yield Live(name, time, x=a, y=b, z=c, window_m=window, matches=own, following=following)
 
     def _verdicts(self) -> Iterator[Verdict]:
         for name, time, *ranges in self._columns(Kind.VERDICT, "following", "previous"):

@@ -6,6 +6,7 @@ import numpy as np
 
 from stream_core.index.queries import QueryStore
 from stream_core.tracking.fleet import Fleet
+from stream_core.tracking.trips import in_use
 
 
 class Census(NamedTuple):
@@ -20,7 +21,7 @@ class Census(NamedTuple):
 
 def take_census(fleet: Fleet, store: QueryStore) -> Census:
     rows, hypotheses, state = fleet.live_rows(), fleet.trips.hypotheses, fleet.trips.state
-    listed = hypotheses["is_listed"][rows] & (np.arange(hypotheses.shape[1]) < state["hypotheses"][rows, None])
+    listed = hypotheses["is_listed"][rows] & in_use(hypotheses, state["hypotheses"][rows])
     sizes = listed.sum(axis=1)
     numbers, counts = np.unique(hypotheses["query"][rows[sizes == 1]][listed[sizes == 1]], return_counts=True)
     return Census(

@@ -1,8 +1,8 @@
 """Cleaning: from raw fixes to moves, the clean polyline of each trip.
 
 Invariants:
-- A fix that is valid, in time order, four steps or more from the one before and within `max_speed` and `trip_gap` of
-  it becomes a move at once.
+- While a trip's fixes are valid, in time order, four steps or more apart and within `max_speed` and `trip_gap` of
+  each other, each becomes a move at once.
 - A fix that would break the trip is a suspect. It starts a new trip if the next fix confirms it, or else is dropped.
 - Nothing here depends on the queries, on other objects or on where a batch ends.
 """
@@ -157,8 +157,8 @@ def _end(out: Cleaned, number: int, state: Record, ending: Ending, settles: bool
 
 @inline
 def _can_follow(fix: Record, time: float, position: Point, limits: Limits) -> bool:
-    # At a high fix rate, noise alone can exceed the speed limit, so short legs are exempt.
-    reach = max(limits.max_speed * (time - fix.time) * (1 + 1e-9), _SURE_STEPS * limits.step)
+    # At a high fix rate, noise alone can exceed the speed limit, so it gets an allowance.
+    reach = limits.max_speed * (time - fix.time) + _SURE_STEPS * limits.step
     return bool(0 <= time - fix.time <= limits.trip_gap and distance(as_point(fix.position), position) <= reach)
 
 

@@ -16,7 +16,7 @@ _MISSES_TO_LEAVE = 2
 _FAR_CORRIDORS = 2.0
 
 # A route may wind between two fixes: for some times their distance, or for as long as there was time to travel.
-_WINDING, _WINDING_STEPS = 3, 32
+_WINDING, _WINDING_STEPS = 3, 4
 _CRUISE_SHARE, _LONGEST_CRUISE_STEPS = 0.7, 400
 
 

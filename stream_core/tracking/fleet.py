@@ -8,7 +8,7 @@ from stream_core.arrays import Array, reserve
 from stream_core.settings import MatchSettings
 from stream_core.tracking.cleaning import OBJECT
 from stream_core.tracking.pipeline import NO_TRIP, Roster
-from stream_core.tracking.trips import new_trips
+from stream_core.tracking.trips import in_use, new_trips
 
 NO_ROOM = -1
 
@@ -87,11 +87,11 @@ class Fleet(dict[str, int]):
 
     def queries_in_use(self) -> set[int]:
         """The numbers of the queries that some trip weighs or is passing along."""
-        rows, in_use = self.live_rows(), set()
+        rows, numbers = self.live_rows(), set()
         for name in ("hypotheses", "passes"):
             queries = getattr(self.trips, name)["query"][rows]
-            in_use.update(np.unique(queries[np.arange(queries.shape[1]) < self.trips.state[name][rows, None]]).tolist())
-        return in_use
+            numbers.update(np.unique(queries[in_use(queries, self.trips.state[name][rows])]).tolist())
+        return numbers
 
     def _vacate(self, rows: Array) -> None:
         self.roster.vacant[self.roster.counters[0] :][: len(rows)] = rows

@@ -7,9 +7,11 @@ from stream_core.index.queries import Queries, prefetch_samples, sample_at, shuf
 from stream_core.index.tree import Forest, begin_walk, next_leaf, owner, probe_around
 from stream_core.jit import inline
 from stream_core.lanes import LANES, bits, first_lane
-from stream_core.tracking.evidence import Scales
+from stream_core.tracking.evidence import Leg, Scales, nearest_on
 from stream_core.tracking.verdict import is_listed
 from stream_core.vectors import distance, load_points, point_at, squared_distance
+
+_ABREAST_STEPS = 16
 
 
 @inline
@@ -19,9 +21,9 @@ def _is_young(run: Record, scales: Scales) -> bool:
 
 
 @inline
-def _has_young_pass(passes: Array, query: int, scales: Scales) -> bool:
+def _has_pass(passes: Array, query: int, only_young: bool, scales: Scales) -> bool:
     for run in passes:  # noqa: SIM110, since numba has no generator expressions
-        if run.query == query and _is_young(run, scales):
+        if run.query == query and (not only_young or _is_young(run, scales)):
             return True
     return False
 
@@ -85,7 +87,7 @@ def find_gates(
             query = queries.table[number]
             squared = squared_distance(load_points(samples, 0), sample_at(queries, query, 0))
             is_near = bits(squared <= scales.corridor**2) & ((1 << min(count, LANES)) - 1)
-            if query.count and is_near and not _has_young_pass(passes, number, scales):
+            if query.count and is_near and not _has_pass(passes, number, True, scales):
                 found = _insert(queries, reached, found, number)
                 if is_full:
                     return found
@@ -122,3 +124,19 @@ def open_passes(
         run.is_followed = is_listed(hypotheses, number)
         run.entered, run.to_end, run.target, run.count = np.inf, np.inf, np.nan, 0.0
     return len(numbers)
+
+
+@inline
+def hand_over(queries: Queries, state: Record, passes: Array, hypotheses: Array, leg: Leg, scales: Scales) -> None:
+    """Give a pass that strays from its query to a listed one that set out with it, found no room, and fits the leg."""
+    own, at = queries.table[state.query], int(state.cursor)
+    for held in hypotheses if state.count and state.to_end == np.inf and not own.watch else hypotheses[:0]:
+        if not held.is_listed or abs(held.cursor - at) > _ABREAST_STEPS or _has_pass(passes, held.query, False, scales):
+            continue
+        query = queries.table[held.query]
+        if query.count and distance(sample_at(queries, query, 0), sample_at(queries, own, 0)) <= scales.noise:
+            squared, offset = nearest_on(queries, query, leg.end, (at, at + leg.most), scales.noise, scales)
+            if squared <= scales.noise**2:
+                state.query, state.checksum, state.target = held.query, query.checksum, offset
+                state.misses, state.is_followed = 0, True
+                return

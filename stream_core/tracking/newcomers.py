@@ -1,13 +1,15 @@
 """The queries that a leg runs along and that the verdict is not following yet, nearest first."""
 
 from stream_core.arrays import Array, Record, record
-from stream_core.index.queries import Queries, prefetch_samples, shuffled_before
+from stream_core.index.queries import Queries, prefetch_samples, sample_at, shuffled_before
 from stream_core.index.tree import Forest, begin_walk, next_leaf, owner, probe_around
 from stream_core.jit import inline
-from stream_core.lanes import LANES, first_lane
+from stream_core.lanes import LANES, first_lane, root
 from stream_core.tracking.evidence import Leg, Scales, nearest_on
+from stream_core.vectors import dot, minus
 
 NEWCOMER = record(query="i4", cursor="i4", squared="f4")
+_LEAST_COSINE = 0.6
 
 
 @inline
@@ -31,6 +33,20 @@ def _enter(queries: Queries, newcomers: Array, count: int, number: int, cursor: 
         at -= 1
     newcomers[at].query, newcomers[at].cursor, newcomers[at].squared = number, cursor, squared
     return count
+
+
+@inline
+def _runs_along(queries: Queries, query: Record, leg: Leg, cursor: int, scales: Scales) -> bool:
+    """Whether the query passes the leg's start before `cursor`, and gets from there to it in the leg's direction."""
+    span = cursor - leg.most, cursor + 1 - leg.least
+    squared, offset = nearest_on(queries, query, leg.start, span, scales.corridor, scales)
+    if squared > scales.corridor**2:
+        return False
+    way, moved = (
+        minus(sample_at(queries, query, cursor), sample_at(queries, query, int(offset))),
+        minus(leg.end, leg.start),
+    )
+    return bool(dot(way, moved) > _LEAST_COSINE * root(dot(way, way) * dot(moved, moved)))
 
 
 @inline
@@ -59,10 +75,7 @@ def find_newcomers(
             if squared > limit:
                 continue
             cursor = int(offset)
-            before, _ = nearest_on(
-                queries, query, leg.start, (cursor - leg.most, cursor + 1 - leg.least), scales.corridor, scales
-            )
-            if before <= scales.corridor**2:
+            if _runs_along(queries, query, leg, cursor, scales):
                 count = _enter(queries, newcomers, count, number, cursor, squared)
                 limit = newcomers[count - 1].squared if count == len(newcomers) else limit
     return count

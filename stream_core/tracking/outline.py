@@ -7,13 +7,8 @@ import numpy as np
 
 from stream_core.arrays import Array, Floats, Record
 from stream_core.jit import inline
-from stream_core.vectors import Point, as_point, assign, minus, plus, point_at, scaled
+from stream_core.vectors import as_point, assign, minus, plus, point_at, scaled
 from stream_core.whole.preparation import equalise_buckets
-
-
-@inline
-def _row(outline: Array, at: int) -> Point:
-    return outline[at, 0], outline[at, 1], outline[at, 2]
 
 
 @inline
@@ -23,7 +18,7 @@ def extend_outline(trip: Record, outline: Array, samples: Array, count: int) -> 
     for i in range(count):
         if trip.samples + i == len(outline) << trip.bucket_shift:
             for at in range(len(outline) // 2):
-                assign(outline[at], scaled(plus(_row(outline, 2 * at), _row(outline, 2 * at + 1)), 0.5))
+                assign(outline[at], scaled(plus(as_point(outline[2 * at]), as_point(outline[2 * at + 1])), 0.5))
             trip.bucket_shift += 1
         total, size = plus(total, minus(point_at(samples, i), origin)), 1 << trip.bucket_shift
         if (trip.samples + i + 1) & (size - 1) == 0:

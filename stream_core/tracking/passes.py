@@ -14,6 +14,7 @@ from stream_core.jit import inline
 from stream_core.lanes import LANES, Lanes, as_lanes, lane, lane_numbers, maximum, where
 from stream_core.tracking.events import Kind, Outbox, post
 from stream_core.tracking.evidence import Leg, Scales, has_left, leg_between, misses_after, nearest_on
+from stream_core.tracking.gates import hand_over
 from stream_core.tracking.verdict import is_listed
 from stream_core.vectors import (
     Point,
@@ -43,11 +44,17 @@ class Run(NamedTuple):
     left: int  # samples from the first of these to the end of the leg
     time: float  # of the first
     interval: float
+    unseen: int  # the most steps that a route may have taken for the leg
 
 
 @inline
-def _aim(queries: Queries, state: Record, leg: Leg, run: Run, scales: Scales) -> None:
-    """Find the leg's fix on the query first, since the samples on the way there may cut far across it."""
+def leg_of(trip: Record, move: Record, scales: Scales) -> Leg:
+    return leg_between(as_point(trip.vertex), as_point(move.position), move.time - move.departed, scales)
+
+
+@inline
+def _aim(queries: Queries, state: Record, leg: Leg, run: Run, scales: Scales) -> float:
+    """Find the leg's fix on the query first, since samples may cut far across it. Return its squared distance."""
     query, at = queries.table[state.query], int(state.cursor)
     low = min(at + leg.least, query.count - 2) if state.count else 0
     high = at + leg.most * (state.misses + 1)
@@ -59,6 +66,7 @@ def _aim(queries: Queries, state: Record, leg: Leg, run: Run, scales: Scales) ->
         squared, share = project(minus(end, here), minus(leg.end, here))
         passes_end = squared <= scales.corridor**2 and share > 0 and query.count - at <= 3 * run.left * share
         state.target = at + ((query.count - at) / share if passes_end else run.left)
+    return squared
 
 
 @inline
@@ -84,11 +92,14 @@ def _locate(queries: Queries, query: Record, state: Record, run: Run, step: floa
 
 
 @inline
-def _approach(state: Record, query: Record, to_end: float, time: float, scales: Scales) -> bool:
-    """Note how near the end a sample is. Return whether the track has been there and is now moving away for good."""
+def _approach(state: Record, query: Record, to_end: float, time: float, unseen: int, scales: Scales) -> bool:
+    """Note how near the end a point is, where the track may have gone `unseen` steps between fixes.
+
+    Return whether it has been there and is now moving away for good.
+    """
     corridor, remaining, reach = scales.corridor**2, query.count - 1 - state.cursor, 2 * scales.corridor / scales.step
     is_through = state.cursor - state.entered >= (query.count - 1) / 2
-    is_last_part = remaining <= max(reach, min(_TERMINAL_LOOP_STEPS, query.count / 4))
+    is_last_part = remaining <= max(reach, min(unseen, _TERMINAL_LOOP_STEPS, query.count / 4))
     if to_end < min(state.to_end, corridor) and is_through and is_last_part:
         state.to_end, state.elapsed = to_end, time - state.started
     elif to_end > corridor and state.to_end < np.float32(corridor):
@@ -108,10 +119,10 @@ def _step(
         if squared_distance(point, sample_at(queries, query, 0)) <= scales.corridor**2:
             state.started, state.entered, state.squares, state.count = time, offset, 0.0, 0.0
         return False
-    if not state.count and state.entered == 0:
-        state.started = max(state.started, time - offset * run.interval)
+    if not state.count:
+        state.started = max(state.started, time - (offset - state.entered) * run.interval)
     to_end = squared_distance(point, sample_at(queries, query, query.count - 1))
-    if _approach(state, query, to_end, time, scales):
+    if _approach(state, query, to_end, time, run.unseen, scales):
         return True
     if state.to_end < np.inf and to_end <= scales.corridor**2 and offset >= query.count - 1.001:
         state.elapsed = time + min(max(query.last - before - 1, -1.0), 1.0) * run.interval - state.started
@@ -127,7 +138,7 @@ def _complete(queries: Queries, passes: Array, state: Record, move: Record, outb
     if state.is_followed or query.watch:
         event = post(outbox, Kind.COMPLETED, move)
         event.query, event.started = number, state.started
-        event.elapsed = state.elapsed
+        event.elapsed = min(state.elapsed, move.time - state.started)
         event.distance = math.sqrt(state.squares / max(state.count, 1))
     state.query = _DROPPED
     # A query that passes its own start again opens a second pass, which must not count as a lap.
@@ -169,18 +180,20 @@ def follow_samples(
     queries: Queries,
     trip: Record,
     passes: Array,
+    hypotheses: Array,
     run: Run,
     move: Record,
     scales: Scales,
     outbox: Outbox,
 ) -> None:
-    leg = leg_between(as_point(trip.vertex), as_point(move.position), run.interval * run.left, scales)
+    leg = leg_of(trip, move, scales)
     for state in passes[: trip.passes]:
         if state.query == _DROPPED:
             continue
+        is_astray = math.isnan(state.target) and _aim(queries, state, leg, run, scales) > scales.noise**2
+        if is_astray and trip.passes == len(passes):
+            hand_over(queries, state, passes, hypotheses, leg, scales)
         query, cursor = queries.table[state.query], state.cursor
-        if math.isnan(state.target):
-            _aim(queries, state, leg, run, scales)
         squares, offsets = _locate(queries, query, state, run, scales.step)
         for i in range(run.size):
             spot = lane(squares, i), max(cursor + lane(offsets, i), 0.0)
@@ -203,8 +216,11 @@ def close_leg(queries: Queries, trip: Record, passes: Array, move: Record, scale
         if has_left(state.misses):
             _complete_if_arrived(queries, passes[: trip.passes], state, move, outbox)
             state.query = _DROPPED
-        elif not state.misses and state.count and state.target - 1.0 > state.cursor:
+        elif state.query != _DROPPED and not state.misses and state.count and state.target - 1.0 > state.cursor:
+            query, unseen = queries.table[state.query], leg_of(trip, move, scales).most
+            to_end = squared_distance(as_point(move.position), sample_at(queries, query, query.count - 1))
             state.cursor = state.target - 1.0
+            _approach(state, query, to_end, move.time, unseen, scales)
         state.target = np.nan
     _sweep(trip, passes)
 
@@ -223,6 +239,6 @@ def complete_arrived(
     for state in passes[: trip.passes]:
         if state.query != _DROPPED and state.count and state.to_end == np.inf:
             query = queries.table[state.query]
-            _approach(state, query, squared_distance(fix, sample_at(queries, query, query.count - 1)), time, scales)
+            _approach(state, query, squared_distance(fix, sample_at(queries, query, query.count - 1)), time, 0, scales)
         _complete_if_arrived(queries, passes[: trip.passes], state, move, outbox)
     _sweep(trip, passes)

@@ -21,7 +21,15 @@ from stream_core.tracking.events import Kind, Outbox, has_room, post
 from stream_core.tracking.evidence import Scales
 from stream_core.tracking.gates import find_gates, open_passes
 from stream_core.tracking.outline import extend_outline
-from stream_core.tracking.passes import Run, close_leg, complete_arrived, drop_changed, follow_samples, note_verdict
+from stream_core.tracking.passes import (
+    Run,
+    close_leg,
+    complete_arrived,
+    drop_changed,
+    follow_samples,
+    leg_of,
+    note_verdict,
+)
 from stream_core.tracking.trips import Trips
 from stream_core.tracking.verdict import Court, is_listed, judge
 from stream_core.vectors import as_point, assign, distance, point_at, store_points
@@ -101,7 +109,7 @@ def _follow(
     hypotheses, reached = trips.hypotheses[row, : trip.hypotheses], course.reached
     found = find_gates(queries, library.forest, gates, run.samples, run.size, passes[: trip.passes], scales, reached)
     opened = open_passes(queries, trip, passes, hypotheses, reached[:found], scales)
-    follow_samples(queries, trip, passes, run, move, scales, outbox)
+    follow_samples(queries, trip, passes, hypotheses, run, move, scales, outbox)
     return found - opened
 
 
@@ -111,16 +119,15 @@ def _next_run(trip: Record, move: Record, course: Course) -> Run:
     start, end, step = as_point(trip.vertex), as_point(move.position), course.scales.step
     if not trip.samples:
         store_points(course.samples, 0, start)
-        return Run(course.samples, 1, 1, move.time, 0.0)
+        return Run(course.samples, 1, 1, move.time, 0.0, 0)
     length = distance(start, end)
     left = samples_within(trip.along + length, step) - trip.samples
     if left <= 0:
-        return Run(course.samples, 0, 0, move.time, 0.0)
+        return Run(course.samples, 0, 0, move.time, 0.0, 0)
     store_points(course.samples, 0, sample_leg(start, end, trip.along, trip.samples, step, course.curved))
     pace = (move.time - move.departed) / length
-    return Run(
-        course.samples, min(left, LANES), left, move.departed + (trip.samples * step - trip.along) * pace, step * pace
-    )
+    time = move.departed + (trip.samples * step - trip.along) * pace
+    return Run(course.samples, min(left, LANES), left, time, step * pace, leg_of(trip, move, course.scales).most)
 
 
 @inline

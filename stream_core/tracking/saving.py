@@ -11,7 +11,7 @@ from stream_core.settings import MatchSettings
 from stream_core.space import MAX_PLANAR
 from stream_core.tracking.fleet import NO_ROOM, Fleet
 from stream_core.tracking.pipeline import NO_TRIP
-from stream_core.tracking.trips import STORED
+from stream_core.tracking.trips import STORED, in_use
 
 # Raise this, and migrate the records, whenever their layout or meaning changes.
 RECORD_VERSION = 1
@@ -38,7 +38,7 @@ def record_type(fleet: Fleet) -> np.dtype[np.void]:
 
 
 def _in_use(records: Array, name: str) -> Array:
-    return np.asarray(np.arange(records[name].shape[1]) < records["state"][name][:, None])
+    return in_use(records[name], records["state"][name])
 
 
 def save(fleet: Fleet, store: QueryStore, ids: Sequence[str]) -> SavedTracks:
@@ -62,11 +62,11 @@ def load(fleet: Fleet, store: QueryStore, saved: SavedTracks, step: float) -> No
     records = copied(saved.records)
     _check(records, step)
     for name in ("hypotheses", "passes"):
-        queries, in_use = records[name]["query"], _in_use(records, name)
-        old, places = np.unique(queries[in_use], return_inverse=True)
+        queries, taken = records[name]["query"], _in_use(records, name)
+        old, places = np.unique(queries[taken], return_inverse=True)
         if not set(old.tolist()) <= set(saved.queries):
             raise ValueError("the saved tracks refer to a query that they do not name")
-        queries[in_use] = np.array([store.number(saved.queries[number]) for number in old.tolist()], np.int32)[places]
+        queries[taken] = np.array([store.number(saved.queries[number]) for number in old.tolist()], np.int32)[places]
     fleet.forget(saved.ids)
     numbers, travelling = fleet.numbers(saved.ids), records["object"]["fixes"] > 0
     raw(fleet.objects)[numbers] = raw(records["object"])

@@ -71,3 +71,8 @@ def new_trips(settings: MatchSettings) -> Trips:
         cuts=np.zeros((0, window + 1), np.int16),
         winners=np.zeros((0, settings.k, 2), np.int32),
     )
+
+
+def in_use(table: Array, counts: Array) -> Array:
+    """Which elements of some rows of `hypotheses` or `passes` are taken, given how many each row has."""
+    return np.asarray(np.arange(table.shape[1]) < counts[:, None])

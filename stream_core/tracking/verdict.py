@@ -24,10 +24,11 @@ from stream_core.tracking.newcomers import NEWCOMER, find_newcomers
 from stream_core.vectors import as_point, assign, distance
 
 _MISS = 20  # the doubt from a fix outside the corridor
-_CAP = 55
+_CAP = 70
 _LIST_WITHIN = 10
 _KEEP_WITHIN = 19  # the gap between these two stops a verdict from flapping
 _FADE = 1  # forgiven for each fix that fits, so one odd stretch does not part near-identical routes for good
+_SHORTEST_LEG_STEPS = 4  # over less, noise can reverse a leg
 _CHALLENGERS = 12  # the most newcomers at a time that are too doubted to be listed
 _MISSES_SPANNED = 8  # the most fixes off a query after which it is looked for further along
 
@@ -134,6 +135,8 @@ def judge(
 ) -> None:
     """Update a trip's hypotheses with its latest vertex. `tree` is of the region there."""
     leg = leg_between(as_point(trip.judged_at), as_point(trip.vertex), time - trip.judged_time, scales)
+    if distance(leg.start, leg.end) < _SHORTEST_LEG_STEPS * scales.step:
+        return
     trip.judged_time, outsider = time, trip.outsider_doubt
     assign(trip.judged_at, leg.end)
     court.sitting[0] += 1

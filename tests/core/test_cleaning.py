@@ -149,3 +149,9 @@ def test_a_wild_fix_is_named_by_its_tag_in_a_later_batch():
     assert matcher.undecided(["a", "unknown"]).tolist() == [2**60 + 1]
     dropped = matcher.push(["a"], [40], lat=lat[3:], lon=lon[3:], tags=[73]).dropped
     assert (dropped.tag.tolist(), dropped.id.tolist(), matcher.undecided("a").tolist()) == ([2**60 + 1], ["a"], [])
+
+
+@pytest.mark.parametrize(("speed", "noise"), [(30, 20), (60, 10)])
+def test_noise_does_not_split_a_fast_trip(speed, noise):
+    places = np.arange(1500)[:, None] * (speed, 0) + np.random.default_rng(0).normal(0, noise, (1500, 2))
+    assert len(Town().fixes(np.arange(1500), places).finish().of(Trip)) == 1

@@ -87,7 +87,7 @@ def test_a_short_query_between_two_reports_completes_only_if_watched(watch):
 def test_a_watched_query_gets_a_pass_however_many_others_start_there():
     town = Town({f"rival {n}": [(0, 0), (9000, n)] for n in range(100)})
     town.register("watched", [(400, 0), (900, 0)], watch=True)
-    assert passes(town.drive([(0, 0), (2000, 0)])) == [near("watched", 40, 50)]
+    assert passes(town.drive([(0, 0), (2000, 0)])) == [near("watched", 40, 50, 2.5)]
     assert town.matcher.counts["passes_refused"] > 0
 
 
@@ -96,3 +96,44 @@ def test_replacing_a_query_ends_its_pass_unless_the_line_is_the_same():
         town = Town({"route": ROUTE}).drive(ROUTE[:2])
         town.register("route", corners)
         assert len(passes(town.drive(ROUTE[1:]))) == expected
+
+
+@pytest.mark.parametrize("past", [0, 5, 60])
+def test_waiting_just_past_the_start_is_not_part_of_the_run(past):
+    town = Town({"route": [(0, 0), (3000, 0)]}).fixes(np.arange(0, 301, 30), [(past, 0)] * 11)
+    assert passes(town.drive([(past, 0), (3300, 0)])) == [near("route", 300, 300 - past / 10)]
+
+
+@pytest.mark.parametrize(
+    ("route", "drive"),
+    [
+        pytest.param([(0, 0), (1500, 0), (0, 0)], [(0, 0), (900, 0), (0, 0)], id="turns back early"),
+        pytest.param([(0, 0), (0, 600), (100, 600), (100, 0)], [(-500, 0), (600, 0)], id="passes the mouth"),
+        pytest.param(
+            [(0, 0), (5300, 0), (5300, 300), (5000, 300), (5000, 0)],
+            [(0, 0), (5000, 0), (5000, -900)],
+            id="skips a loop",
+        ),
+    ],
+)
+def test_dense_fixes_show_a_short_cut_for_what_it_is(route, drive):
+    town = Town()
+    town.register("route", route, watch=True)
+    assert passes(town.drive(drive, 10)) == []
+
+
+@pytest.mark.parametrize("every", [10, 110, 600])
+def test_each_of_sixty_routes_from_one_depot_is_completed(every):
+    routes = {
+        f"{n}": [(0, 0), (2000 + 400 * (n // 2), 0), (2000 + 400 * (n // 2), 2000 * (-1) ** n)] for n in range(60)
+    }
+    town = Town(routes)
+    for name, corners in routes.items():
+        town.messages, town.time = [], town.time + 3600
+        began, beyond = town.time - START, [*corners[:2], (corners[2][0], 1.4 * corners[2][1])]
+        assert passes(town.drive(beyond, every)) == [near(name, began, 200 + corners[1][0] / 10, 3)]
+
+
+def test_a_completion_never_ends_after_the_fix_that_caused_it():
+    town = Town({"route": [(0, 0), (3024, 0)]}).fixes([0, 100, 200, 800], [(0, 0), (1450, 0), (2890, 0), (3005, 0)])
+    assert passes(town) == [near("route", 0, 800, 0.01)]

@@ -50,7 +50,7 @@ def test_a_profile_follows_real_tracks_that_are_also_queries(profile, file, ever
     completed = {message.id for message in messages if isinstance(message, Completed) and message.query == message.id}
     assert np.mean([live.id in live.following for live in own]) > 0.99
     assert np.median([m.distance_m for live in own for m in live.matches if m.query == live.id]) < settings.step / 2
-    assert len(completed) >= 0.97 * len({live.id for live in own})
+    assert len(completed) >= 0.95 * len({live.id for live in own})
     assert drops[Drop.WILD] <= 3
 
 

@@ -102,3 +102,10 @@ def test_the_census_counts_objects_by_verdict():
     for name, x, y in (("shared", 0, 0), ("alone", 5000, 0), ("also alone", 6000, 0), ("off", 0, 900)):
         town.fixes([0, 30, 60], [(x, y), (x + 300, y), (x + 600, y)], name=name)
     assert town.matcher.census() == (2, 4, 4, 2, 1, 1, {"a": 2})
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("report_every", [100, 200])
+@pytest.mark.parametrize("drive", [MAIN[::-1], [(4000, -1000), (4000, 1000)]], ids=["wrong way", "crossing"])
+def test_noisy_traffic_against_or_across_a_route_does_not_join_it(drive, report_every, seed):
+    assert changes(Town({"main": MAIN}, report_every=report_every).drive(drive, 10, 15, seed)) == []
