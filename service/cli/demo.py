@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import click
 
 from service.cli.console import compile_matcher, console
-from service.cli.options import with_settings
+from service.cli.options import Finite, with_settings
 from service.cli.stopping import until_stopped
 from service.cli.wording import counted, listed
 from service.errors import UserError
@@ -22,7 +22,7 @@ _BROKER_PATIENCE_S = 60
 @click.option("--vehicles", type=click.IntRange(1, 100_000), default=10, show_default=True, help="How many buses.")
 @click.option(
     "--speed",
-    type=click.FloatRange(min=1),
+    type=Finite(min=1),
     default=20,
     metavar="N",
     help="How many times faster than real time the first six minutes pass.  [default: 20]",

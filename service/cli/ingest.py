@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import click
 
 from service.cli.console import console
-from service.cli.options import with_settings
+from service.cli.options import Finite, with_settings
 from service.cli.stopping import until_stopped
 from service.cli.wording import counted
 from service.errors import UserError
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from service.feeds.converter import Converter
     from service.feeds.polling import Poller
 
-_SECONDS = click.FloatRange(0, 86_400, min_open=True)
+_SECONDS = Finite(0, 86_400, min_open=True)
 _SHOWN_MESSAGES, _SHOWN_FIXES = 10, 5
 
 

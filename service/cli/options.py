@@ -1,6 +1,7 @@
 """Flags made from the settings model."""
 
 import functools
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
@@ -15,6 +16,14 @@ Command = Callable[..., Any]
 
 MATCHING = (*MatchSettings.model_fields, "emit")
 KAFKA = ("bootstrap", "kafka", "points_topic", "queries_topic", "matches_topic", "rejects_topic")
+
+
+class Finite(click.FloatRange):
+    """A range of numbers that also refuses nan, which passes every comparison that click makes."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = super().convert(value, param, ctx)
+        return number if math.isfinite(number) else self.fail(f"{value!r} is not a finite number.", param, ctx)
 
 
 def _is_table(name: str) -> bool:

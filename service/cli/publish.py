@@ -6,7 +6,7 @@ import click
 
 from service.cli.console import console, progress
 from service.cli.inputs import FILE, load_points, with_point_flags
-from service.cli.options import with_settings
+from service.cli.options import Finite, with_settings
 from service.cli.stopping import interruptible
 from service.cli.wording import counted
 from service.formats.reading import Reading
@@ -19,7 +19,7 @@ _BATCH = 20_000
 @click.argument("file", type=FILE)
 @click.option(
     "--speed",
-    type=click.FloatRange(min=0, min_open=True),
+    type=Finite(min=0, min_open=True),
     metavar="N",
     help="Replay at N times real time.  [default: as fast as possible]",
 )

@@ -14,6 +14,7 @@ from stream_core.vectors import Point, distance, dot, minus, narrowed, project
 _NOISE_SIGMAS = 1.6
 _MISSES_TO_LEAVE = 2
 _FAR_CORRIDORS = 2.0
+_REJOIN_CORRIDORS = 0.75  # so that a track along the corridor's edge does not keep leaving and joining
 
 # A route may wind between two fixes: for some times their distance, or for as long as there was time to travel.
 _WINDING, _WINDING_STEPS = 3, 4
@@ -81,7 +82,7 @@ def nearest_on(
 def misses_after(misses: int, squared: float, scales: Scales) -> int:
     """Count the fixes in a row that miss a query. One that is far off is enough to have left."""
     if squared <= scales.corridor**2:
-        return 0
+        return misses if misses >= _MISSES_TO_LEAVE and squared > (_REJOIN_CORRIDORS * scales.corridor) ** 2 else 0
     return min(misses + (_MISSES_TO_LEAVE if squared == np.inf else 1), 100)
 
 

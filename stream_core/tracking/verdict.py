@@ -92,10 +92,10 @@ def _admit(trip: Record, hypotheses: Array, newcomers: Array, scales: Scales) ->
             return
         held = hypotheses[at]
         if at < trip.hypotheses and held.query == newcomer.query:
-            held.doubt = min(held.doubt, doubt)
+            held.doubt, held.misses = min(held.doubt, doubt), misses_after(held.misses, newcomer.squared, scales)
         else:
-            held.query, held.doubt, held.is_listed = newcomer.query, doubt, False
-        held.cursor, held.misses, trip.hypotheses = newcomer.cursor, 0, max(trip.hypotheses, at + 1)
+            held.query, held.doubt, held.misses, held.is_listed = newcomer.query, doubt, 0, False
+        held.cursor, trip.hypotheses = newcomer.cursor, max(trip.hypotheses, at + 1)
 
 
 @inline

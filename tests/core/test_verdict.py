@@ -109,3 +109,7 @@ def test_the_census_counts_objects_by_verdict():
 @pytest.mark.parametrize("drive", [MAIN[::-1], [(4000, -1000), (4000, 1000)]], ids=["wrong way", "crossing"])
 def test_noisy_traffic_against_or_across_a_route_does_not_join_it(drive, report_every, seed):
     assert changes(Town({"main": MAIN}, report_every=report_every).drive(drive, 10, 15, seed)) == []
+
+
+def test_a_track_along_the_edge_of_the_corridor_does_not_flap():
+    assert len(Town({"main": MAIN}).drive([(0, 145), (8000, 145)], 300, 10).of(Verdict)) <= 2
