@@ -29,7 +29,11 @@ def blocks(page, language):
 def test_the_readme_session_prints_what_the_readme_shows(kafka, tmp_path):
     expected = [json.loads(line) for line in blocks("README.md", "json")[0].splitlines()]
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    options = {"cwd": tmp_path, "env": kafka.environment() | {"PATH": path}, "text": True}
+    options = {
+        "cwd": tmp_path,
+        "env": kafka.environment() | {"PATH": path, "TRACKMATCH_METRICS_PORT": "0"},
+        "text": True,
+    }
     command = ["timeout", "120", "bash", "-ec", blocks("README.md", "sh")[1]]
     with subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True, **options) as session:
         try:

@@ -125,7 +125,9 @@ def _propose_blocks(
     for block in found[: _sift(library, found, window, work, ranking)]:
         query = library.queries.table[block.query]
         ends, starts = end_point_gaps(library.queries, query, block.first_end, window, work.warp.a)
-        spacing = spacing_of(max(compared_length(query, window), 1), probe.spacing.closing)
+        spacing = probe.spacing
+        if 0 < query.count < window.length:
+            spacing = spacing_of(query.count, spacing.closing)
         hopeful = bits(mean_cost_bound(root(ends), root(starts), spacing) <= ceiling(query, work, ranking))
         counts.pruned_by_end_points -= hopeful != 0
         # A block's stretches lie on the diagonals of two candidates.

@@ -11,7 +11,7 @@ import numpy as np
 from stream_core.arrays import Array, Record
 from stream_core.index.queries import Queries, prefetch_samples, sample_at
 from stream_core.jit import inline
-from stream_core.lanes import LANES, Lanes, as_lanes, lane, lane_numbers, maximum, where
+from stream_core.lanes import LANES, Lanes, as_lanes, lane, lane_numbers, maximum, total, where
 from stream_core.tracking.events import Kind, Outbox, post
 from stream_core.tracking.evidence import Leg, Scales, has_left, leg_between, misses_after, nearest_on
 from stream_core.tracking.gates import hand_over
@@ -30,7 +30,7 @@ from stream_core.vectors import (
 
 # Where a query doubles back, the nearer branch is chance. So a sample is pulled towards where it is expected.
 _PULL_STEPS, _FREE_STEPS = 0.25, 2.0
-_BEHIND_STEPS, _AHEAD_STEPS = 3, 4
+_SLACK_STEPS, _LONG_LEG_SLACK_STEPS = 2, 4  # of the query, looked at on either side of where samples are expected
 _TERMINAL_LOOP_STEPS = 64  # routes often pass their terminus and loop back to it, which sparse fixes never show
 _LAST_STEPS_SHARE = 0.2  # of cruising speed
 _DROPPED = -1
@@ -77,9 +77,10 @@ def _locate(queries: Queries, query: Record, state: Record, run: Run, step: floa
     best = squares = offsets = as_lanes(np.inf, np.float32)
     # Until a pass has begun, its samples may be far behind where they are expected.
     lag_weight = -1.0 if state.count else 0.0
-    low = max(min(int(cursor), query.count - 2) - _BEHIND_STEPS, 0)
+    slack = _LONG_LEG_SLACK_STEPS if run.unseen > _TERMINAL_LOOP_STEPS else _SLACK_STEPS
+    low = max(min(int(cursor), query.count - 2) - slack + 1, 0)
     start = minus(sample_at(queries, query, low), origin)
-    for at in range(low, min(int(cursor + max(pace, 1.0) * run.size) + _AHEAD_STEPS, query.count - 1)):
+    for at in range(low, min(int(cursor + max(pace, 1.0) * run.size) + slack, query.count - 1)):
         end = minus(sample_at(queries, query, at + 1), origin)
         squared, share = project(minus(points, start), minus(end, start))
         offset = share + (at - cursor)
@@ -133,6 +134,14 @@ def _step(
 
 
 @inline
+def _is_midway(query: Record, state: Record, advance: float, scales: Scales) -> bool:
+    """Whether a run is so far from both ends that only its distances matter."""
+    clear = max(2 * scales.corridor / scales.step, _TERMINAL_LOOP_STEPS) + LANES
+    is_under_way = state.count and state.cursor > state.entered + _LONG_LEG_SLACK_STEPS and state.to_end == np.inf
+    return bool(is_under_way and state.cursor + advance + clear < query.count)
+
+
+@inline
 def _complete(queries: Queries, passes: Array, state: Record, move: Record, outbox: Outbox) -> None:
     number, query = state.query, queries.table[state.query]
     if state.is_followed or query.watch:
@@ -171,7 +180,7 @@ def drop_changed(queries: Queries, trip: Record, passes: Array) -> None:
         query = queries.table[state.query]
         if not query.count or query.checksum != state.checksum:
             state.query = _DROPPED
-        prefetch_samples(queries, query, int(state.cursor), 2 * LANES)
+        prefetch_samples(queries, query, int(state.cursor), LANES)
     _sweep(trip, passes)
 
 
@@ -195,6 +204,10 @@ def follow_samples(
             hand_over(queries, state, passes, hypotheses, leg, scales)
         query, cursor = queries.table[state.query], state.cursor
         squares, offsets = _locate(queries, query, state, run, scales.step)
+        if _is_midway(query, state, lane(offsets, run.size - 1), scales):
+            state.squares += total(where(lane_numbers(np.int32) < run.size, squares, 0.0))
+            state.cursor, state.count = cursor + lane(offsets, run.size - 1), state.count + run.size
+            continue
         for i in range(run.size):
             spot = lane(squares, i), max(cursor + lane(offsets, i), 0.0)
             if _step(queries, state, point_at(run.samples, i), spot, run.time + i * run.interval, run, scales):
