@@ -6,7 +6,7 @@ from stream_core.index.tree import Forest, begin_walk, next_leaf, owner, probe_a
 from stream_core.jit import inline
 from stream_core.lanes import LANES, first_lane, root
 from stream_core.tracking.evidence import Leg, Scales, nearest_on
-from stream_core.vectors import dot, minus
+from stream_core.vectors import Point, dot, minus
 
 NEWCOMER = record(query="i4", cursor="i4", squared="f4")
 _LEAST_COSINE = 0.6
@@ -36,17 +36,21 @@ def _enter(queries: Queries, newcomers: Array, count: int, number: int, cursor: 
 
 
 @inline
+def _cosine(a: Point, b: Point) -> float:
+    return float(dot(a, b) / root(dot(a, a) * dot(b, b)))
+
+
+@inline
 def _runs_along(queries: Queries, query: Record, leg: Leg, cursor: int, scales: Scales) -> bool:
     """Whether the query passes the leg's start before `cursor`, and gets from there to it in the leg's direction."""
+    here, moved = sample_at(queries, query, cursor), minus(leg.end, leg.start)
+    # Half of all queries on a street run the other way, which shows without reading further.
+    if _cosine(minus(sample_at(queries, query, min(cursor + 1, query.count - 1)), here), moved) < -_LEAST_COSINE:
+        return False
     span = cursor - leg.most, cursor + 1 - leg.least
     squared, offset = nearest_on(queries, query, leg.start, span, scales.corridor, scales)
-    if squared > scales.corridor**2:
-        return False
-    way, moved = (
-        minus(sample_at(queries, query, cursor), sample_at(queries, query, int(offset))),
-        minus(leg.end, leg.start),
-    )
-    return bool(dot(way, moved) > _LEAST_COSINE * root(dot(way, way) * dot(moved, moved)))
+    way = minus(here, sample_at(queries, query, int(offset)))
+    return squared <= scales.corridor**2 and _cosine(way, moved) > _LEAST_COSINE
 
 
 @inline
@@ -65,7 +69,7 @@ def find_newcomers(
             place, near = first_lane(near), near & (near - 1)
             number, block = owner(forest, leaf, place)
             if queries.table[number].mark != mark:
-                prefetch_samples(queries, queries.table[number], block * LANES, LANES)
+                prefetch_samples(queries, queries.table[number], block * LANES, LANES + 1)
                 prefetch_samples(queries, queries.table[number], max(block * LANES - leg.most, 0), 2 * LANES)
                 unmarked |= 1 << place
         while unmarked:

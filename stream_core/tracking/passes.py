@@ -180,7 +180,7 @@ def drop_changed(queries: Queries, trip: Record, passes: Array) -> None:
         query = queries.table[state.query]
         if not query.count or query.checksum != state.checksum:
             state.query = _DROPPED
-        prefetch_samples(queries, query, int(state.cursor), LANES)
+        prefetch_samples(queries, query, int(state.cursor), 2 * LANES)
     _sweep(trip, passes)
 
 

@@ -141,7 +141,7 @@ def judge(
     assign(trip.judged_at, leg.end)
     court.sitting[0] += 1
     for held in hypotheses[: trip.hypotheses]:
-        prefetch_samples(queries, queries.table[held.query], held.cursor + leg.least, LANES)
+        prefetch_samples(queries, queries.table[held.query], held.cursor + leg.least, LANES + 1)
     unbeatable = 0
     for held in hypotheses[: trip.hypotheses]:
         if queries.table[held.query].count:
