@@ -7,7 +7,8 @@ import numpy as np
 from stream_core.arrays import Floats
 from stream_core.index.queries import QueryStore
 from stream_core.index.regions import RegionIndex
-from stream_core.resampling import polyline_length, resample
+from stream_core.polylines import leg_lengths, polyline_length
+from stream_core.resampling import resample
 from stream_core.settings import MAX_ID_LENGTH, MatchSettings
 from stream_core.space import EARTH_RADIUS_M
 from stream_core.whole.collection import Collection
@@ -34,7 +35,7 @@ def sample_query(name: str, vertices: Floats, settings: MatchSettings) -> Floats
         raise QueryError(
             f"query {name!r} has {steps + 1:,.0f} samples, over max_query_samples ({settings.max_query_samples:,})"
         )
-    if settings.curved and np.linalg.norm(np.diff(vertices, axis=0), axis=1).max() > _LONGEST_CHORD_M:
+    if settings.curved and leg_lengths(vertices).max() > _LONGEST_CHORD_M:
         raise QueryError(f"query {name!r} has a leg to the far side of the Earth: add a vertex on the way")
     return resample(vertices, settings.step, curved=settings.curved)
 

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 
 from stream_core.arrays import Array, aligned_zeros
 from stream_core.jit import inline, stage
-from stream_core.lanes import LANES, Lanes, as_lanes, bits, load, minimum, store
+from stream_core.lanes import LANES, Lanes, as_lanes, bits, load, minimum, store, whole_lanes
 from stream_core.vectors import load_points, point_at, squared_distance
 
 _ROWS_BETWEEN_CHECKS = 20
@@ -30,8 +30,7 @@ class Warp(NamedTuple):
 
 
 def new_warp(length: int, band: int, dtype: DTypeLike, *, keep_table: bool = False) -> Warp:
-    strip = -(-(2 * band + LANES) // LANES) * LANES
-    padded = -(-length // LANES) * LANES
+    strip, padded = whole_lanes(2 * band + LANES), whole_lanes(length)
     return Warp(
         a=aligned_zeros((3, padded + 2 * LANES), dtype),
         b=aligned_zeros((3, padded + strip + LANES), dtype),

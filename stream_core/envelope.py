@@ -64,13 +64,15 @@ def box_gap(offset: Point, half_size: Point) -> Lanes:
 
 
 @inline
-def _frame_of(envelope: Record) -> Frame:
-    frame = envelope.frame
-    return (
-        (frame[0, 0], frame[0, 1], frame[0, 2]),
-        (frame[1, 0], frame[1, 1], frame[1, 2]),
-        (frame[2, 0], frame[2, 1], frame[2, 2]),
-    )
+def load_frame(axes: Array) -> Frame:
+    return as_point(axes[0]), as_point(axes[1]), as_point(axes[2])
+
+
+@inline
+def store_frame(axes: Array, frame: Frame) -> None:
+    assign(axes[0], frame[0])
+    assign(axes[1], frame[1])
+    assign(axes[2], frame[2])
 
 
 @inline
@@ -87,14 +89,12 @@ def fit_envelope(envelope: Record, points: Array, first: int, count: int, up: Po
     start, end = point_at(points, first), point_at(points, first + count - 1)
     chord = np.float64(end[0] - start[0]), np.float64(end[1] - start[1]), np.float64(end[2] - start[2])
     frame = frame_along(chord, up)
-    assign(envelope.frame[0], frame[0])
-    assign(envelope.frame[1], frame[1])
-    assign(envelope.frame[2], frame[2])
+    store_frame(envelope.frame, frame)
     pitch = dot(chord, frame[0]) / max(count - 1, 1)
     spaced = pitch > margin and dot(up, up) > 0
     envelope.pitch, envelope.inverse_pitch = (pitch, 1 / pitch) if spaced else (0.0, 0.0)
     envelope.last_box = count - 1
-    along, beside, above = rotate(load_points(points, first), _frame_of(envelope))
+    along, beside, above = rotate(load_points(points, first), load_frame(envelope.frame))
     _fit_axis(envelope, 0, along - lane_numbers(np.float32) * envelope.pitch, count, margin)
     _fit_axis(envelope, 1, beside, count, margin)
     _fit_axis(envelope, 2, above, count, margin)
@@ -103,6 +103,6 @@ def fit_envelope(envelope: Record, points: Array, first: int, count: int, up: Po
 @inline
 def envelope_gap(envelope: Record, points: Point) -> Lanes:
     """For each of sixteen points, a lower bound on its squared distance to every point in the envelope."""
-    along, beside, above = minus(rotate(points, _frame_of(envelope)), as_point(envelope.centre))
+    along, beside, above = minus(rotate(points, load_frame(envelope.frame)), as_point(envelope.centre))
     box = minimum(maximum(rounded(along * envelope.inverse_pitch), 0.0), envelope.last_box)
     return box_gap((along - box * envelope.pitch, beside, above), as_point(envelope.half_size))

@@ -13,11 +13,18 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, models, overload, register_model
 
+from stream_core.jit import inline
+
 LANES = 16
 Lanes: TypeAlias = Any
 
 _INT32 = ir.IntType(32)
 _operation: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
+
+
+def whole_lanes(count: int) -> int:
+    """`count`, rounded up to a multiple of LANES."""
+    return -(-count // LANES) * LANES
 
 
 class _LanesType(types.Type):
@@ -247,6 +254,12 @@ def bits(_: Any, mask: Any) -> Any:
         return builder.zext(builder.bitcast(values[0], ir.IntType(LANES)), ir.IntType(64))
 
     return types.int64(mask), generate
+
+
+@inline
+def first_bits(count: int) -> int:
+    """The bits of the first `count` lanes, or of all if there are fewer."""
+    return (1 << min(count, LANES)) - 1
 
 
 @_operation

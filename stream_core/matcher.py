@@ -10,16 +10,16 @@ from stream_core.arrays import Array, copied
 from stream_core.catalogue import Catalogue
 from stream_core.reports import Dropped, Reports
 from stream_core.search.workspace import Shortcuts
-from stream_core.settings import MatchSettings
+from stream_core.settings import MatchSettings, axis_names
 from stream_core.space import column, to_space
 from stream_core.tracking import saving
 from stream_core.tracking.census import Census, take_census
-from stream_core.tracking.cleaning import DROPPED, Fixes, Limits, clean, new_cleaned, silence
+from stream_core.tracking.cleaning import DROPPED, Fixes, clean, limits_of, new_cleaned, silence
+from stream_core.tracking.ended import EndedTrips
 from stream_core.tracking.events import Kind
 from stream_core.tracking.fleet import Fleet
 from stream_core.tracking.saving import SavedTracks
 from stream_core.tracking.tracker import Tracker
-from stream_core.whole.trips import EndedTrips
 
 _SLICE = 4096  # fixes cleaned at a time, so that their moves are still in the CPU's cache when applied
 Column = ArrayLike | None
@@ -38,9 +38,7 @@ class Matcher:
         self._fleet = Fleet(settings)
         self._tracker = Tracker(settings, shortcuts or Shortcuts(), self._catalogue, self._fleet)
         self._ended = EndedTrips(settings, self._catalogue, self._tracker.outbox)
-        self._limits = Limits(
-            settings.step, settings.max_speed, settings.trip_gap, settings.max_accuracy, settings.curved
-        )
+        self._limits = limits_of(settings)
         self._cleaned = new_cleaned(_SLICE)
         self._recycle_at = 1024
 
@@ -51,6 +49,7 @@ class Matcher:
         matcher.register("first", lat=line, lon=line)
         matcher.push(["object"] * len(line), np.arange(len(line)) * 60, lat=line, lon=line)
         matcher.register("second", lat=line, lon=line)
+        matcher.load(matcher.save(["object"]))
         list(matcher.end())
 
     def register(
@@ -99,7 +98,7 @@ class Matcher:
         they are the rows of the batch.
         """
         count, position = len(ids), self._position(lat, lon, alt, x, y, z)
-        names = ("times", *(("lat", "lon", "alt") if self.settings.curved else "xyz"), "accuracy")
+        names = ("times", *axis_names(self.settings.curved), "accuracy")
         columns = [column(given, count, name) for given, name in zip((times, *position, accuracy), names, strict=True)]
         ends = column(end, count, "end") > 0
         marks = np.arange(count) if tags is None else column(tags, count, "tags", dtype=np.int64)
@@ -166,7 +165,7 @@ class Matcher:
         (first, second, height), others = (given[:3], given[3:]) if curved else (given[3:], given[:3])
         if first is None or second is None or any(other is not None for other in others):
             raise TypeError(f"in {self.settings.space} space, positions are {'lat and lon' if curved else 'x and y'}")
-        return first, second, height if self.settings.use_altitude or not curved else None
+        return first, second, height if self.settings.has_height else None
 
     def _apply_cleaned(self) -> Array:
         moves, drops = self._cleaned.sizes

@@ -7,6 +7,7 @@ import numpy as np
 from stream_core.arrays import Floats
 from stream_core.jit import inline, kernel
 from stream_core.lanes import LANES, lane_numbers, root
+from stream_core.polylines import polyline_length
 from stream_core.vectors import Point, as_point, distance, dot, minus, plus, scaled, store_points
 
 
@@ -38,10 +39,6 @@ def _resample(vertices: Floats, step_m: float, curved: bool, samples: Floats) ->
             store_points(samples, first, sample_leg(start, end, along_m, first, step_m, curved))
         along_m, count = along_m + distance(start, end), reached
     return count
-
-
-def polyline_length(vertices: Floats) -> float:
-    return float(np.linalg.norm(np.diff(vertices, axis=0), axis=1).sum())
 
 
 def resample(vertices: Floats, step_m: float, *, curved: bool = True) -> Floats:

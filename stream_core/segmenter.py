@@ -6,7 +6,7 @@ within a tolerance of their chord. The first floater that cannot join anchors th
 
 from stream_core.arrays import Array
 from stream_core.jit import inline
-from stream_core.lanes import LANES, bits
+from stream_core.lanes import LANES, bits, first_bits
 from stream_core.vectors import load_points, minus, point_at, project
 
 
@@ -17,7 +17,7 @@ def is_straight(points: Array, anchor: int, floater: int, tolerance: float) -> b
     chord = minus(point_at(points, floater), origin)
     for first in range(anchor + 1, floater, LANES):
         squared, _ = project(minus(load_points(points, first), origin), chord)
-        if bits(squared > tolerance * tolerance) & ((1 << min(floater - first, LANES)) - 1):
+        if bits(squared > tolerance * tolerance) & first_bits(floater - first):
             return False
     return True
 

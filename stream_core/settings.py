@@ -24,6 +24,11 @@ _ROAD = PROFILES["road"]
 Size = Annotated[float, Field(ge=1e-6, le=1e9)]
 
 
+def axis_names(curved: bool) -> tuple[str, str, str]:
+    """What the three coordinates are called, in messages and by the matcher."""
+    return ("lat", "lon", "alt") if curved else ("x", "y", "z")
+
+
 class MatchSettings(BaseModel):
     """Lengths are metres, or the units of x and y in planar space. A profile fills in those that are not given."""
 
@@ -108,6 +113,11 @@ class MatchSettings(BaseModel):
     @property
     def curved(self) -> bool:
         return self.space == "geographic"
+
+    @property
+    def has_height(self) -> bool:
+        """Whether the third coordinate counts."""
+        return self.use_altitude or not self.curved
 
     @property
     def corridor(self) -> float:

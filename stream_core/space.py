@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from stream_core.arrays import Array, Floats
 from stream_core.jit import inline, kernel
+from stream_core.settings import axis_names
 from stream_core.vectors import Point, assign
 
 EARTH_RADIUS_M = 6_371_008.8
@@ -23,6 +24,12 @@ def in_range(first: float, second: float, height: float, curved: bool) -> bool:
 
 
 @inline
+def can_be_fix(first: float, second: float, height: float, curved: bool) -> bool:
+    # Many devices say 0, 0 for "no position".
+    return in_range(first, second, height, curved) and not (curved and first == 0 and second == 0)
+
+
+@inline
 def place(first: float, second: float, height: float, curved: bool) -> Point:
     if not curved:
         return first, second, height
@@ -36,6 +43,12 @@ def _place_all(first: Floats, second: Floats, height: Floats, curved: bool, poin
     for i in range(len(first)):
         valid = in_range(first[i], second[i], height[i], curved)
         assign(points[i], place(first[i], second[i], height[i], curved) if valid else (np.nan, np.nan, np.nan))
+
+
+@kernel
+def _check_all(first: Floats, second: Floats, curved: bool, answers: Array) -> None:
+    for i in range(len(first)):
+        answers[i] = can_be_fix(first[i], second[i], 0.0, curved)
 
 
 def column(
@@ -55,10 +68,17 @@ def to_space(first: ArrayLike, second: ArrayLike, height: ArrayLike | None = Non
     """
     length = np.size(first)
     points = np.empty((length, 3))
-    names = ("lat", "lon", "alt") if curved else ("x", "y", "z")
+    names = axis_names(curved)
     a, b, c = (column(values, length, name, 0.0) for values, name in zip((first, second, height), names, strict=True))
     _place_all(a, b, c, curved, points)
     return points
+
+
+def can_be_fixes(first: ArrayLike, second: ArrayLike, *, curved: bool) -> Array:
+    """For each latitude and longitude, or x and y, whether cleaning takes it for a position."""
+    answers = np.empty(np.size(first), bool)
+    _check_all(np.array(first, np.float64), np.array(second, np.float64), curved, answers)
+    return answers
 
 
 def to_lat_lon(points: Floats) -> tuple[Floats, Floats]:

@@ -10,6 +10,7 @@ import numpy as np
 from stream_core.arrays import Array, Floats, Record, enlarged, record, reserve
 from stream_core.jit import inline
 from stream_core.lanes import LANES, load, prefetch
+from stream_core.polylines import leg_lengths
 from stream_core.vectors import Point
 
 QUERY = record(
@@ -38,6 +39,11 @@ class Queries(NamedTuple):
 def sample_at(queries: Queries, query: Record, offset: int) -> Point:
     at = query.base + offset
     return queries.arena[at], queries.arena[at + query.count], queries.arena[at + 2 * query.count]
+
+
+@inline
+def last_sample(queries: Queries, query: Record) -> Point:
+    return sample_at(queries, query, query.count - 1)
 
 
 @inline
@@ -131,7 +137,7 @@ class QueryStore:
         # Rounded, because the last bit of a sine differs between machines.
         query["checksum"], query["name_length"] = zlib.crc32(content.astype(np.float32).tobytes()), len(name)
         self.total_samples += len(samples)
-        self.longest_step = max(self.longest_step, float(np.linalg.norm(np.diff(samples, axis=0), axis=1).max()))
+        self.longest_step = max(self.longest_step, float(leg_lengths(samples).max()))
         return number
 
     def watch(self, number: int, is_watched: bool) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 from rtree.index import Index, Property
 
 from stream_core.arrays import Array, Record, enlarged, record, reserve
+from stream_core.hashing import hash_of
 from stream_core.index.blocks import BLOCK, block_box, block_count, describe, group_alike
 from stream_core.index.queries import Queries, QueryStore, sample_at
 from stream_core.index.tree import LEAF_SHAPE, NODE_SHAPE, OWNERS_SHAPE, TREE, Forest, append
@@ -47,7 +48,7 @@ def cell_of(regions: Regions, point: Point) -> Cell:
 
 @inline
 def _entry(directory: Array, cell: Cell) -> Record:
-    at = (cell[0] * 0x2545F4914F6CDD1D + cell[1] * 0x5851F42D4C957F2D + cell[2] * 0x369DEA0F31A53F85) >> 32
+    at = hash_of(cell[0], cell[1], cell[2])
     while True:
         entry = directory[at & (len(directory) - 1)]
         if entry.state == _VACANT or as_point(entry.cell) == cell:

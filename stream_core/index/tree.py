@@ -12,7 +12,7 @@ from stream_core.arrays import Array, Record, record
 from stream_core.end_points import Spacing, mean_cost_bound, spacing_of
 from stream_core.index.blocks import CAPSULE_SIZE, CHORD, ENDS, FROM, RADIUS, STARTS
 from stream_core.jit import inline
-from stream_core.lanes import LANES, Lanes, bits, first_lane, lane, load, maximum, prefetch, root
+from stream_core.lanes import LANES, Lanes, bits, first_bits, first_lane, lane, load, maximum, prefetch, root
 from stream_core.vectors import Point, as_point, dot, minus, project
 
 MAX_LEVELS = 8
@@ -105,7 +105,7 @@ def owner(forest: Forest, leaf: int, place: int) -> tuple[int, int]:
 def _occupied(tree: Record, level: int, number: int) -> int:
     """A bit for each child in use."""
     below = (tree.size + (1 << 4 * level) - 1) >> 4 * level
-    return int((1 << min(below - number * LANES, LANES)) - 1)
+    return first_bits(below - number * LANES)
 
 
 @inline

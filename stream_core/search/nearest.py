@@ -10,7 +10,7 @@ from stream_core.end_points import SAFETY, mean_cost_bound, spacing_of
 from stream_core.index.queries import Queries, prefetch_samples
 from stream_core.index.tree import Forest, Probe, begin_walk, next_leaf, owner
 from stream_core.jit import inline, stage
-from stream_core.lanes import LANES, bits, first_lane, lane, least, load, prefetch, root, store
+from stream_core.lanes import LANES, bits, first_bits, first_lane, lane, least, load, prefetch, root, store
 from stream_core.search.candidate import ceiling, compared_length, end_point_gaps, measure, rotation_sum
 from stream_core.search.ranking import NO_QUERY, clear
 from stream_core.search.sums import Sums, prefetch_slot, rows_seen, slot_of
@@ -133,7 +133,7 @@ def _propose_blocks(
         # A block's stretches lie on the diagonals of two candidates.
         diagonal = block.first_end - (window.total - 1)
         in_first = LANES - diagonal % LANES
-        if hopeful & ((1 << in_first) - 1):
+        if hopeful & first_bits(in_first):
             count = _propose(library, block.query, diagonal, track, window, work, count)
         if hopeful >> in_first:
             count = _propose(library, block.query, diagonal + LANES, track, window, work, count)

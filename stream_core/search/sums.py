@@ -17,6 +17,7 @@ import numpy as np
 
 from stream_core.arrays import Array, Record, aligned_zeros, record
 from stream_core.envelope import envelope_gap
+from stream_core.hashing import hash_of
 from stream_core.index.queries import Queries, load_samples
 from stream_core.jit import inline
 from stream_core.lanes import LANES, Lanes, as_lanes, lane, load, minimum, prefetch, shifted, store
@@ -54,8 +55,7 @@ def new_sums(slots: int, window: int, step: float) -> Sums:
 
 @inline
 def slot_of(sums: Sums, track: int, query: Record, diagonal: int) -> int:
-    mixed = (track * 0x2545F4914F6CDD1D + query.serial * 0x5851F42D4C957F2D + diagonal * 0x369DEA0F31A53F85) >> 32
-    return int((mixed & 0xFFFFFFFF) * len(sums.keys) >> 32)
+    return hash_of(track, query.serial, diagonal) * len(sums.keys) >> 32
 
 
 @inline

@@ -15,7 +15,8 @@ import numpy as np
 
 from stream_core.arrays import Array, Floats, Record, record
 from stream_core.jit import inline, kernel
-from stream_core.space import in_range, place
+from stream_core.settings import MatchSettings
+from stream_core.space import can_be_fix, place
 from stream_core.vectors import Point, as_point, assign, distance, minus, plus, scaled
 
 
@@ -78,6 +79,10 @@ class Limits(NamedTuple):
     trip_gap: float
     max_accuracy: float
     curved: bool
+
+
+def limits_of(settings: MatchSettings) -> Limits:
+    return Limits(settings.step, settings.max_speed, settings.trip_gap, settings.max_accuracy, settings.curved)
 
 
 class Fixes(NamedTuple):
@@ -217,8 +222,7 @@ def _admit(out: Cleaned, fixes: Fixes, row: int, state: Record, limits: Limits) 
     number, time, tag = fixes.object[row], fixes.time[row], fixes.tag[row]
     first, second = fixes.first[row], fixes.second[row]
     height = state.height if math.isnan(fixes.height[row]) else fixes.height[row]
-    # Many devices say 0, 0 for "no position".
-    if not in_range(first, second, height, limits.curved) or (limits.curved and first == 0 and second == 0):
+    if not can_be_fix(first, second, height, limits.curved):
         return _drop(out, number, Drop.INVALID, tag, time)
     if fixes.accuracy[row] > limits.max_accuracy:
         return _drop(out, number, Drop.INACCURATE, tag, time)

@@ -33,6 +33,7 @@ EVENT = record(
     distance="f8",
 )
 SIZES = record(events="i8", rankings="i8", numbers="i8", ended="i8")
+_OUTLINES_KEPT = 64
 
 
 class Outbox(NamedTuple):
@@ -71,6 +72,14 @@ def make_room(outbox: Outbox) -> None:
     reserve(outbox.numbers, 2 * numbers + outbox.spare)
     reserve(outbox.ended, 2 * ended + 1)
     reserve(outbox.outlines, len(outbox.ended))
+
+
+def clear_ended(outbox: Outbox) -> None:
+    """Outlines are large, so the room that a wave of endings took is given back."""
+    outbox.sizes["ended"] = 0
+    if len(outbox.ended) > _OUTLINES_KEPT:
+        for table in (outbox.ended, outbox.outlines):
+            table.resize((_OUTLINES_KEPT, *table.shape[1:]), refcheck=False)
 
 
 @inline

@@ -17,7 +17,7 @@ _FAR_CORRIDORS = 2.0
 _REJOIN_CORRIDORS = 0.75  # so that a track along the corridor's edge does not keep leaving and joining
 
 # A route may wind between two fixes: for some times their distance, or for as long as there was time to travel.
-_WINDING, _WINDING_STEPS = 3, 4
+WINDING, _WINDING_STEPS = 3, 4
 _CRUISE_SHARE, _LONGEST_CRUISE_STEPS = 0.7, 400
 
 
@@ -26,6 +26,7 @@ class Scales(NamedTuple):
     corridor: float  # a fix further than this from a query misses it
     noise: float  # a fix nearer than this is as good as on it
     cruise: float  # steps a second
+    near_end: float  # steps from either end of a query within which a pass is still at it
 
 
 class Leg(NamedTuple):
@@ -39,14 +40,15 @@ class Leg(NamedTuple):
 
 def scales_of(settings: MatchSettings) -> Scales:
     noise = min(_NOISE_SIGMAS * settings.sigma, settings.corridor / 2)
-    return Scales(settings.step, settings.corridor, noise, _CRUISE_SHARE * settings.max_speed / settings.step)
+    cruise = _CRUISE_SHARE * settings.max_speed / settings.step
+    return Scales(settings.step, settings.corridor, noise, cruise, 2 * settings.corridor / settings.step)
 
 
 @inline
 def leg_between(start: Point, end: Point, seconds: float, scales: Scales) -> Leg:
     steps = distance(start, end) / scales.step
     cruise = min(seconds * scales.cruise, _LONGEST_CRUISE_STEPS)
-    return Leg(start, end, int(steps / 2), int(max(_WINDING * steps + _WINDING_STEPS, cruise)))
+    return Leg(start, end, int(steps / 2), int(max(WINDING * steps + _WINDING_STEPS, cruise)))
 
 
 @inline

@@ -7,8 +7,7 @@ import numpy as np
 from stream_core.arrays import Array, reserve
 from stream_core.settings import MatchSettings
 from stream_core.tracking.cleaning import OBJECT
-from stream_core.tracking.pipeline import NO_TRIP, Roster
-from stream_core.tracking.trips import in_use, new_trips
+from stream_core.tracking.trips import NO_TRIP, free_rows, in_use, new_rows, new_trips, take_rows
 
 NO_ROOM = -1
 
@@ -25,7 +24,7 @@ class Fleet(dict[str, int]):
         self.ids = np.zeros(0, object)
         self.objects = np.zeros(0, OBJECT)
         self.trips = new_trips(settings)
-        self.roster = Roster(np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(2, np.int64))
+        self.rows = new_rows()
 
     def __missing__(self, name: str) -> int:
         if not isinstance(name, str):
@@ -34,9 +33,9 @@ class Fleet(dict[str, int]):
             return NO_ROOM
         number = self[name] = self._free_numbers.pop() if self._free_numbers else len(self)
         if number >= len(self.ids):
-            for table in (self.ids, self.objects, self.roster.trip_of):
+            for table in (self.ids, self.objects, self.rows.of_object):
                 reserve(table, number + 1)
-        self.ids[number], self.roster.trip_of[number] = name, NO_TRIP
+        self.ids[number], self.rows.of_object[number] = name, NO_TRIP
         return number
 
     def numbers(self, ids: Sequence[str]) -> Array:
@@ -49,36 +48,31 @@ class Fleet(dict[str, int]):
 
     @property
     def live_trips(self) -> int:
-        return len(self.trips.state) - int(self.roster.counters[0])
+        return len(self.trips.state) - int(self.rows.tally["vacant"][0])
 
     def live_rows(self) -> Array:
-        rows = self.roster.trip_of[np.fromiter(self.values(), np.int64, len(self))]
+        rows = self.rows.of_object[np.fromiter(self.values(), np.int64, len(self))]
         return np.asarray(rows[rows != NO_TRIP])
 
     def make_room(self, starts: int) -> None:
         """Have a vacant row for each of this many trips that may start."""
         before, wanted = len(self.trips.state), min(self.live_trips + starts, len(self))
         if wanted > before:
-            for table in (*self.trips, self.roster.vacant):
+            for table in (*self.trips, self.rows.vacant):
                 reserve(table, wanted)
-            self._vacate(np.arange(before, len(self.trips.state))[::-1])
+            added = np.arange(before, len(self.trips.state))[::-1]
+            self.rows.vacant[self.rows.tally["vacant"][0] :][: len(added)] = added
+            self.rows.tally["vacant"] += len(added)
 
     def occupy(self, numbers: Array) -> Array:
-        """Give these objects a row each, with no memory of a search, and return the rows."""
+        """Give these objects a row each, and return the rows."""
         self.make_room(len(numbers))
-        counters = self.roster.counters
-        counters += -len(numbers), len(numbers)
-        rows = self.roster.trip_of[numbers] = self.roster.vacant[counters[0] :][: len(numbers)].copy()
-        self.trips.memory[rows] = 0
-        self.trips.memory["serial"][rows] = counters[1] - np.arange(len(rows))
-        return rows
+        take_rows(self.trips, self.rows, numbers)
+        return self.rows.of_object[numbers]
 
     def forget(self, ids: Iterable[str]) -> None:
         numbers = self.known(ids)
-        rows = self.roster.trip_of[numbers]
-        rows = rows[rows != NO_TRIP]
-        self._vacate(rows)
-        self.trips.ring[rows] = self.trips.outline[rows] = 0
+        free_rows(self.trips, self.rows, numbers)
         self.objects[numbers] = 0
         for number in numbers.tolist():
             del self[self.ids[number]]
@@ -92,7 +86,3 @@ class Fleet(dict[str, int]):
             queries = getattr(self.trips, name)["query"][rows]
             numbers.update(np.unique(queries[in_use(queries, self.trips.state[name][rows])]).tolist())
         return numbers
-
-    def _vacate(self, rows: Array) -> None:
-        self.roster.vacant[self.roster.counters[0] :][: len(rows)] = rows
-        self.roster.counters[0] += len(rows)

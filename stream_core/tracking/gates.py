@@ -6,7 +6,7 @@ from stream_core.arrays import Array, Record
 from stream_core.index.queries import Queries, prefetch_samples, sample_at, shuffled_before
 from stream_core.index.tree import Forest, begin_walk, next_leaf, owner, probe_around
 from stream_core.jit import inline
-from stream_core.lanes import LANES, bits, first_lane
+from stream_core.lanes import bits, first_bits, first_lane
 from stream_core.tracking.evidence import Leg, Scales, nearest_on
 from stream_core.tracking.verdict import is_listed
 from stream_core.vectors import distance, load_points, point_at, squared_distance
@@ -15,15 +15,15 @@ _ABREAST_STEPS = 16
 
 
 @inline
-def _is_young(run: Record, scales: Scales) -> bool:
+def _is_young(state: Record, scales: Scales) -> bool:
     """Whether a pass is still near enough to its start to stand for a new one."""
-    return bool(run.cursor * scales.step <= 2 * scales.corridor)
+    return bool(state.cursor <= scales.near_end)
 
 
 @inline
 def _has_pass(passes: Array, query: int, only_young: bool, scales: Scales) -> bool:
-    for run in passes:  # noqa: SIM110, since numba has no generator expressions
-        if run.query == query and (not only_young or _is_young(run, scales)):
+    for state in passes:  # noqa: SIM110, since numba has no generator expressions
+        if state.query == query and (not only_young or _is_young(state, scales)):
             return True
     return False
 
@@ -86,7 +86,7 @@ def find_gates(
             number, near = owner(forest, leaf, first_lane(near))[0], near & (near - 1)
             query = queries.table[number]
             squared = squared_distance(load_points(samples, 0), sample_at(queries, query, 0))
-            is_near = bits(squared <= scales.corridor**2) & ((1 << min(count, LANES)) - 1)
+            is_near = bits(squared <= scales.corridor**2) & first_bits(count)
             if query.count and is_near and not _has_pass(passes, number, True, scales):
                 found = _insert(queries, reached, found, number)
                 if is_full:
@@ -97,8 +97,8 @@ def find_gates(
 def _least_needed(queries: Queries, passes: Array, for_watch: bool, scales: Scales) -> int:
     """A pass that can give way to a new one, or -1."""
     for at in range(len(passes)):
-        run = passes[at]
-        if not (run.is_followed or _is_young(run, scales) or queries.table[run.query].watch):
+        state = passes[at]
+        if not (state.is_followed or _is_young(state, scales) or queries.table[state.query].watch):
             return at
     for at in range(len(passes) if for_watch else 0):
         if not queries.table[passes[at].query].watch:
@@ -119,10 +119,10 @@ def open_passes(
             at = _least_needed(queries, passes, query.watch, scales)
             if at < 0:
                 return opened
-        run = passes[at]
-        run.query, run.checksum, run.cursor, run.misses = number, query.checksum, 0.0, 0
-        run.is_followed = is_listed(hypotheses, number)
-        run.entered, run.to_end, run.target, run.count = np.inf, np.inf, np.nan, 0.0
+        state = passes[at]
+        state.query, state.checksum, state.cursor, state.misses = number, query.checksum, 0.0, 0
+        state.is_followed = is_listed(hypotheses, number)
+        state.entered, state.to_end, state.target, state.count = np.inf, np.inf, np.nan, 0.0
     return len(numbers)
 
 
@@ -130,7 +130,9 @@ def open_passes(
 def hand_over(queries: Queries, state: Record, passes: Array, hypotheses: Array, leg: Leg, scales: Scales) -> None:
     """Give a pass that strays from its query to a listed one that set out with it, found no room, and fits the leg."""
     own, at = queries.table[state.query], int(state.cursor)
-    for held in hypotheses if state.count and state.to_end == np.inf and not own.watch else hypotheses[:0]:
+    if not state.count or state.to_end < np.inf or own.watch:
+        return
+    for held in hypotheses:
         if not held.is_listed or abs(held.cursor - at) > _ABREAST_STEPS or _has_pass(passes, held.query, False, scales):
             continue
         query = queries.table[held.query]

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_core.arrays import Array, Record
-from stream_core.index.queries import Queries, prefetch_samples, sample_at
+from stream_core.index.queries import Queries, last_sample, prefetch_samples, sample_at
 from stream_core.jit import inline
 from stream_core.lanes import LANES, Lanes, as_lanes, lane, lane_numbers, maximum, total, where
 from stream_core.tracking.events import Kind, Outbox, post
-from stream_core.tracking.evidence import Leg, Scales, has_left, leg_between, misses_after, nearest_on
+from stream_core.tracking.evidence import WINDING, Leg, Scales, has_left, misses_after, nearest_on
 from stream_core.tracking.gates import hand_over
 from stream_core.tracking.verdict import is_listed
 from stream_core.vectors import (
@@ -44,29 +44,24 @@ class Run(NamedTuple):
     left: int  # samples from the first of these to the end of the leg
     time: float  # of the first
     interval: float
-    unseen: int  # the most steps that a route may have taken for the leg
+    leg: Leg
 
 
 @inline
-def leg_of(trip: Record, move: Record, scales: Scales) -> Leg:
-    return leg_between(as_point(trip.vertex), as_point(move.position), move.time - move.departed, scales)
-
-
-@inline
-def _aim(queries: Queries, state: Record, leg: Leg, run: Run, scales: Scales) -> float:
+def _aim(queries: Queries, state: Record, run: Run, scales: Scales) -> float:
     """Find the leg's fix on the query first, since samples may cut far across it. Return its squared distance."""
-    query, at = queries.table[state.query], int(state.cursor)
+    query, at, leg = queries.table[state.query], int(state.cursor), run.leg
     low = min(at + leg.least, query.count - 2) if state.count else 0
     high = at + leg.most * (state.misses + 1)
-    squared, state.target = nearest_on(queries, query, leg.end, (low, high), scales.corridor, scales)
-    state.misses = misses_after(state.misses, squared, scales)
+    to_fix, state.target = nearest_on(queries, query, leg.end, (low, high), scales.corridor, scales)
+    state.misses = misses_after(state.misses, to_fix, scales)
     if state.misses:
         # The fix may lie beyond the query's end, which the leg then passes on the way.
-        here, end = point_at(run.samples, 0), sample_at(queries, query, query.count - 1)
-        squared, share = project(minus(end, here), minus(leg.end, here))
-        passes_end = squared <= scales.corridor**2 and share > 0 and query.count - at <= 3 * run.left * share
+        here = point_at(run.samples, 0)
+        to_end, share = project(minus(last_sample(queries, query), here), minus(leg.end, here))
+        passes_end = to_end <= scales.corridor**2 and share > 0 and query.count - at <= WINDING * run.left * share
         state.target = at + ((query.count - at) / share if passes_end else run.left)
-    return squared
+    return to_fix
 
 
 @inline
@@ -77,7 +72,7 @@ def _locate(queries: Queries, query: Record, state: Record, run: Run, step: floa
     best = squares = offsets = as_lanes(np.inf, np.float32)
     # Until a pass has begun, its samples may be far behind where they are expected.
     lag_weight = -1.0 if state.count else 0.0
-    slack = _LONG_LEG_SLACK_STEPS if run.unseen > _TERMINAL_LOOP_STEPS else _SLACK_STEPS
+    slack = _LONG_LEG_SLACK_STEPS if run.leg.most > _TERMINAL_LOOP_STEPS else _SLACK_STEPS
     low = max(min(int(cursor), query.count - 2) - slack + 1, 0)
     start = minus(sample_at(queries, query, low), origin)
     for at in range(low, min(int(cursor + max(pace, 1.0) * run.size) + slack, query.count - 1)):
@@ -93,20 +88,28 @@ def _locate(queries: Queries, query: Record, state: Record, run: Run, step: floa
 
 
 @inline
-def _approach(state: Record, query: Record, to_end: float, time: float, unseen: int, scales: Scales) -> bool:
+def _approach(queries: Queries, state: Record, point: Point, time: float, unseen: int, scales: Scales) -> float:
     """Note how near the end a point is, where the track may have gone `unseen` steps between fixes.
 
-    Return whether it has been there and is now moving away for good.
+    Return its squared distance from there.
     """
-    corridor, remaining, reach = scales.corridor**2, query.count - 1 - state.cursor, 2 * scales.corridor / scales.step
+    query, corridor = queries.table[state.query], scales.corridor**2
+    to_end, remaining = squared_distance(point, last_sample(queries, query)), query.count - 1 - state.cursor
     is_through = state.cursor - state.entered >= (query.count - 1) / 2
-    is_last_part = remaining <= max(reach, min(unseen, _TERMINAL_LOOP_STEPS, query.count / 4))
+    is_last_part = remaining <= max(scales.near_end, min(unseen, _TERMINAL_LOOP_STEPS, query.count / 4))
     if to_end < min(state.to_end, corridor) and is_through and is_last_part:
         state.to_end, state.elapsed = to_end, time - state.started
-    elif to_end > corridor and state.to_end < np.float32(corridor):
-        state.to_end = corridor  # it counts as arrived, unless it goes round a terminal loop and arrives again
-        return bool(remaining <= reach)
-    return False
+    return float(to_end)
+
+
+@inline
+def _departs(state: Record, query: Record, to_end: float, scales: Scales) -> bool:
+    """Note that a pass leaves its query's end behind, and return whether that is for good."""
+    corridor = scales.corridor**2
+    if not (to_end > corridor and state.to_end < np.float32(corridor)):
+        return False
+    state.to_end = corridor  # it counts as arrived, unless it goes round a terminal loop and arrives again
+    return bool(query.count - 1 - state.cursor <= scales.near_end)
 
 
 @inline
@@ -122,8 +125,8 @@ def _step(
         return False
     if not state.count:
         state.started = max(state.started, time - (offset - state.entered) * run.interval)
-    to_end = squared_distance(point, sample_at(queries, query, query.count - 1))
-    if _approach(state, query, to_end, time, run.unseen, scales):
+    to_end = _approach(queries, state, point, time, run.leg.most, scales)
+    if _departs(state, query, to_end, scales):
         return True
     if state.to_end < np.inf and to_end <= scales.corridor**2 and offset >= query.count - 1.001:
         state.elapsed = time + min(max(query.last - before - 1, -1.0), 1.0) * run.interval - state.started
@@ -136,7 +139,7 @@ def _step(
 @inline
 def _is_midway(query: Record, state: Record, advance: float, scales: Scales) -> bool:
     """Whether a run is so far from both ends that only its distances matter."""
-    clear = max(2 * scales.corridor / scales.step, _TERMINAL_LOOP_STEPS) + LANES
+    clear = max(scales.near_end, _TERMINAL_LOOP_STEPS) + LANES
     is_under_way = state.count and state.cursor > state.entered + _LONG_LEG_SLACK_STEPS and state.to_end == np.inf
     return bool(is_under_way and state.cursor + advance + clear < query.count)
 
@@ -175,13 +178,18 @@ def note_verdict(passes: Array, hypotheses: Array) -> None:
 
 @inline
 def drop_changed(queries: Queries, trip: Record, passes: Array) -> None:
-    """Give up the passes of queries that were removed or replaced, and start fetching the way ahead of the rest."""
+    """Give up the passes of queries that were removed or replaced."""
     for state in passes[: trip.passes]:
         query = queries.table[state.query]
         if not query.count or query.checksum != state.checksum:
             state.query = _DROPPED
-        prefetch_samples(queries, query, int(state.cursor), 2 * LANES)
     _sweep(trip, passes)
+
+
+@inline
+def prefetch_ahead(queries: Queries, passes: Array) -> None:
+    for state in passes:
+        prefetch_samples(queries, queries.table[state.query], int(state.cursor), 2 * LANES)
 
 
 @inline
@@ -195,13 +203,12 @@ def follow_samples(
     scales: Scales,
     outbox: Outbox,
 ) -> None:
-    leg = leg_of(trip, move, scales)
     for state in passes[: trip.passes]:
         if state.query == _DROPPED:
             continue
-        is_astray = math.isnan(state.target) and _aim(queries, state, leg, run, scales) > scales.noise**2
+        is_astray = math.isnan(state.target) and _aim(queries, state, run, scales) > scales.noise**2
         if is_astray and trip.passes == len(passes):
-            hand_over(queries, state, passes, hypotheses, leg, scales)
+            hand_over(queries, state, passes, hypotheses, run.leg, scales)
         query, cursor = queries.table[state.query], state.cursor
         squares, offsets = _locate(queries, query, state, run, scales.step)
         if _is_midway(query, state, lane(offsets, run.size - 1), scales):
@@ -223,17 +230,17 @@ def _complete_if_arrived(queries: Queries, passes: Array, state: Record, move: R
 
 
 @inline
-def close_leg(queries: Queries, trip: Record, passes: Array, move: Record, scales: Scales, outbox: Outbox) -> None:
+def close_leg(
+    queries: Queries, trip: Record, passes: Array, leg: Leg, move: Record, scales: Scales, outbox: Outbox
+) -> None:
     """Bring each pass up to the leg's fix, or end it if the fixes show that the track has left."""
     for state in passes[: trip.passes]:
         if has_left(state.misses):
             _complete_if_arrived(queries, passes[: trip.passes], state, move, outbox)
             state.query = _DROPPED
         elif state.query != _DROPPED and not state.misses and state.count and state.target - 1.0 > state.cursor:
-            query, unseen = queries.table[state.query], leg_of(trip, move, scales).most
-            to_end = squared_distance(as_point(move.position), sample_at(queries, query, query.count - 1))
             state.cursor = state.target - 1.0
-            _approach(state, query, to_end, move.time, unseen, scales)
+            _approach(queries, state, leg.end, move.time, leg.most, scales)
         state.target = np.nan
     _sweep(trip, passes)
 
@@ -245,13 +252,10 @@ def complete_arrived(
     """The object has stopped, so a pass that came near its end will get no nearer."""
     fix = as_point(move.position)
     # The last fix may be a few steps on from the last leg, too few for cleaning to have made another.
-    time = min(
-        move.time,
-        move.departed + distance(as_point(trip.vertex), fix) / scales.step / _LAST_STEPS_SHARE / scales.cruise,
-    )
+    last_steps = distance(as_point(trip.vertex), fix) / scales.step
+    time = min(move.time, move.departed + last_steps / _LAST_STEPS_SHARE / scales.cruise)
     for state in passes[: trip.passes]:
         if state.query != _DROPPED and state.count and state.to_end == np.inf:
-            query = queries.table[state.query]
-            _approach(state, query, squared_distance(fix, sample_at(queries, query, query.count - 1)), time, 0, scales)
+            _approach(queries, state, fix, time, 0, scales)
         _complete_if_arrived(queries, passes[: trip.passes], state, move, outbox)
     _sweep(trip, passes)

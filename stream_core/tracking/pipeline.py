@@ -18,7 +18,7 @@ from stream_core.search.window import window_of
 from stream_core.search.workspace import Workspace
 from stream_core.tracking.cleaning import Move
 from stream_core.tracking.events import Kind, Outbox, has_room, post
-from stream_core.tracking.evidence import Scales
+from stream_core.tracking.evidence import Leg, Scales, leg_between
 from stream_core.tracking.gates import find_gates, open_passes
 from stream_core.tracking.outline import extend_outline
 from stream_core.tracking.passes import (
@@ -27,14 +27,12 @@ from stream_core.tracking.passes import (
     complete_arrived,
     drop_changed,
     follow_samples,
-    leg_of,
     note_verdict,
+    prefetch_ahead,
 )
-from stream_core.tracking.trips import Trips
+from stream_core.tracking.trips import NO_TRIP, Rows, Trips, free_row, take_row
 from stream_core.tracking.verdict import Court, is_listed, judge
 from stream_core.vectors import as_point, assign, distance, point_at, store_points
-
-NO_TRIP = -1
 
 
 class Need(IntEnum):
@@ -54,14 +52,6 @@ class Course(NamedTuple):
     samples: Array  # (3, LANES)
     reached: Array  # queries whose start is near those samples
     wanted: Array
-
-
-class Roster(NamedTuple):
-    """Which row of `Trips` each object's trip has."""
-
-    trip_of: Array
-    vacant: Array  # a stack of rows
-    counters: Array  # the size of that stack, and the trips ever started
 
 
 @inline
@@ -84,11 +74,9 @@ def _append(trips: Trips, row: int, samples: Array, count: int) -> None:
 
 
 @inline
-def _begin(trips: Trips, roster: Roster, move: Record) -> int:
-    roster.counters[0] -= 1
-    roster.counters[1] += 1
-    row = roster.trip_of[move.object] = roster.vacant[roster.counters[0]]
-    trip, memory, position = trips.state[row], trips.memory[row], as_point(move.position)
+def _begin(trips: Trips, rows: Rows, move: Record) -> int:
+    row = take_row(trips, rows, move.object)
+    trip, position = trips.state[row], as_point(move.position)
     assign(trip.vertex, position)
     assign(trip.origin, position)
     assign(trip.judged_at, position)
@@ -96,8 +84,7 @@ def _begin(trips: Trips, roster: Roster, move: Record) -> int:
     trip.started, trip.along, trip.reported, trip.has_matched = move.time, 0.0, 1, False
     trip.judged_time = move.time
     trip.samples = trip.bucket_shift = trip.outsider_doubt = trip.hypotheses = trip.passes = 0
-    memory.serial, memory.count, memory.segments, memory.winners = roster.counters[1], 0, 0, 0
-    return int(row)
+    return row
 
 
 @stage
@@ -114,20 +101,20 @@ def _follow(
 
 
 @inline
-def _next_run(trip: Record, move: Record, course: Course) -> Run:
+def _next_run(trip: Record, move: Record, leg: Leg, course: Course) -> Run:
     """The move's next samples, if it has any left. The trip is not changed."""
-    start, end, step = as_point(trip.vertex), as_point(move.position), course.scales.step
+    start, end, step = leg.start, leg.end, course.scales.step
     if not trip.samples:
         store_points(course.samples, 0, start)
-        return Run(course.samples, 1, 1, move.time, 0.0, 0)
+        return Run(course.samples, 1, 1, move.time, 0.0, leg)
     length = distance(start, end)
     left = samples_within(trip.along + length, step) - trip.samples
     if left <= 0:
-        return Run(course.samples, 0, 0, move.time, 0.0, 0)
+        return Run(course.samples, 0, 0, move.time, 0.0, leg)
     store_points(course.samples, 0, sample_leg(start, end, trip.along, trip.samples, step, course.curved))
     pace = (move.time - move.departed) / length
     time = move.departed + (trip.samples * step - trip.along) * pace
-    return Run(course.samples, min(left, LANES), left, time, step * pace, leg_of(trip, move, course.scales).most)
+    return Run(course.samples, min(left, LANES), left, time, step * pace, leg)
 
 
 @inline
@@ -178,11 +165,8 @@ def _report(
     region = _region(regions, ring, (trip.samples - 1) % ring.shape[1], course)
     if region < 0:
         return False
-    tree, window, ranking = (
-        regions.trees[region, BLOCKS],
-        window_of(ring, trip.samples),
-        outbox.rankings[sizes.rankings],
-    )
+    tree, window = regions.trees[region, BLOCKS], window_of(ring, trip.samples)
+    ranking = outbox.rankings[sizes.rankings]
     search(library, tree, window, Past(trips.memory[row], trips.cuts[row], trips.winners[row]), work, ranking)
     following = 0, 0
     if course.verdicts:
@@ -198,18 +182,15 @@ def _report(
 
 
 @inline
-def _finish(trips: Trips, roster: Roster, move: Record, course: Course, outbox: Outbox) -> None:
-    row, sizes = roster.trip_of[move.object], outbox.sizes[0]
+def _finish(trips: Trips, rows: Rows, move: Record, course: Course, outbox: Outbox) -> None:
+    row, sizes = rows.of_object[move.object], outbox.sizes[0]
     if trips.state[row].samples > course.report_every:
         post(outbox, Kind.TRIP, move).ending = move.ending
         outbox.ended[sizes.ended] = trips.state[row]
         for at in range(trips.outline.shape[1]):
             assign(outbox.outlines[sizes.ended, at], as_point(trips.outline[row, at]))
         sizes.ended += 1
-    # The row's next trip is another object's, and is saved with all that the row holds.
-    trips.ring[row] = trips.outline[row] = 0
-    roster.trip_of[move.object], roster.vacant[roster.counters[0]] = NO_TRIP, row
-    roster.counters[0] += 1
+    free_row(trips, rows, move.object)
 
 
 @inline
@@ -223,9 +204,11 @@ def _travel(
     work: Workspace,
     outbox: Outbox,
 ) -> Need:
-    trip = trips.state[row]
+    trip, passes = trips.state[row], trips.passes[row]
+    prefetch_ahead(library.queries, passes[: trip.passes])
+    leg = leg_between(as_point(trip.vertex), as_point(move.position), move.time - move.departed, course.scales)
     while True:
-        run = _next_run(trip, move, course)
+        run = _next_run(trip, move, leg, course)
         if not run.size:
             break
         if course.verdicts:
@@ -237,9 +220,9 @@ def _travel(
         _append(trips, row, run.samples, run.size)
         if not has_room(outbox):
             return Need.ROOM
-    close_leg(library.queries, trip, trips.passes[row], move, course.scales, outbox)
-    trip.along += distance(as_point(trip.vertex), as_point(move.position))
-    assign(trip.vertex, as_point(move.position))
+    close_leg(library.queries, trip, passes, leg, move, course.scales, outbox)
+    trip.along += distance(leg.start, leg.end)
+    assign(trip.vertex, leg.end)
     if trip.samples - trip.reported < course.report_every:
         return Need.NOTHING
     return Need.NOTHING if _report(library, regions, trips, row, move, course, work, outbox) else Need.REGION
@@ -251,7 +234,7 @@ def advance(
     library: Library,
     regions: Regions,
     trips: Trips,
-    roster: Roster,
+    rows: Rows,
     course: Course,
     work: Workspace,
     outbox: Outbox,
@@ -260,9 +243,9 @@ def advance(
     for done, move in enumerate(moves):
         if not has_room(outbox):
             return done, Need.ROOM.value
-        row = roster.trip_of[move.object]
+        row = rows.of_object[move.object]
         if row == NO_TRIP:
-            row = _begin(trips, roster, move)
+            row = _begin(trips, rows, move)
         drop_changed(library.queries, trips.state[row], trips.passes[row])
         if move.kind in (Move.START.value, Move.LEG.value):
             need = _travel(library, regions, trips, row, move, course, work, outbox)
@@ -271,5 +254,5 @@ def advance(
         else:
             complete_arrived(library.queries, trips.state[row], trips.passes[row], move, course.scales, outbox)
         if move.kind == Move.END.value:
-            _finish(trips, roster, move, course, outbox)
+            _finish(trips, rows, move, course, outbox)
     return len(moves), Need.NOTHING.value

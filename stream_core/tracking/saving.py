@@ -10,8 +10,7 @@ from stream_core.index.queries import QueryStore
 from stream_core.settings import MatchSettings
 from stream_core.space import MAX_PLANAR
 from stream_core.tracking.fleet import NO_ROOM, Fleet
-from stream_core.tracking.pipeline import NO_TRIP
-from stream_core.tracking.trips import STORED, in_use
+from stream_core.tracking.trips import NO_TRIP, STORED, in_use
 
 # Raise this, and migrate the records, whenever their layout or meaning changes.
 RECORD_VERSION = 1
@@ -46,7 +45,7 @@ def save(fleet: Fleet, store: QueryStore, ids: Sequence[str]) -> SavedTracks:
     numbers = np.array([fleet.get(name, NO_ROOM) for name in ids], np.int64)
     known = np.flatnonzero(numbers != NO_ROOM)
     raw(records["object"])[known] = raw(fleet.objects)[numbers[known]]
-    rows = fleet.roster.trip_of[numbers[known]]
+    rows = fleet.rows.of_object[numbers[known]]
     travelling, rows = known[rows != NO_TRIP], rows[rows != NO_TRIP]
     for name in STORED:
         raw(records[name])[travelling] = raw(getattr(fleet.trips, name))[rows]

@@ -46,7 +46,7 @@ class Tracker:
         while len(moves):
             library = Library(store.arrays, index.arrays.forest, self._sums, store.longest_step)
             done, need = advance(
-                moves, library, index.arrays, fleet.trips, fleet.roster, self._course, self.work, self.outbox
+                moves, library, index.arrays, fleet.trips, fleet.rows, self._course, self.work, self.outbox
             )
             moves = moves[done:]
             if need == Need.ROOM:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_core.arrays import Array, record
+from stream_core.jit import inline, kernel
 from stream_core.search.window import MEMORY
 from stream_core.settings import MatchSettings
 
@@ -57,6 +58,52 @@ class Trips(NamedTuple):
 
 
 STORED = Trips._fields[:5]
+NO_TRIP = -1
+
+
+class Rows(NamedTuple):
+    """Which row of `Trips` each object's trip has."""
+
+    of_object: Array
+    vacant: Array  # a stack
+    tally: Array
+
+
+def new_rows() -> Rows:
+    return Rows(np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(1, record(vacant="i8", ever_taken="i8")))
+
+
+@inline
+def take_row(trips: Trips, rows: Rows, number: int) -> int:
+    """Give an object a vacant row, with no memory of a search."""
+    tally = rows.tally[0]
+    tally.vacant, tally.ever_taken = tally.vacant - 1, tally.ever_taken + 1
+    row = rows.of_object[number] = rows.vacant[tally.vacant]
+    memory = trips.memory[row]
+    memory.serial, memory.count, memory.segments, memory.winners = tally.ever_taken, 0, 0, 0
+    return int(row)
+
+
+@inline
+def free_row(trips: Trips, rows: Rows, number: int) -> None:
+    row, tally = rows.of_object[number], rows.tally[0]
+    # The row's next trip is another object's, and is saved with all that the row holds.
+    trips.ring[row] = trips.outline[row] = 0
+    rows.of_object[number], rows.vacant[tally.vacant] = NO_TRIP, row
+    tally.vacant += 1
+
+
+@kernel
+def take_rows(trips: Trips, rows: Rows, numbers: Array) -> None:
+    for number in numbers:
+        take_row(trips, rows, number)
+
+
+@kernel
+def free_rows(trips: Trips, rows: Rows, numbers: Array) -> None:
+    for number in numbers:
+        if rows.of_object[number] != NO_TRIP:
+            free_row(trips, rows, number)
 
 
 def new_trips(settings: MatchSettings) -> Trips:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_core.arrays import Array, Record
-from stream_core.index.queries import Queries, prefetch_samples, sample_at
+from stream_core.index.queries import Queries, last_sample, prefetch_samples, sample_at
 from stream_core.index.tree import Forest
 from stream_core.jit import inline, stage
 from stream_core.lanes import LANES
@@ -52,7 +52,7 @@ def _doubt_from(squared: float, scales: Scales) -> int:
 
 @inline
 def _is_loop(queries: Queries, query: Record, scales: Scales) -> bool:
-    return bool(distance(sample_at(queries, query, 0), sample_at(queries, query, query.count - 1)) <= scales.corridor)
+    return bool(distance(sample_at(queries, query, 0), last_sample(queries, query)) <= scales.corridor)
 
 
 @inline
@@ -122,6 +122,23 @@ def _settle(queries: Queries, trip: Record, hypotheses: Array, outsider: int) ->
     trip.outsider_doubt, trip.hypotheses = min(outsider - least, _CAP), kept
 
 
+@inline
+def _weigh(queries: Queries, hypotheses: Array, leg: Leg, outsider: int, mark: int, scales: Scales) -> int:
+    """Weigh each hypothesis, and mark the queries that the fix is on. Return how many no outsider could beat."""
+    for held in hypotheses:
+        prefetch_samples(queries, queries.table[held.query], held.cursor + leg.least, LANES + 1)
+    unbeatable = 0
+    for held in hypotheses:
+        if queries.table[held.query].count:
+            _carry_on(queries, held, leg, scales)
+        else:
+            held.doubt, held.misses = _CAP + _MISS, 1
+        if not held.misses:
+            unbeatable += held.doubt <= outsider
+            queries.table[held.query].mark = mark
+    return unbeatable
+
+
 @stage
 def judge(
     queries: Queries,
@@ -137,29 +154,17 @@ def judge(
     leg = leg_between(as_point(trip.judged_at), as_point(trip.vertex), time - trip.judged_time, scales)
     if distance(leg.start, leg.end) < _SHORTEST_LEG_STEPS * scales.step:
         return
-    trip.judged_time, outsider = time, trip.outsider_doubt
-    assign(trip.judged_at, leg.end)
     court.sitting[0] += 1
-    for held in hypotheses[: trip.hypotheses]:
-        prefetch_samples(queries, queries.table[held.query], held.cursor + leg.least, LANES + 1)
-    unbeatable = 0
-    for held in hypotheses[: trip.hypotheses]:
-        if queries.table[held.query].count:
-            _carry_on(queries, held, leg, scales)
-        else:
-            held.doubt, held.misses = _CAP + _MISS, 1
-        if not held.misses:
-            unbeatable += held.doubt <= outsider
-            queries.table[held.query].mark = court.sitting[0]
+    trip.judged_time, outsider, mark = time, trip.outsider_doubt, court.sitting[0]
+    assign(trip.judged_at, leg.end)
+    unbeatable = _weigh(queries, hypotheses[: trip.hypotheses], leg, outsider, mark, scales)
+    headroom = _CAP + _least_doubt(hypotheses[: trip.hypotheses], outsider + _MISS) - outsider
     # The index is asked only if an outsider could get below the cap, and three quarters of the places are to be had.
-    room, headroom = (
-        len(hypotheses) - unbeatable,
-        _CAP + _least_doubt(hypotheses[: trip.hypotheses], outsider + _MISS) - outsider,
-    )
     if headroom > 0 and 4 * unbeatable < len(hypotheses):
         reach = scales.noise + (scales.corridor - scales.noise) * min(headroom / _MISS, 1.0)
+        room = len(hypotheses) - unbeatable
         room = room if headroom >= _CAP - _KEEP_WITHIN else min(room, _CHALLENGERS)
-        found = find_newcomers(queries, forest, tree, leg, reach, scales, court.sitting[0], court.newcomers[:room])
+        found = find_newcomers(queries, forest, tree, leg, reach, scales, mark, court.newcomers[:room])
         _admit(trip, hypotheses, court.newcomers[:found], scales)
         is_crowded = found == room or trip.hypotheses == len(hypotheses)
         outsider += _doubt_from(court.newcomers[found - 1].squared, scales) if found and is_crowded else _MISS

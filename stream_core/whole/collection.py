@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stream_core.arrays import Array, Floats, reserve
+from stream_core.lanes import whole_lanes
 from stream_core.whole.preparation import equalise, in_3d, normalise
 from stream_core.whole.presort import GeohashPresort, PointPresort, centroid, last_point
 from stream_core.whole.search import best_bound_first, new_workspace, scan
 from stream_core.whole.sketches import SketchIndex
-from stream_core.whole.tube import whole_lanes
 from stream_core.whole.warping import checked_band
 
 Presort: TypeAlias = Literal["none", "centroid", "last_point", "geohash", "best_bound"]

@@ -10,22 +10,23 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from stream_core.arrays import Array, Floats, aligned_zeros
-from stream_core.envelope import box_gap, frame_along, rotate
+from stream_core.envelope import box_gap, frame_along, load_frame, rotate, store_frame
 from stream_core.jit import inline, kernel, stage
 from stream_core.lanes import (
     LANES,
     Lanes,
     as_lanes,
-    lane,
     lane_numbers,
     load,
     magnitude,
     maximum,
     minimum,
     store,
+    total,
     where,
+    whole_lanes,
 )
-from stream_core.vectors import Point, as_point, assign, distance, load_points, minus, point_at, store_points
+from stream_core.vectors import Point, distance, load_points, minus, point_at, store_points
 
 ZERO = cast(int, np.int64(0))  # given a literal 0, numba would compile a second copy of the callee
 UNROTATED = 0.0, 0.0, 0.0
@@ -43,11 +44,6 @@ class Tube(NamedTuple):
     terms: Floats  # each point's least gap so far
     length: int
     band: int
-
-
-def whole_lanes(count: int) -> int:
-    """`count`, rounded up to a multiple of LANES."""
-    return -(-count // LANES) * LANES
 
 
 def new_tube(length: int, band: int, segments: int) -> Tube:
@@ -104,9 +100,7 @@ def enclose(tube: Tube, row: int, query: Floats, start: int, end: int, direction
         margin = ROUNDING * largest
         store_points(tube.centres[row], 0, (_middle(along), _middle(beside), _middle(above)))
         store_points(tube.half_sizes[row], 0, (_half(along, margin), _half(beside, margin), _half(above, margin)))
-        assign(tube.frames[row, 0], frame[0])
-        assign(tube.frames[row, 1], frame[1])
-        assign(tube.frames[row, 2], frame[2])
+        store_frame(tube.frames[row], frame)
         tube.firsts[row] = first
         row += 1
     return row
@@ -116,8 +110,8 @@ def enclose(tube: Tube, row: int, query: Floats, start: int, end: int, direction
 def lower_terms(tube: Tube, rows: int, candidate: Floats) -> None:
     """Lower each point's term to its gap to any of the first `rows` rows."""
     for row in range(rows):
-        first, frame = tube.firsts[row], tube.frames[row]
-        turned = rotate(load_points(candidate, first), (as_point(frame[0]), as_point(frame[1]), as_point(frame[2])))
+        first = tube.firsts[row]
+        turned = rotate(load_points(candidate, first), load_frame(tube.frames[row]))
         gap = box_gap(minus(turned, load_points(tube.centres[row], 0)), load_points(tube.half_sizes[row], 0))
         store(tube.terms, first, minimum(load(tube.terms, first), gap))
 
@@ -125,12 +119,10 @@ def lower_terms(tube: Tube, rows: int, candidate: Floats) -> None:
 @inline
 def sum_terms(tube: Tube, count: int) -> float:
     """A lower bound on the cost, from the first `count` points."""
-    sums, total = as_lanes(0.0, np.float64), 0.0
+    sums = as_lanes(0.0, np.float64)
     for first in range(0, count, LANES):
         sums += where(lane_numbers(np.float64) < count - first, load(tube.terms, first), 0.0)
-    for number in range(LANES):
-        total += lane(sums, number)
-    return total * (1 - ROUNDING)
+    return float(total(sums)) * (1 - ROUNDING)
 
 
 @stage

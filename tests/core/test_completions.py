@@ -137,3 +137,10 @@ def test_each_of_sixty_routes_from_one_depot_is_completed(every):
 def test_a_completion_never_ends_after_the_fix_that_caused_it():
     town = Town({"route": [(0, 0), (3024, 0)]}).fixes([0, 100, 200, 800], [(0, 0), (1450, 0), (2890, 0), (3005, 0)])
     assert passes(town) == [near("route", 0, 800, 0.01)]
+
+
+@pytest.mark.parametrize("name", "abcd")  # which of the two gets the one pass depends on its name
+def test_a_pass_is_handed_over_although_the_leg_brushes_the_end_of_its_query(name):
+    hook = [(0, 0), (2000, 0), (2000, 4000), (2600, 4000), (2600, 10)]
+    town = Town({name: hook, "straight": [(0, 0), (6000, 0)]}, max_passes=1)
+    assert passes(town.drive([(0, 0), (6300, 0)], 900)) == [near("straight", 0, 600)]

@@ -13,12 +13,11 @@ from stream_core.messages import Trip, TripEnd, TripMatch
 from stream_core.settings import MatchSettings
 from stream_core.similarity import similarity_at
 from stream_core.tracking.cleaning import Ending
-from stream_core.tracking.events import Outbox
+from stream_core.tracking.events import Outbox, clear_ended
 from stream_core.tracking.outline import outline_points
 from stream_core.whole.preparation import centre, deviation
 
 _REASONS = {ending.value: cast(TripEnd, ending.name.lower()) for ending in Ending}
-_OUTLINES_KEPT = 64
 
 
 class EndedTrips:
@@ -38,10 +37,7 @@ class EndedTrips:
             ended = outbox.ended[:count]
             matches = self._matches(ended, outbox.outlines[:count])
             self._matched += zip(ended["started"].tolist(), ended["along"].tolist(), matches, strict=True)
-            outbox.sizes["ended"] = 0
-            if len(outbox.ended) > _OUTLINES_KEPT:
-                for table in (outbox.ended, outbox.outlines):
-                    table.resize((_OUTLINES_KEPT, *table.shape[1:]), refcheck=False)
+            clear_ended(outbox)
 
     def messages(self, events: Array, ids: Sequence[str] | Array) -> list[Trip]:
         """The trips matched since the last call, given their events and the id of each object number."""
