@@ -13,11 +13,12 @@ from numpy.typing import DTypeLike
 
 from stream_core.arrays import Array, aligned_zeros
 from stream_core.jit import inline, stage
-from stream_core.lanes import LANES, Lanes, as_lanes, bits, load, minimum, store, whole_lanes
+from stream_core.lanes import LANES, Lanes, as_lanes, bits, load, local_row, minimum, store, whole_lanes
 from stream_core.vectors import load_points, point_at, squared_distance
 
 _ROWS_BETWEEN_CHECKS = 20
 _USUAL_BAND = 4  # of every profile
+_USUAL_CELLS = 2 * _USUAL_BAND + 1
 
 
 class Warp(NamedTuple):
@@ -103,7 +104,8 @@ def banded_dtw(warp: Warp, a_first: int, length: int, band: int, budget: Lanes) 
 
     As soon as every lane is sure to exceed its `budget`, all are abandoned and infinite.
     """
-    # Given the band as a constant, the compiler unrolls each row, which saves a quarter of the time.
-    if band == _USUAL_BAND:
-        return _fill(warp, a_first, length, _USUAL_BAND, budget)
+    # Given the band as a constant, the compiler unrolls each row and keeps it in registers.
+    if band == _USUAL_BAND and len(warp.table) == 1:
+        in_registers = Warp(warp.a, warp.b, warp.strips, local_row(_USUAL_CELLS, warp.table.dtype))
+        return _fill(in_registers, a_first, length, _USUAL_BAND, budget)
     return _fill(warp, a_first, length, band, budget)

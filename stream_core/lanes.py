@@ -200,6 +200,27 @@ def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
 
 
 @_operation
+def local_row(_: Any, vectors: Any, dtype: Any) -> Any:
+    """An array of one row, a constant number of vectors long, which lasts until the calling function returns.
+
+    If every index into it is a constant too, the compiler keeps it in registers.
+    """
+    if not isinstance(vectors, types.IntegerLiteral):
+        return None
+    row, length = types.Array(dtype.dtype, 2, "C"), vectors.literal_value * LANES
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        element, array = context.get_value_type(dtype.dtype), context.make_array(row)(context, builder)
+        memory = builder.bitcast(cgutils.alloca_once(builder, ir.ArrayType(element, length)), element.as_pointer())
+        size = context.get_abi_sizeof(element)
+        shape, strides = ([cgutils.intp_t(n) for n in pair] for pair in ((1, length), (length * size, size)))
+        context.populate_array(array, data=memory, shape=shape, strides=strides, itemsize=size, meminfo=None)
+        return array._getvalue()
+
+    return row(vectors, dtype), generate
+
+
+@_operation
 def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start fetching the cache line of an element that will soon be needed. Any index is safe."""
 
