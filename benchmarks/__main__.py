@@ -8,6 +8,7 @@ import click
 
 from benchmarks import footprint, growth, library
 from benchmarks.workloads import city, from_files
+from stream_core import Matcher
 
 _OWN_PARTS = ("library", "peer", "ablation", "growth", "memory", "start")
 _PROGRAMS = ("files", "whole_trips", "kafka")
@@ -22,6 +23,7 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.option("--tracks", default=500, show_default=True, help="How many tracks of each workload to use.")
 def main(parts: tuple[str, ...], data: tuple[tuple[Path, Path], ...], tracks: int) -> None:
     """Run these parts, or all of them, on generated cities or on your own files."""
+    Matcher.compile()
     workloads = [from_files(*files, tracks) for files in data] or [city(routes, tracks) for routes in (15, 200, 10_000)]
     largest = max(workloads, key=lambda workload: len(workload.routes))
     middling = min(workloads, key=lambda workload: abs(len(workload.routes) - 200))

@@ -1,17 +1,25 @@
 """The step from points to messages. It does no I/O, so the worker, `match` and the demo all run this same code."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from service.points import Points, axis_names
+from service.points import Points
 from service.queries import Query
 from service.settings import Settings
-from stream_core import Matcher, Message, Reports
+from stream_core import Matcher, Message, Reports, is_cached
+from stream_core.settings import axis_names
 
 SWAPPED = "the fixes lie far from every query but would be near with latitude and longitude swapped: check their order"
 _SWAP_SAMPLE, _SWAP_EVERY = 16, 10_000
+
+
+def compile_matcher(say: Callable[[str], object]) -> None:
+    """Load the compiled code, and say so if that will take a while."""
+    if not is_cached():
+        say("Compiling the matcher for this CPU. That takes under a minute and happens once.")
+    Matcher.compile()
 
 
 class Pipeline:

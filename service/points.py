@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from stream_core.arrays import Floats
 
 NOT_A_TIME = "time is not epoch seconds, epoch milliseconds or ISO 8601"
 
@@ -35,8 +35,3 @@ def iso_seconds(text: str) -> float:
     """An ISO 8601 time as epoch seconds. It is UTC if it has no zone. Raises ValueError."""
     moment = datetime.fromisoformat(text)
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
-
-
-def axis_names(curved: bool) -> tuple[str, str, str]:
-    """What the three coordinates are called, in messages and by the matcher."""
-    return ("lat", "lon", "alt") if curved else ("x", "y", "z")

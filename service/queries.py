@@ -7,13 +7,14 @@ import msgspec
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
-from service.points import Floats
 from service.settings import describe_invalid
+from stream_core import QueryError
+from stream_core.arrays import Floats
 from stream_core.settings import MatchSettings
 
 
-class BadQueryError(ValueError):
-    """A value is not a query. The message says why, and holds no position."""
+class BadQueryError(QueryError):
+    """A value is not a query at all."""
 
 
 class _Strict(BaseModel):
@@ -62,8 +63,7 @@ class Query:
         from stream_core import to_space
 
         first, second, height = self.position(settings.curved)
-        has_height = settings.use_altitude or not settings.curved
-        return to_space(first, second, height if has_height else None, curved=settings.curved)
+        return to_space(first, second, height if settings.has_height else None, curved=settings.curved)
 
 
 def decode_query(name: str, value: bytes) -> Query:

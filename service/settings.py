@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BeforeValidator, Field, SecretStr, ValidationError, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict, SettingsError
 
 from service.errors import UserError
@@ -33,12 +33,18 @@ def _client_settings(given: Any, prefix: str = "") -> Any:
     return flat
 
 
+def _brokers(given: str) -> str:
+    if not given.strip(", ") or given.lower().startswith(("http://", "https://")):
+        raise ValueError("give Kafka brokers as host:port, separated by commas")
+    return given
+
+
 class Settings(MatchSettings):
     model_config = MatchSettings.model_config | {"coerce_numbers_to_str": True, "hide_input_in_errors": True}
 
     emit: Annotated[frozenset[MessageType], NoDecode, BeforeValidator(_split_commas)] = frozenset(get_args(MessageType))
     """The message types to publish, separated by commas."""
-    bootstrap: str = "localhost:9092"
+    bootstrap: Annotated[str, AfterValidator(_brokers)] = "localhost:9092"
     """Kafka brokers, as host:port separated by commas."""
     kafka: Annotated[dict[str, SecretStr], BeforeValidator(_client_settings)] = Field(default_factory=dict)
     """Any librdkafka setting, such as security.protocol=SASL_SSL."""

@@ -1,5 +1,5 @@
-from .catalogue import QueryError as QueryError
 from .catalogue import sample_query as sample_query
+from .errors import QueryError as QueryError
 from .jit import is_cached as is_cached
 from .matcher import Matcher as Matcher
 from .messages import Completed as Completed

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from stream_core.arrays import Floats
+from stream_core.errors import QueryError
 from stream_core.index.queries import QueryStore
 from stream_core.index.regions import RegionIndex
 from stream_core.polylines import leg_lengths, polyline_length
@@ -17,16 +18,13 @@ from stream_core.whole.collection import Collection
 _LONGEST_CHORD_M = 2 * EARTH_RADIUS_M * math.sin(math.radians(170 / 2))
 
 
-class QueryError(ValueError):
-    """A query cannot be registered. The message says why, and holds no position."""
-
-
 def sample_query(name: str, vertices: Floats, settings: MatchSettings) -> Floats:
     """The samples of a query whose vertices come from `to_space`. Raises QueryError if it breaks a rule or a limit."""
     if not isinstance(name, str) or not 0 < len(name) <= MAX_ID_LENGTH:
         raise QueryError(f"a query's id must be text of 1 to {MAX_ID_LENGTH} characters")
     if len(bad := np.flatnonzero(np.isnan(vertices[:, 0]))):
-        hint = "a latitude within 90 and a longitude within 180 degrees" if settings.curved else "finite coordinates"
+        in_degrees = "a latitude within 90 and a longitude within 180 degrees: check their order"
+        hint = in_degrees if settings.curved else "finite coordinates"
         raise QueryError(f"vertex {bad[0] + 1} of query {name!r} does not have {hint}")
     steps = polyline_length(vertices) / settings.step
     if steps + 1e-9 < 1:

@@ -14,7 +14,7 @@ from rich.console import Console, ConsoleOptions, RenderResult
 from rich.table import Column, Table
 from rich.text import Text
 
-from service.cli.wording import counted, listed, printable
+from service.wording import counted, listed, printable
 from stream_core.messages import Completed, Live, Match, Message, Trip, Verdict
 
 _MOST_OBJECTS = 100_000

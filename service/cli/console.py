@@ -1,5 +1,7 @@
 """What commands say beside their results. It all goes to standard error, so that results can be piped."""
 
+import logging
+
 from rich.console import Console
 from rich.progress import Progress
 
@@ -11,10 +13,6 @@ def progress() -> Progress:
     return Progress(console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal)
 
 
-def compile_matcher() -> None:
-    """Load the compiled code, and say so if that will take a while."""
-    from stream_core import Matcher, is_cached
-
-    if not is_cached():
-        console.print("Compiling the matcher for this CPU. That takes under a minute and happens once.")
-    Matcher.compile()
+def start_logging() -> None:
+    """For the commands that run as services."""
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")

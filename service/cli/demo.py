@@ -6,12 +6,12 @@ from contextlib import ExitStack
 
 import click
 
-from service.cli.console import compile_matcher, console
+from service.cli.console import console
 from service.cli.options import Finite, with_settings
 from service.cli.stopping import until_stopped
-from service.cli.wording import counted, listed
 from service.errors import UserError
 from service.settings import Settings
+from service.wording import counted, listed
 
 _STORY_S = 360  # simulated seconds in which the first bus leaves its line, rejoins it and ends its trip
 _BROKER_PATIENCE_S = 60
@@ -62,10 +62,11 @@ def _run_town(vehicles: int, speed: float, keep_running: bool) -> None:
     from service.kafka.cluster import Cluster
     from service.kafka.matches import MatchReader
     from service.map.live import live_map
+    from service.pipeline import compile_matcher
     from service.worker.runner import Worker
     from stream_core.messages import Live
 
-    compile_matcher()
+    compile_matcher(console.print)
     board, sender = Board(lines_above=6), None
     with until_stopped(), ExitStack() as stack:
         settings = Settings(bootstrap=stack.enter_context(embedded_broker()), metrics_port=0)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from service.cli.console import console, progress
-from service.cli.inputs import FILE, load_trajectories, with_route_flags
+from service.cli.inputs import FILE, load_routes, with_route_flags
 from service.cli.options import Command, with_settings
 from service.errors import UserError
 from service.formats.reading import Reading, quoted
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from service.evaluation.results import Results
-    from service.points import Floats
+    from stream_core.arrays import Floats
 
 
 def _count(flag: str, default: int, text: str, least: int = 1) -> "Callable[[Command], Command]":
@@ -28,13 +28,9 @@ def read_in_space(path: Path, reading: Reading, settings: Settings) -> "dict[str
     """A file's trajectories by id, as the points between which the matcher measures."""
     import numpy as np
 
-    from stream_core import to_space
-
     trajectories = {}
-    for line in load_trajectories(path, reading, settings):
-        first, second, height = line.position(settings.curved)
-        has_height = settings.use_altitude or not settings.curved
-        trajectories[line.id] = to_space(first, second, height if has_height else None, curved=settings.curved)
+    for line in load_routes(path, reading, settings):
+        trajectories[line.id] = line.vertices(settings)
         if len(bad := np.flatnonzero(np.isnan(trajectories[line.id][:, 0]))):
             raise UserError(f"{path}: point {bad[0] + 1} of {quoted(line.id)} is out of range; mend or remove it")
     return trajectories

@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from service.cli.console import console
-from service.cli.options import Finite, with_settings
+from service.cli.console import console, start_logging
+from service.cli.options import Finite, pairs, with_settings
 from service.cli.stopping import until_stopped
-from service.cli.wording import counted
 from service.errors import UserError
 from service.feeds.mapping import PRESETS, Mapping
 from service.settings import Settings
+from service.wording import counted
 
 if TYPE_CHECKING:
     from confluent_kafka import Message
@@ -34,16 +34,9 @@ class _Lines(click.types.StringParamType):
     envvar_list_splitter = "\n"
 
 
-def _pairs(given: tuple[str, ...], sign: str, mistake: str) -> dict[str, str]:
-    parts = [text.partition(sign) for text in given if text]
-    if not all(found for _, found, _ in parts):
-        raise UserError(mistake)
-    return {name.strip(): value.strip() for name, _, value in parts}
-
-
 def mapping_from(preset: str | None, records: str | None, when: str | None, fields: tuple[str, ...]) -> Mapping:
     base = PRESETS[preset] if preset else Mapping()
-    named = base.fields | _pairs(fields, "=", "--field takes NAME=EXPRESSION, such as lat=position.latitude")
+    named = base.fields | pairs(fields, "=", "--field takes NAME=EXPRESSION, such as lat=position.latitude")
     return dataclasses.replace(base, fields=named, records=records or base.records, when=when or base.when)
 
 
@@ -93,7 +86,7 @@ def command(
 
     converter, poller = Converter(mapping_from(preset, records, when, fields), settings.curved), None
     if source.lower().startswith(("http://", "https://")):
-        poller = Poller(source, _pairs(headers, ":", "--header takes 'NAME: VALUE'"), every, timeout)
+        poller = Poller(source, pairs(headers, ":", "--header takes 'NAME: VALUE'"), every, timeout)
     elif not re.fullmatch(r"[\w.-]+", source, re.ASCII):
         raise UserError("SOURCE must be a topic's name or an http(s) URL; for a file, use `trackmatch publish`")
     elif source in (settings.points_topic, settings.rejects_topic):
@@ -111,7 +104,7 @@ def _relay(settings: Settings, converter: "Converter", topic: str, poller: "Poll
     from service.kafka.cluster import Cluster
     from service.kafka.topics import existing_partitions
 
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    start_logging()
     logging.getLogger("urllib3").setLevel(logging.CRITICAL)  # its warnings quote the URL
     cluster, name = Cluster(settings), poller.host if poller else topic
     if not poller:

@@ -130,7 +130,7 @@ with_point_flags = _with_flags("point_reading", "--", _POINT_FLAGS)
 
 
 def load_routes(path: Path, reading: Reading, settings: Settings) -> "list[Query]":
-    """The routes of a file, with distinct ids. The matcher has yet to check their lengths."""
+    """The routes of a file, or the tracks of a file of points. The matcher has yet to check their lengths."""
     from service.formats.routes import read_routes
 
     with progress() as bars:
@@ -144,7 +144,3 @@ def load_points(path: Path, reading: Reading, settings: Settings) -> "Fixes":
     with progress() as bars:
         task = bars.add_task("Reading points", total=1)
         return read_fixes(path, reading, settings.curved, console.print, lambda done: bars.update(task, completed=done))
-
-
-# A file of points is read as routes too: each id's fixes, in time order, are one line.
-load_trajectories = load_routes

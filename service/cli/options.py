@@ -16,6 +16,9 @@ Command = Callable[..., Any]
 
 MATCHING = (*MatchSettings.model_fields, "emit")
 KAFKA = ("bootstrap", "kafka", "points_topic", "queries_topic", "matches_topic", "rejects_topic")
+_with_config = click.option(
+    "--config", type=click.Path(path_type=Path), envvar="TRACKMATCH_CONFIG", help="A TOML file of settings."
+)
 
 
 class Finite(click.FloatRange):
@@ -31,7 +34,7 @@ def _is_table(name: str) -> bool:
 
 
 def _option(name: str) -> Callable[[Command], Command]:
-    field, flag = Settings.model_fields[name], "--" + name.replace("_", "-")
+    field, flag = Settings.model_fields[name], _flag(name)
     if _is_table(name):
         return click.option(flag, multiple=True, metavar="NAME=VALUE", help=f"{field.description} May be repeated.")
     default = ",".join(sorted(field.default)) if isinstance(field.default, frozenset) else field.default
@@ -44,10 +47,16 @@ def _option(name: str) -> Callable[[Command], Command]:
     )
 
 
-def _table(name: str, pairs: tuple[str, ...]) -> dict[str, str]:
-    if not all("=" in pair for pair in pairs):
-        raise UserError(f"--{name.replace('_', '-')} takes NAME=VALUE")
-    return dict(pair.split("=", 1) for pair in pairs)
+def pairs(given: tuple[str, ...], sign: str, mistake: str) -> dict[str, str]:
+    """The values of a repeated flag such as NAME=VALUE. Raises UserError with `mistake` if one lacks the `sign`."""
+    parts = [text.partition(sign) for text in given if text]
+    if not all(found for _, found, _ in parts):
+        raise UserError(mistake)
+    return {name.strip(): value for name, _, value in parts}
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
 
 
 def with_settings(*names: str) -> Callable[[Command], Command]:
@@ -57,16 +66,14 @@ def with_settings(*names: str) -> Callable[[Command], Command]:
         @functools.wraps(command)
         def run(config: Path | None, **given: Any) -> Any:
             flags = {name: given.pop(name) for name in names}
-            flags = {name: _table(name, value) if _is_table(name) else value for name, value in flags.items()}
+            for name in filter(_is_table, names):
+                flags[name] = pairs(flags[name], "=", f"{_flag(name)} takes NAME=VALUE")
             settings = load_settings({name: value for name, value in flags.items() if value is not None}, config)
             return command(settings=settings, **given)
 
         decorated: Command = run
         for name in reversed(names):
             decorated = _option(name)(decorated)
-        file = click.Path(path_type=Path)
-        return click.option("--config", type=file, envvar="TRACKMATCH_CONFIG", help="A TOML file of settings.")(
-            decorated
-        )
+        return _with_config(decorated)
 
     return decorate

@@ -8,9 +8,9 @@ from service.cli.console import console, progress
 from service.cli.inputs import FILE, load_points, with_point_flags
 from service.cli.options import Finite, with_settings
 from service.cli.stopping import interruptible
-from service.cli.wording import counted
 from service.formats.reading import Reading
 from service.settings import Settings
+from service.wording import counted
 
 _BATCH = 20_000
 

@@ -1,6 +1,5 @@
 """`trackmatch queries`: the routes that workers match against."""
 
-import math
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,16 +11,16 @@ from service.cli.console import console, progress
 from service.cli.inputs import FILE, load_routes, with_route_flags
 from service.cli.options import with_settings
 from service.cli.stopping import interruptible
-from service.cli.wording import counted, listed, printable
 from service.errors import UserError
 from service.formats.reading import Reading
 from service.settings import Settings
+from service.wording import counted, listed, printable
 
 if TYPE_CHECKING:
     from service.kafka.registry import Plan, Registry
 
 _TOPIC = ("bootstrap", "kafka", "queries_topic")
-# Queries are checked against these before they are written, so give them as the workers have them.
+# Queries are checked against these, so give them as the workers have them.
 _LIMITS = ("profile", "space", "step", "use_altitude", "max_queries", "max_query_samples", "max_total_samples")
 
 
@@ -83,7 +82,7 @@ def remove(settings: Settings, ids: tuple[str, ...]) -> None:
 
 @command.command("list")
 @click.option("--json", "as_json", is_flag=True, help="JSON lines even on a terminal.")
-@with_settings(*_TOPIC, "space")
+@with_settings(*_TOPIC, *_LIMITS)
 def list_(settings: Settings, as_json: bool) -> None:
     """List the registered routes: a table on a terminal, and JSON lines when piped."""
     import msgspec
@@ -119,20 +118,19 @@ def _apply(registry: "Registry", plan: "Plan") -> None:
 
 
 def _rows(registry: "Registry", settings: Settings) -> Iterator[dict[str, Any]]:
-    from service.queries import BadQueryError
-    from stream_core.resampling import polyline_length
+    from stream_core import QueryError, sample_query
+    from stream_core.polylines import polyline_length
 
     for name, change in sorted(registry.registered.items()):
         try:
             query = change.query()
             assert query is not None
-            length = polyline_length(vertices := query.vertices(settings))
-            if not math.isfinite(length):
-                raise BadQueryError("a position is out of range; GeoJSON has the longitude first")
-        except BadQueryError as error:
+            sample_query(name, vertices := query.vertices(settings), settings)
+        except QueryError as error:
             yield {"id": name, "error": str(error)}
         else:
-            yield {"id": name, "length_m": round(length, 2), "vertices": len(vertices), "properties": query.properties}
+            length = round(polyline_length(vertices), 2)
+            yield {"id": name, "length_m": length, "vertices": len(vertices), "properties": query.properties}
 
 
 def _print_table(rows: list[dict[str, Any]]) -> None:

@@ -7,6 +7,7 @@ import sys
 
 import click
 
+from service.cli.console import start_logging
 from service.cli.options import KAFKA, MATCHING, with_settings
 from service.settings import Settings
 
@@ -37,7 +38,7 @@ def command(settings: Settings) -> None:
 
     from service.worker.runner import Worker
 
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    start_logging()
     disable_created_metrics()  # type: ignore[no-untyped-call]
     # A batch is thousands of short-lived objects, which the collector would otherwise look through many times.
     gc.set_threshold(200_000)

@@ -9,8 +9,8 @@ import click
 from service.cli.console import console
 from service.cli.options import with_settings
 from service.cli.stopping import until_stopped
-from service.cli.wording import counted
 from service.settings import Settings
+from service.wording import counted
 
 if TYPE_CHECKING:
     from stream_core.messages import Message

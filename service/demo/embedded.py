@@ -7,7 +7,8 @@ from contextlib import closing, contextmanager
 from confluent_kafka import Producer, TopicPartition
 
 from service.kafka.cluster import REQUEST_TIMEOUT_S, Cluster
-from service.kafka.topics import end_offsets, partition_count
+from service.kafka.topics import partition_count
+from service.kafka.watermarks import end_offsets
 from service.worker.runner import Worker
 
 

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from service.points import Floats, Points
+from service.points import Points
 from service.queries import Query
+from stream_core.arrays import Floats
+from stream_core.polylines import points_at, vertex_distances
 from stream_core.space import to_lat_lon, to_space
 
 _SPEEDS = 9.0, 14.0  # metres a second
@@ -13,18 +15,10 @@ _DETOUR_SHARES = 0.35, 0.65  # where along its route it leaves and rejoins
 _DETOUR_M = 450.0
 
 
-def _distances(path: Floats) -> Floats:
-    return np.append(0.0, np.linalg.norm(np.diff(path, axis=0), axis=1).cumsum())
-
-
-def _points_at(along: Floats, distances: Floats, path: Floats) -> Floats:
-    return np.column_stack([np.interp(along, distances, axis) for axis in path.T])
-
-
 def _with_detour(path: Floats) -> Floats:
-    distances = _distances(path)
+    distances = vertex_distances(path)
     ends = np.multiply(_DETOUR_SHARES, distances[-1])
-    leave, rejoin = _points_at(ends, distances, path)
+    leave, rejoin = points_at(ends, distances, path)
     right = np.cross(rejoin - leave, leave)
     aside = right * _DETOUR_M / max(float(np.linalg.norm(right)), 1.0)
     return np.vstack(
@@ -61,7 +55,7 @@ class Traffic:
 
         # All paths lie end to end on one scale of distance, so that one interpolation places every vehicle.
         self._vertices = np.asfortranarray(np.vstack(paths))
-        self._distances = _distances(self._vertices)
+        self._distances = vertex_distances(self._vertices)
         lasts = np.cumsum([len(path) for path in paths]) - 1
         self._starts, self._ends = self._distances[np.append(0, lasts[:-1] + 1)], self._distances[lasts]
 
@@ -82,7 +76,7 @@ class Traffic:
         self.time += seconds
         count, ends = len(self.ids), self._ends[self._paths]
         self._along = np.minimum(self._along + self._speeds * seconds, ends)
-        places = _points_at(self._along, self._distances, self._vertices)
+        places = points_at(self._along, self._distances, self._vertices)
         lat, lon = to_lat_lon(places + self._random.normal(0.0, self._noise_m, (count, 3)))
         arrived = self._along == ends
         self._paths[arrived] = self._onward[self._paths[arrived]]

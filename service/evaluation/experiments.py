@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from service.errors import UserError
 from service.evaluation.results import Plan, Pruning, Results, Tightness
-from service.points import Floats
 from stream_core import PRESORTS, Collection, Fit, Segmenter, centre, dtw_distance, lb_keogh, lb_rotation
+from stream_core.arrays import Floats
 
 Track: TypeAlias = Callable[[list[str], str], Iterable[str]]  # yields the names while it shows progress under a title
 

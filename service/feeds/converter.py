@@ -14,7 +14,7 @@ from service.errors import UserError
 from service.feeds.mapping import Mapping
 from service.feeds.payloads import MalformedError
 from service.feeds.values import Fix, NoPositionError, make_fix
-from service.points import axis_names
+from stream_core.settings import axis_names
 
 _DEFAULT_FIELDS = {"id": "key()", "time": "received()"}
 

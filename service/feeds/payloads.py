@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from service.formats.reading import import_extra
+from service.extras import import_extra
 
 
 class MalformedError(ValueError):

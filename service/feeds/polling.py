@@ -53,7 +53,8 @@ class Poller:
         self._url, self._every_s, self._timeout_s = url, every_s, timeout_s
         self._session = _Session()
         self._session.private = tuple(headers)
-        self._session.headers.update({"User-Agent": f"trackmatch/{version('trackmatch')}", **headers})
+        self._session.headers["User-Agent"] = f"trackmatch/{version('trackmatch')}"
+        self._session.headers.update({name: value.strip() for name, value in headers.items()})
         try:
             self._session.prepare_request(requests.Request("GET", url))
             self.host = urlsplit(url).hostname or ""

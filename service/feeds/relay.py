@@ -8,16 +8,14 @@ from collections.abc import Iterable
 from contextlib import closing, suppress
 
 import msgspec
-from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
 
 from service.errors import UserError
 from service.feeds.converter import Converted, Converter
 from service.kafka.cluster import REQUEST_TIMEOUT_S, Cluster
-from service.kafka.problems import DENIED
+from service.kafka.rejects import Reason, reject_of
 from service.kafka.topics import ensure_topic
 from service.kafka.writer import AbortedError, FencedError, Writer, membership
-from service.worker.outcome import Outcome
-from service.worker.rejects import Reason
 
 Batch = list[tuple[Message, Converted]]
 
@@ -60,7 +58,7 @@ class Relay:
                     if (error := source.error()) is None:
                         batch.append((source, self._converter.convert(source)))
                     else:
-                        self._note(error, topic)
+                        self._cluster.report(error, f"read topic {topic}")
                 ends = {source.partition() or 0: (source.offset() or 0) + 1 for source, _ in batch}
                 if not self._commit(batch, consumer, [TopicPartition(topic, *end) for end in ends.items()]):
                     self._rewind(consumer, topic, batch)
@@ -96,16 +94,15 @@ class Relay:
         return Writer(self._cluster, self._transactional_id, patience_s=float("inf"))
 
     def _commit(self, batch: Batch, consumer: Consumer | None, offsets: list[TopicPartition]) -> bool:
-        settings, outcome = self._cluster.settings, Outcome()
+        settings = self._cluster.settings
         try:
             group = membership(consumer, self._member) if consumer is not None and offsets else None
             for source, converted in batch:
                 for fix in converted.fixes:
                     self._writer.send(settings.points_topic, msgspec.json.encode(fix), fix["id"])
                 if converted.malformed:
-                    outcome.reject(source, Reason.MALFORMED, converted.malformed[0])
-            for key, value, headers in outcome.rejects:
-                self._writer.send(settings.rejects_topic, value, key, headers=headers)
+                    key, value, headers = reject_of(source, Reason.MALFORMED, converted.malformed[0])
+                    self._writer.send(settings.rejects_topic, value, key, headers=headers)
             self._writer.commit(consumer, offsets, group)
         except (AbortedError, FencedError) as error:
             _log.warning("Repeating a transaction: %s", error)
@@ -132,9 +129,3 @@ class Relay:
                 consumer.seek(TopicPartition(topic, place.partition, max(place.offset, starts[place.partition])))
         except KafkaException as error:
             raise self._cluster.explain(error.args[0], f"go back in topic {topic}") from None
-
-    def _note(self, error: KafkaError, topic: str) -> None:
-        problem = self._cluster.explain(error, f"read topic {topic}")
-        if error.fatal() or error.code() in DENIED:
-            raise problem
-        _log.warning("%s", problem)

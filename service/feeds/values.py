@@ -6,8 +6,8 @@ from contextlib import suppress
 from typing import Any
 
 from service.feeds.payloads import MalformedError
-from service.points import NOT_A_TIME, axis_names, iso_seconds
-from stream_core.settings import MAX_ID_LENGTH
+from service.points import NOT_A_TIME, iso_seconds
+from stream_core.settings import MAX_ID_LENGTH, axis_names
 
 Fix = dict[str, Any]
 """A message of the points topic."""

@@ -14,7 +14,8 @@ from service.formats.model import Lines, Table, whole_table
 from service.formats.names import line_ids, numbered
 from service.formats.reading import FormatError, Note, Reading, listed, quoted
 from service.formats.rows import read_rows, without_problems
-from service.points import Floats, Points
+from service.points import Points
+from stream_core.arrays import Floats
 
 
 class Fixes:

@@ -8,7 +8,7 @@ import numpy as np
 
 from service.formats.model import Line
 from service.formats.reading import FormatError
-from service.points import Floats
+from stream_core.arrays import Floats
 
 Json = dict[str, Any]
 

@@ -7,9 +7,10 @@ import numpy as np
 import polars as pl
 import polyline
 
+from service.extras import import_extra
 from service.formats.geojson import line_parts
-from service.formats.reading import FormatError, Reading, import_extra
-from service.points import Floats
+from service.formats.reading import FormatError, Reading
+from stream_core.arrays import Floats
 
 POLYLINE = re.compile(r"[?-~]{4,}")
 _ENDLESS = re.compile(r"[_-~]{10}")  # each of these characters continues a number

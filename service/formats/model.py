@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from service.points import Floats
+from stream_core.arrays import Floats
 
 # Every chunk has these two columns, under names that no file uses.
 PLACE = "\0place"  # the number of the row's line, or whatever the table's unit is

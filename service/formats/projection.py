@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from service.formats.reading import FormatError, import_extra, quoted
-from service.points import Floats
+from service.extras import import_extra
+from service.formats.reading import FormatError, quoted
+from stream_core.arrays import Floats
 
 DEGREES = "EPSG:4326"
 

@@ -2,10 +2,9 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from importlib import import_module
-from typing import Any, Literal
+from typing import Literal
 
-from service.errors import UserError
+from service import wording
 
 Note = Callable[[str], object]
 """Is told, in one line, of anything that a reader left out or assumed."""
@@ -36,13 +35,6 @@ class FormatError(Exception):
     """What is wrong with a file and how to mend it. The file's name is put in front."""
 
 
-def import_extra(module: str, extra: str, purpose: str) -> Any:
-    try:
-        return import_module(module)
-    except ImportError:
-        raise UserError(f"{purpose} needs an extra: pip install 'trackmatch[{extra}]'") from None
-
-
 def quoted(text: object) -> str:
     """Text from a file, made short and harmless for a terminal."""
     text = str(text)
@@ -50,4 +42,4 @@ def quoted(text: object) -> str:
 
 
 def listed(names: list[str], most: int = 20) -> str:
-    return ", ".join(map(quoted, names[:most])) + (", ..." if len(names) > most else "")
+    return wording.listed(names, most, quoted)

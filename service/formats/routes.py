@@ -14,9 +14,9 @@ from service.formats.names import line_ids, numbered, refuse_clashes
 from service.formats.projection import to_degrees
 from service.formats.reading import FormatError, Note, Reading, quoted
 from service.formats.rows import not_degrees
-from service.points import Floats
 from service.queries import Properties, Query
 from service.settings import describe_invalid
+from stream_core.arrays import Floats
 
 REVERSE = ":reverse"
 

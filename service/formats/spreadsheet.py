@@ -8,9 +8,9 @@ from typing import IO, Any
 import msgspec
 from msgspec import Raw
 
-from service.points import axis_names
 from service.queries import Query
 from stream_core.messages import Completed, Live, Message, Trip, Verdict
+from stream_core.settings import axis_names
 
 _MATCH_COLUMNS = ("rank", "query", "distance_m", "similarity", "progress_m")
 _OWN_COLUMNS = ("window_m", "following", "previous", "change", "started", "elapsed_s", "length_m", "reason")

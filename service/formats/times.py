@@ -8,7 +8,8 @@ import polars as pl
 from service.formats.cells import trimmed
 from service.formats.numbers import Numbers
 from service.formats.reading import FormatError, Reading, quoted
-from service.points import Floats, epoch_seconds
+from service.points import epoch_seconds
+from stream_core.arrays import Floats
 
 _MONTH = r"(?i:(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*)"
 _WEEKDAY = r"(?i:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*)"

@@ -1,5 +1,6 @@
 """Reaching the brokers, and making clients whose defaults lose nothing."""
 
+import logging
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -43,6 +44,8 @@ _RESERVED = {
     ),
 }
 
+_log = logging.getLogger(__name__)
+
 
 class Cluster:
     """Brokers that have answered and accepted the credentials. Making one raises UserError if they do not.
@@ -54,7 +57,7 @@ class Cluster:
         for name in _RESERVED.keys() & settings.kafka.keys():
             raise UserError(f"bad Kafka setting {name}: {_RESERVED[name]}")
         self.settings = settings
-        self._log = ClientLog(settings)
+        self._client_log = ClientLog(settings)
         self.is_embedded = False
         """Whether this is librdkafka's mock cluster, which has no transactions, compaction or admin API."""
         errors: list[KafkaError] = []
@@ -78,11 +81,17 @@ class Cluster:
         fix = (DENIED | TOO_LARGE).get(error.code(), f"check the brokers at {self.settings.bootstrap}")
         return UserError(f"cannot {doing}: {plain(error.str(), self.settings).rstrip('.')}; {fix}")
 
+    def report(self, error: KafkaError, doing: str) -> None:
+        """Raise an error that a consumer gave if it will last. The client gets over any other, so that is logged."""
+        if error.fatal() or error.code() in (KafkaError._FATAL, *DENIED):
+            raise self.explain(error, doing)
+        _log.warning("%s", self.explain(error, doing))
+
     def _client(self, kind: Callable[[dict[str, Any]], Client], defaults: Config, required: Config) -> Client:
         given = {name: value.get_secret_value() for name, value in self.settings.kafka.items()}
         ours = {
             "bootstrap.servers": self.settings.bootstrap,
-            "logger": self._log,
+            "logger": self._client_log,
             "error_cb": lambda _error: None,  # the log has told of it, and a fatal one comes up in the next call
             # A topic that a broker made unasked would have the wrong partitions and no compaction.
             "allow.auto.create.topics": self.is_embedded,

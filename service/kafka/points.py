@@ -6,8 +6,10 @@ import msgspec
 import numpy as np
 
 from service.kafka.writer import Writer
-from service.points import Floats, Points, axis_names
+from service.points import Points
 from service.settings import Settings
+from stream_core.arrays import Floats
+from stream_core.settings import axis_names
 
 
 def _message_type(curved: bool) -> Any:

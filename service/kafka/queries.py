@@ -1,5 +1,6 @@
 """Reading the queries topic: all that is registered, and then each change."""
 
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from confluent_kafka import Message
@@ -8,6 +9,7 @@ from service.kafka.cluster import Cluster
 from service.kafka.tail import Tail
 from service.kafka.topics import ensure_topic
 from service.queries import BadQueryError, Query, decode_query
+from stream_core import QueryError
 
 
 class QueryChange(NamedTuple):
@@ -20,6 +22,22 @@ class QueryChange(NamedTuple):
             raise BadQueryError("a query's key must be its id, in UTF-8")
         value = self.record.value()
         return None if value is None else decode_query(self.id, value)
+
+
+def apply_changes(
+    changes: Iterable[QueryChange], register: Callable[[Query], object], remove: Callable[[str], object]
+) -> list[tuple[str, str]]:
+    """Return the id and the fault of each bad query. One still removes its predecessor, as compaction will."""
+    refused = []
+    for change in changes:
+        try:
+            if query := change.query():
+                register(query)
+                continue
+        except QueryError as error:
+            refused.append((change.id, str(error)))
+        remove(change.id)
+    return refused
 
 
 def _id(record: Message) -> str:

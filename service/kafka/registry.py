@@ -12,6 +12,7 @@ from service.kafka.queries import QueryChange, QueryReader
 from service.kafka.topics import topic_config
 from service.kafka.writer import Writer
 from service.queries import BadQueryError, Query, decode_query, encode_query
+from stream_core import MatchSettings, QueryError
 
 _DEFAULT_MESSAGE_BYTES = 1_000_000
 _FRAMING_BYTES = 200  # what Kafka puts around a lone record
@@ -36,6 +37,19 @@ def _is_same(query: Query, registered: QueryChange) -> bool:
     return old is not None and old.properties == query.properties and np.array_equal(old.coordinates, query.coordinates)
 
 
+def _samples_in(query: Query, settings: MatchSettings) -> int:
+    from stream_core import sample_query
+
+    return len(sample_query(query.id, query.vertices(settings), settings))
+
+
+def _samples_held(registered: QueryChange, settings: MatchSettings) -> int:
+    try:
+        return _samples_in(query, settings) if (query := registered.query()) else 0
+    except QueryError:
+        return 0
+
+
 class Registry:
     """The queries topic as it stood when this was made."""
 
@@ -47,8 +61,6 @@ class Registry:
 
     def plan(self, queries: Iterable[Query], *, remove_others: bool = False) -> Plan:
         """Raises UserError if a worker with these settings, or the broker, would refuse any of the queries."""
-        from stream_core import QueryError, sample_query
-
         settings, plan, samples = self._cluster.settings, Plan(), 0
         most_bytes, limit = self._size_limit()
         for given in queries:
@@ -60,7 +72,7 @@ class Registry:
                 )
             try:
                 query = decode_query(given.id, value)
-                samples += len(sample_query(query.id, query.vertices(settings), settings))
+                samples += _samples_in(query, settings)
             except BadQueryError as error:
                 raise UserError(f"query {given.id!r} is {error}; nothing was changed") from None
             except QueryError as error:
@@ -70,8 +82,11 @@ class Registry:
             else:
                 (plan.replaced if query.id in self.registered else plan.added).append(query.id)
                 plan.values[query.id] = value
+        others = sorted(self.registered.keys() - {*plan.values, *plan.unchanged})
         if remove_others:
-            plan.removed = sorted(self.registered.keys() - {*plan.values, *plan.unchanged})
+            plan.removed = others
+        else:
+            samples += sum(_samples_held(self.registered[name], settings) for name in others)
         count = len(self.registered) + len(plan.added) - len(plan.removed)
         for name, total in ("max_queries", count), ("max_total_samples", samples):
             if total > (most := getattr(settings, name)):

@@ -1,6 +1,5 @@
 """Following every partition of a topic, outside any consumer group."""
 
-import logging
 import time
 from contextlib import suppress
 from typing import Self
@@ -9,13 +8,13 @@ from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, Messag
 
 from service.errors import UserError
 from service.kafka.cluster import Cluster
-from service.kafka.topics import READER_GROUP, end_offsets, existing_partitions
+from service.kafka.topics import existing_partitions
+from service.kafka.watermarks import end_offsets
 
+_GROUP = "trackmatch.reader"  # librdkafka wants a name even from a consumer that never joins or commits
 _BATCH = 10_000
 _LOOK_FOR_PARTITIONS_S = 30.0
 _STALL_S = 90.0  # longer than a transaction that a dead client left open lasts by default
-
-_log = logging.getLogger(__name__)
 
 
 class Tail:
@@ -28,7 +27,7 @@ class Tail:
         self._read_to = dict.fromkeys(ends, 0) if from_start else dict(ends)
         self._aim_at(ends)
         required = {"enable.partition.eof": True, "auto.offset.reset": "earliest"}
-        self._consumer = cluster.consumer(READER_GROUP, required=required)
+        self._consumer = cluster.consumer(_GROUP, required=required)
         self._consumer.assign(
             [
                 TopicPartition(topic, partition, OFFSET_BEGINNING if from_start else ends[partition])
@@ -81,10 +80,8 @@ class Tail:
             self._read_to[partition] = record.offset() or 0
             if self._read_to[partition] >= self._unreached.get(partition, 0):
                 self._unreached.pop(partition, None)
-        elif error.fatal() or error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
-            raise self._cluster.explain(error, f"read topic {self._topic}")
         elif error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:  # the group is never used
-            _log.warning("%s", self._cluster.explain(error, f"read topic {self._topic}"))
+            self._cluster.report(error, f"read topic {self._topic}")
 
     def _follow_new_partitions(self) -> None:
         self._looked = time.monotonic()

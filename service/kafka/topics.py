@@ -2,20 +2,18 @@
 
 import logging
 import time
-from collections.abc import Iterable, Mapping
-from contextlib import closing
+from collections.abc import Mapping
 
-from confluent_kafka import OFFSET_END, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import ConfigResource, ResourceType  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewTopic
 
 from service.errors import UserError
 from service.kafka.cluster import REQUEST_TIMEOUT_S, Cluster
-from service.kafka.problems import DENIED
 
 PARTITIONS = 12
 MOST_REPLICAS = 3
-READER_GROUP = "trackmatch.reader"  # librdkafka wants a name even from a consumer that never joins or commits
+
 
 _log = logging.getLogger(__name__)
 
@@ -86,25 +84,6 @@ def topic_config(cluster: Cluster, topic: str) -> dict[str, str]:
             return {}
         raise cluster.explain(error.args[0], f"read the settings of topic {topic}") from None
     return {name: entry.value for name, entry in entries.items()}
-
-
-def end_offsets(cluster: Cluster, topic: str, partitions: Iterable[int]) -> dict[int, int]:
-    """Where each partition ends, past any open transaction. A reader that gets there has missed nothing committed."""
-    consumer = cluster.consumer(READER_GROUP, required={"isolation.level": "read_uncommitted"})
-    deadline = time.monotonic() + REQUEST_TIMEOUT_S
-    ends = [TopicPartition(topic, partition, OFFSET_END) for partition in partitions]
-    with closing(consumer):
-        while True:
-            try:
-                found = consumer.offsets_for_times(ends, timeout=REQUEST_TIMEOUT_S)
-                if not (problem := next((end.error for end in found if end.error), None)):
-                    return {end.partition: end.offset for end in found}
-            except KafkaException as error:
-                problem = error.args[0]
-            # A new topic has no leaders for a moment.
-            if problem.code() in DENIED or time.monotonic() > deadline:
-                raise cluster.explain(problem, f"read topic {topic}")
-            time.sleep(0.05)
 
 
 def _check_compacted(cluster: Cluster, topic: str) -> None:

@@ -70,13 +70,6 @@ class Writer:
         if self.is_transactional:
             self._call(self.producer.init_transactions)
 
-    def begin(self) -> None:
-        """Open a transaction if none is open. Only those who use `producer` directly need to call this."""
-        if not self._is_open:
-            self._is_open = True  # even if this fails, since an error between transactions needs an abort too
-            if self.is_transactional:
-                self._call(lambda _timeout_s: self.producer.begin_transaction())
-
     def send(
         self,
         topic: str,
@@ -88,7 +81,7 @@ class Writer:
     ) -> None:
         """Queue a record stamped with the present unless it has a timestamp, waiting for room if need be."""
         if not self._is_open:
-            self.begin()
+            self._begin()
         while True:
             try:
                 return self.producer.produce(topic, value, key, partition, timestamp=timestamp, headers=headers)
@@ -108,7 +101,7 @@ class Writer:
         """
         if not self._is_open and not offsets:
             return
-        self.begin()
+        self._begin()
         if self.is_transactional:
             if consumer is not None and offsets:
                 group = group or consumer.consumer_group_metadata()
@@ -128,6 +121,12 @@ class Writer:
         if was_open and self.is_transactional:
             self._call(self.producer.abort_transaction)
         self._undelivered.clear()
+
+    def _begin(self) -> None:
+        if not self._is_open:
+            self._is_open = True  # even if this fails, since an error between transactions needs an abort too
+            if self.is_transactional:
+                self._call(lambda _timeout_s: self.producer.begin_transaction())
 
     def _call(self, step: Callable[[float], object]) -> None:
         # A call that timed out may yet succeed, so the only safe thing is to repeat it.

@@ -3,21 +3,19 @@
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 
 from service.errors import UserError
 from service.kafka.cluster import Cluster
+from service.kafka.decoding import PointDecoder
 from service.kafka.matches import MatchReader
-from service.kafka.queries import QueryChange, QueryReader
+from service.kafka.queries import QueryReader, apply_changes
 from service.kafka.tail import Tail
 from service.kafka.topics import ensure_topic
 from service.map.page import Tiles
 from service.map.scene import Scene
 from service.map.server import serve
-from service.queries import BadQueryError
 from service.settings import Settings
-from service.worker.decoding import PointDecoder
-from stream_core import QueryError
 
 _WAIT_S = 0.1
 _BUSY_RECORDS = 1000  # this many at once means that more are waiting
@@ -44,23 +42,17 @@ class _Follower:
                 self._scene.problem = str(error)
                 self.stopping.wait(_RETRY_S)
                 self._scene.problem = None
+            except Exception:
+                self._scene.problem = "The map no longer follows the topics: see its terminal, and start it again."
+                raise
 
     def _read(self) -> int:
-        for change in self._queries.changes():
-            self._change_route(change)
+        apply_changes(self._queries.changes(), self._scene.set_route, self._scene.remove_route)
         records, messages = self._points.poll(), self._matches.messages()
         self._scene.move(self._decoder.decode(records).points)
         self._scene.apply(messages)
         self._scene.forget_silent(time.monotonic() - self._scene.settings.trip_gap)
         return len(records) + len(messages)
-
-    def _change_route(self, change: QueryChange) -> None:
-        """A bad query removes the one before it, as it does in the workers, which also report it."""
-        with suppress(BadQueryError, QueryError):
-            if query := change.query():
-                self._scene.set_route(query)
-                return
-        self._scene.remove_route(change.id)
 
 
 @contextmanager

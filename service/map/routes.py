@@ -6,6 +6,7 @@ import numpy as np
 
 from service.queries import Query
 from stream_core import MatchSettings, sample_query
+from stream_core.polylines import points_at, vertex_distances
 from stream_core.space import to_lat_lon
 
 Line = list[list[float]]  # [lon, lat] or [x, y]
@@ -19,7 +20,7 @@ class Route:
         """Raises QueryError for a query that a matcher would refuse."""
         self._vertices = query.vertices(settings)
         sample_query(query.id, self._vertices, settings)
-        self._along_m = np.append(0.0, np.linalg.norm(np.diff(self._vertices, axis=0), axis=1).cumsum())
+        self._along_m = vertex_distances(self._vertices)
         self._settings = settings
         self.properties = query.properties
         self.length_m = float(self._along_m[-1])
@@ -30,7 +31,7 @@ class Route:
         if self._settings.curved:
             stops = np.append(stops, np.arange(0.0, self.length_m, _STRAIGHT_M))
         stops = np.unique(stops.clip(start_m, end_m))
-        points = np.column_stack([np.interp(stops, self._along_m, axis) for axis in self._vertices.T])
+        points = points_at(stops, self._along_m, self._vertices)
         if self._settings.curved:
             line: Line = np.column_stack(to_lat_lon(points)[::-1]).round(DEGREE_DIGITS).tolist()
         else:

@@ -14,8 +14,9 @@ from service.map.routes import Route
 from service.map.trail import Trail
 from service.points import Points
 from service.queries import Query
-from stream_core import Live, MatchSettings, Message, Trip, Verdict, to_space
+from stream_core import Live, MatchSettings, Message, Trip, Verdict
 from stream_core.settings import MAX_ID_LENGTH
+from stream_core.space import can_be_fixes
 
 MAX_OBJECTS = 20_000
 MAX_EVENTS = 50
@@ -59,10 +60,8 @@ class Scene:
     def move(self, points: Points) -> None:
         """Take in fixes. An object that matches nothing gets no reports, so only its fixes can show where it is."""
         curved = self.settings.curved
-        usable = ~np.isnan(to_space(points.first, points.second, curved=curved)[:, 0]) & np.isfinite(points.time)
+        usable = can_be_fixes(points.first, points.second, curved=curved) & np.isfinite(points.time)
         usable &= ~(points.accuracy > self.settings.max_accuracy)
-        if curved:
-            usable &= (points.first != 0) | (points.second != 0)
         east, north = (points.second, points.first) if curved else (points.first, points.second)
         rows = np.flatnonzero(usable)
         fixes = zip(rows.tolist(), east[rows].tolist(), north[rows].tolist(), points.time[rows].tolist(), strict=True)

@@ -7,15 +7,13 @@ from typing import NamedTuple, Self
 import numpy as np
 from confluent_kafka import TIMESTAMP_CREATE_TIME, Message
 
+from service.kafka.rejects import kept_parts
 from service.points import Points
 from service.worker.state.frames import Original
 from stream_core.arrays import Array
 
 # A tag names a record by one integer: offset * MAX_PARTITIONS + partition.
 MAX_PARTITIONS = 2**14
-
-# So that a reject fits Kafka's default limit on a message, whatever the points topic allows.
-_KEPT_KEY_BYTES, _KEPT_VALUE_BYTES = 65_536, 900_000
 
 
 def tags_of(records: Sequence[Message]) -> Array:
@@ -24,9 +22,7 @@ def tags_of(records: Sequence[Message]) -> Array:
 
 
 def original_of(record: Message) -> Original:
-    key, value = record.key(), record.value()
-    kept = key and key[:_KEPT_KEY_BYTES], value and value[:_KEPT_VALUE_BYTES]
-    return Original(record.offset() or 0, max(record.timestamp()[1], -1), *kept)
+    return Original(record.offset() or 0, max(record.timestamp()[1], -1), *kept_parts(record))
 
 
 def record_of(original: Original, topic: str, partition: int) -> Message:

@@ -12,9 +12,9 @@ from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
+from service.kafka.rejects import Reason
 from service.settings import MessageType
 from service.worker.outcome import Outcome
-from service.worker.rejects import Reason
 from stream_core import Census, Drop
 
 _PREFIX = "trackmatch_"

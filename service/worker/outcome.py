@@ -9,21 +9,12 @@ import msgspec
 import numpy as np
 from confluent_kafka import Message as Record
 
-from service.kafka.writer import Headers
-from service.points import Floats
-from service.worker.batch import original_of
-from service.worker.rejects import Reason
+from service.kafka.rejects import Reason, Reject, reject_of
 from service.worker.state.journal import Frame
 from stream_core import Drop, Message, Reports
-from stream_core.arrays import Array
+from stream_core.arrays import Array, Floats
 
 _encode = msgspec.json.Encoder().encode
-
-
-class Reject(NamedTuple):
-    key: bytes | None
-    value: bytes | None
-    headers: Headers
 
 
 class Rekeyed(NamedTuple):
@@ -54,12 +45,7 @@ class Outcome:
         self.message_types.update(map(type, messages))
 
     def reject(self, record: Record, reason: Reason, detail: str) -> None:
-        original = original_of(record)
-        source = {"topic": record.topic(), "partition": record.partition(), "offset": record.offset()}
-        headers = {"reason": reason, "detail": detail} | {f"source.{name}": part for name, part in source.items()}
-        if (original.key, original.value) != (record.key(), record.value()):
-            headers["truncated"] = "true"
-        self.rejects.append(Reject(original.key, original.value, [(name, str(text)) for name, text in headers.items()]))
+        self.rejects.append(reject_of(record, reason, detail))
         self.reasons[reason] += 1
 
     def count(self, reports: Reports) -> None:

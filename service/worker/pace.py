@@ -5,7 +5,7 @@ from typing import NamedTuple
 from confluent_kafka import Consumer, TopicPartition
 
 from service.kafka.cluster import Cluster
-from service.worker.watermarks import Watermarks
+from service.kafka.watermarks import Watermarks
 
 _PERIOD_S = 0.5
 _LONGEST_PERIOD_S = 10.0  # any longer, and the worker or the brokers were away

@@ -11,11 +11,10 @@ from threading import Event
 from typing import Any
 
 import numpy as np
-from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
 
 from service.errors import UserError
 from service.kafka.cluster import Cluster
-from service.kafka.problems import DENIED
 from service.kafka.writer import membership
 from service.worker.adopting import adopt
 from service.worker.batch import MAX_PARTITIONS, tags_of
@@ -71,7 +70,7 @@ class Partitions:
         records = self.consumer.consume(_BATCH, timeout_s)
         if any(map(Message.error, records)):
             for error in filter(None, map(Message.error, records)):
-                self._handle(error)
+                self._cluster.report(error, f"read topic {self._topic}")
             records = [record for record in records if not record.error()]
         tags = tags_of(records)
         offsets, partitions = np.divmod(tags, MAX_PARTITIONS)
@@ -204,9 +203,3 @@ class Partitions:
         if lost > 0:
             self._metrics.offsets_lost.inc(lost)
             _log.error("Kafka deleted %d records of partition %d before they were read.", lost, partition)
-
-    def _handle(self, error: KafkaError) -> None:
-        problem = self._cluster.explain(error, f"read topic {self._topic}")
-        if error.code() == KafkaError._FATAL or error.code() in DENIED:
-            raise problem
-        _log.warning("%s", problem)

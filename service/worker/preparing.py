@@ -6,13 +6,11 @@ from pathlib import Path
 
 from service.errors import UserError
 from service.kafka.cluster import Cluster
-from service.kafka.queries import QueryChange
+from service.kafka.queries import QueryChange, apply_changes
 from service.kafka.registry import register
 from service.kafka.topics import ensure_topic
 from service.pipeline import Pipeline
-from service.queries import BadQueryError
 from service.worker.batch import MAX_PARTITIONS
-from stream_core import QueryError
 
 # Kafka never compacts the segment that it is writing, and by default that may hold a gigabyte or a week.
 _STATE_CONFIG = {"segment.bytes": str(64 << 20), "segment.ms": "3600000", "max.compaction.lag.ms": "3600000"}
@@ -55,15 +53,8 @@ def register_routes_file(cluster: Cluster, path: Path) -> None:
 
 
 def apply_queries(pipeline: Pipeline, changes: Iterable[QueryChange]) -> int:
-    """Return how many were bad. A bad one still removes its predecessor, which compaction will do for later workers."""
-    bad = 0
-    for change in changes:
-        try:
-            if query := change.query():
-                pipeline.register(query)
-                continue
-        except (BadQueryError, QueryError) as error:
-            _log.error("Query %.300r is not in use: %.600r", change.id, str(error))
-            bad += 1
-        pipeline.matcher.remove(change.id)
-    return bad
+    """Return how many were bad."""
+    refused = apply_changes(changes, pipeline.register, pipeline.matcher.remove)
+    for name, fault in refused:
+        _log.error("Query %.300r is not in use: %.600r", name, fault)
+    return len(refused)

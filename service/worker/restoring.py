@@ -9,8 +9,8 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaExcepti
 
 from service.kafka.cluster import Cluster
 from service.kafka.problems import DENIED
+from service.kafka.watermarks import await_offsets
 from service.worker.state.frames import FIRST_KEY
-from service.worker.watermarks import Watermarks
 
 _PAUSE_S = 0.005
 _BATCH = 1000
@@ -32,9 +32,9 @@ def restore(cluster: Cluster, consumer: Consumer, partitions: Collection[int]) -
     # The order matters. The group's offsets come only once the last owner's transaction is settled, and so all of its
     # frames lie before an end that is asked for afterwards.
     found = yield from _committed(cluster, consumer, partitions)
-    firsts = yield from _offsets(cluster, settings.points_topic, partitions, earliest=True)
-    ends = yield from _offsets(cluster, settings.points_topic, partitions)
-    log_ends = yield from _offsets(cluster, settings.state_topic, () if cluster.is_embedded else partitions)
+    firsts = yield from await_offsets(cluster, settings.points_topic, partitions, earliest=True)
+    ends = yield from await_offsets(cluster, settings.points_topic, partitions)
+    log_ends = yield from await_offsets(cluster, settings.state_topic, () if cluster.is_embedded else partitions)
     for partition, one in list(found.items()):
         one.points, one.log_end = range(firsts[partition], ends[partition]), log_ends.get(partition, 0)
         if one.log_start >= one.log_end:  # the state topic has been made anew
@@ -68,19 +68,6 @@ def _from_commit(commit: TopicPartition) -> Found:
     return Found(commit.partition, commit.offset if commit.offset >= 0 else None, int(note) if note.isdecimal() else 0)
 
 
-def _offsets(
-    cluster: Cluster, topic: str, partitions: Collection[int], *, earliest: bool = False
-) -> Generator[None, None, dict[int, int]]:
-    asked = Watermarks(cluster, topic, partitions, earliest=earliest)
-    while True:
-        time.sleep(_PAUSE_S)
-        if asked.is_done:
-            if len(offsets := asked.offsets()) == len(partitions):
-                return offsets
-            asked = Watermarks(cluster, topic, partitions, earliest=earliest)
-        yield None
-
-
 def _logs(cluster: Cluster, unread: dict[int, Found]) -> Generator[Found | None, None, None]:
     topic, required = cluster.settings.state_topic, {"enable.partition.eof": True, "auto.offset.reset": "earliest"}
     with closing(cluster.consumer(cluster.settings.group, {"fetch.wait.max.ms": 20}, required)) as reader:
@@ -90,8 +77,8 @@ def _logs(cluster: Cluster, unread: dict[int, Found]) -> Generator[Found | None,
         while unread:
             for record in reader.consume(_BATCH, _PAUSE_S):
                 one = unread.get(record.partition() or 0)
-                if (error := record.error()) and (error.fatal() or error.code() in DENIED):
-                    raise cluster.explain(error, f"read topic {topic}")
+                if (error := record.error()) and error.code() != KafkaError._PARTITION_EOF:
+                    cluster.report(error, f"read topic {topic}")
                 if one and _is_read_to_end(one, record):
                     yield unread.pop(one.partition)
             yield None

@@ -8,7 +8,7 @@ from threading import Event
 from service.kafka.cluster import Cluster
 from service.kafka.queries import QueryReader
 from service.kafka.writer import AbortedError, FencedError
-from service.pipeline import SWAPPED
+from service.pipeline import SWAPPED, compile_matcher
 from service.settings import Settings
 from service.worker.committing import Committer
 from service.worker.metrics import Metrics
@@ -19,7 +19,6 @@ from service.worker.preparing import apply_queries, prepare_topics, register_rou
 from service.worker.state.delta import compile_deltas
 from service.worker.state.frames import FIRST_KEY
 from service.worker.step import Step
-from stream_core import Matcher, is_cached
 
 STUCK_AFTER_S = 60.0
 _SURVEY_SHARE = 1 / 200  # of the time, at most
@@ -75,9 +74,7 @@ class Worker:
         if cluster.is_embedded:
             _log.info("The embedded cluster has no transactions, so tracks are not stored and nothing is exactly once.")
         count = prepare_topics(cluster)
-        if not is_cached():
-            _log.info("Compiling the matcher for this CPU. That takes under a minute and happens once.")
-        Matcher.compile()
+        compile_matcher(_log.info)
         compile_deltas()
         if self._settings.routes:
             register_routes_file(cluster, self._settings.routes)

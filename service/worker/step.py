@@ -12,12 +12,12 @@ from itertools import compress
 import numpy as np
 from confluent_kafka import Message
 
+from service.kafka.decoding import PointDecoder
+from service.kafka.rejects import Reason
 from service.pipeline import Pipeline
 from service.settings import Settings
 from service.worker.batch import MAX_PARTITIONS, Batch, original_of, record_of, tags_of
-from service.worker.decoding import PointDecoder
 from service.worker.outcome import Outcome, Rekeyed
-from service.worker.rejects import Reason
 from service.worker.reorder import WaitingRoom
 from service.worker.roster import NO_SLOT, Roster, id_of
 from service.worker.state.frames import DAMAGED, Original, UnusableStateError

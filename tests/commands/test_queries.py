@@ -92,7 +92,21 @@ def test_what_other_clients_wrote_is_listed_and_removed_where_it_lies(kafka):
     assert tombstones == {(b"twice", 0), (b"twice", 1), (b"bad0", 0), (b"bad1", 1)}
 
 
-def test_a_query_with_swapped_coordinates_is_listed_as_an_error(kafka):
-    swapped = {"type": "LineString", "coordinates": [[30.2, -97.7], [30.3, -97.7]]}
-    kafka.write(kafka.settings.queries_topic, [("swapped", swapped)])
-    assert "longitude first" in listing(kafka)["swapped"]["error"]
+@pytest.mark.parametrize(
+    ("coordinates", "fault"),
+    [
+        ([[30.2, -97.7], [30.3, -97.7]], "check their order"),
+        ([[8, 47], [8, 47.0001]], "shorter than one step"),
+        ([[8, 47], [-172, -47]], "far side of the Earth"),
+    ],
+)
+def test_a_query_that_workers_refuse_is_listed_as_an_error(kafka, coordinates, fault):
+    kafka.write(kafka.settings.queries_topic, [("bad", {"type": "LineString", "coordinates": coordinates})])
+    assert fault in listing(kafka)["bad"]["error"]
+
+
+def test_the_limit_on_samples_counts_the_queries_that_stay(kafka, routes):
+    kafka.invoke("queries", "add", routes(route("a")))
+    limit = "--max-total-samples", "60"
+    assert "90 would exceed max_total_samples" in kafka.invoke("queries", "add", routes(route("b")), *limit).stderr
+    assert kafka.invoke("queries", "sync", routes(route("b")), "--yes", *limit).exit_code == 0

@@ -16,10 +16,10 @@ from click.testing import CliRunner
 from service.cli import main
 from service.demo.town import town_routes
 from service.demo.traffic import Traffic
-from service.formats.schemas import schema_files
 from service.formats.spreadsheet import as_text
 from service.pipeline import Pipeline
 from service.queries import Query, encode_query
+from service.schemas import schema_files
 from service.settings import Settings
 
 SCHEMAS = Path(__file__).parents[2] / "docs" / "schemas"
@@ -204,7 +204,7 @@ def test_help_loads_no_heavy_library():
 
 def test_the_published_schemas_are_current():
     published = {path.name: path.read_text("utf-8") for path in SCHEMAS.glob("*.json")}
-    assert published == schema_files(), "run: python -m service.formats.schemas docs/schemas"
+    assert published == schema_files(), "run: python -m service.schemas docs/schemas"
 
 
 def test_real_messages_fit_the_schemas_and_broken_ones_do_not(match, fixes):

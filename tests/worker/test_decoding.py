@@ -4,8 +4,8 @@ import math
 import pytest
 
 from service.errors import UserError
+from service.kafka.decoding import MAX_NESTING, MAX_POINT_BYTES, PointDecoder
 from service.settings import Settings
-from service.worker.decoding import MAX_NESTING, MAX_POINT_BYTES, PointDecoder
 from tests.worker.desk import START, record
 
 GOOD = b'{"id": "good", "time": 5, "lat": 1, "lon": 2}'

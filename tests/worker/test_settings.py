@@ -1,5 +1,6 @@
 import pytest
 
+from service.errors import UserError
 from service.settings import load_settings
 
 
@@ -29,3 +30,9 @@ def test_client_settings_may_be_unquoted_numbers_or_booleans(file):
         "linger.ms": "7",
         "enable.ssl.certificate.verification": "false",
     }
+
+
+@pytest.mark.parametrize("given", ["", " ,", "http://localhost:9092", "HTTPS://localhost"])
+def test_brokers_that_cannot_be_any_are_refused_at_once(given):
+    with pytest.raises(UserError, match="bootstrap: give Kafka brokers as host:port"):
+        load_settings({"bootstrap": given})

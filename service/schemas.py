@@ -1,4 +1,4 @@
-"""JSON Schemas of the topics' messages. `python -m service.formats.schemas docs/schemas` writes them."""
+"""JSON Schemas of the topics' messages. `python -m service.schemas docs/schemas` writes them."""
 
 import json
 import sys
@@ -7,8 +7,8 @@ from typing import Any
 
 import msgspec
 
+from service.kafka.point_schema import GeographicPoint, PlanarPoint
 from service.queries import QUERY_MESSAGE
-from service.worker.point import GeographicPoint, PlanarPoint
 from stream_core.messages import Message
 
 _DIALECT = "https://json-schema.org/draft/2020-12/schema"

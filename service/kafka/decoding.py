@@ -12,11 +12,12 @@ import numpy as np
 from confluent_kafka import Message
 
 from service.errors import UserError
-from service.points import NOT_A_TIME, Floats, Points, axis_names, epoch_seconds, iso_seconds
+from service.kafka.point_schema import GeographicPoint, PlanarPoint, Point
+from service.kafka.rejects import Reason, RefusalError
+from service.points import NOT_A_TIME, Points, epoch_seconds, iso_seconds
 from service.settings import Settings
-from service.worker.point import GeographicPoint, PlanarPoint, Point
-from service.worker.rejects import Reason, RefusalError
-from stream_core.settings import MAX_ID_LENGTH
+from stream_core.arrays import Floats
+from stream_core.settings import MAX_ID_LENGTH, axis_names
 
 MAX_POINT_BYTES = 65_536
 MAX_NESTING = 256

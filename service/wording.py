@@ -1,6 +1,6 @@
-"""Small pieces of the commands' sentences."""
+"""Small pieces of the sentences that users read."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 
 def printable(text: str) -> str:
@@ -12,6 +12,6 @@ def counted(number: int, one: str, many: str | None = None) -> str:
     return f"{number:,} {one if number == 1 else many or one + 's'}"
 
 
-def listed(names: Sequence[str], most: int = 5) -> str:
-    shown = ", ".join(map(printable, names[:most]))
+def listed(names: Sequence[str], most: int = 5, show: Callable[[str], str] = printable) -> str:
+    shown = ", ".join(map(show, names[:most]))
     return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
