@@ -12,7 +12,7 @@ import msgspec
 from service.errors import UserError
 from service.map.scene import Scene
 
-_SCRIPTS = ("panel.js", "canvas.js", "main.js")
+_SCRIPTS = ("panel.js", "marks.js", "canvas.js", "main.js")
 _TILE_URL = re.compile(r"(https?://[A-Za-z0-9.-]+(?::\d+)?)/(?=.*\{z\})(?=.*\{x\})(?=.*\{-?y\}).*")
 
 

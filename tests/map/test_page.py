@@ -19,6 +19,7 @@ from tests.deploy.tools import tool
 from tests.map.scenes import PLANAR, date_line, fixes, fork, matched
 
 FOLLOWING, AMBIGUOUS, OFF_ROUTE, NO_VERDICT = (45, 212, 167), (250, 204, 60), (255, 92, 92), (132, 148, 168)
+THIN_ROUTE = 104, 128, 160
 BEST_MATCH, SECOND_MATCH, TRAIL = (77, 163, 255), (214, 122, 255), (255, 255, 255)
 
 expect.set_options(timeout=30_000)
@@ -53,11 +54,11 @@ def open_file(page, tmp_path):
     return open_scene
 
 
-def pixels(page, colour):
+def pixels(page, colour, within=2):
     """The x and y of each pixel of this colour on the map, left of the selected object's card."""
     area, card = page.locator("#map").bounding_box(), page.locator("#selected").bounding_box()
     image = np.asarray(Image.open(io.BytesIO(page.screenshot())).convert("RGB"), int)
-    found = np.argwhere((np.abs(image - colour) <= 2).all(axis=2))[:, ::-1]
+    found = np.argwhere((np.abs(image - colour) <= within).all(axis=2))[:, ::-1]
     inside = (found[:, 0] > area["x"]) & (found[:, 0] < (card["x"] if card else np.inf))
     return found[inside & (found[:, 1] < area["height"] - 30)]
 
@@ -110,6 +111,21 @@ def test_a_stretch_across_the_date_line_is_drawn_in_one_piece(page, open_file):
     page.mouse.down()
     page.mouse.move(500, 500, steps=3)
     eventually(lambda: abs(spot(page, FOLLOWING)[0] - (before_x - 200)) < 80)
+
+
+def test_a_route_of_many_legs_is_a_thin_line_that_crosses_the_date_line_and_names_itself(page, open_file):
+    lon = (np.linspace(179.8, 180.1, 1500) + 180) % 360 - 180
+    ferry = Query("ferry", np.column_stack([lon, -17 + 0.03 * np.sin(np.linspace(0, 3, 1500))]), {"owner": "Ada"})
+    open_file(matched(Settings(), [ferry]))
+    spot(page, THIN_ROUTE)
+    line = pixels(page, THIN_ROUTE, within=70)  # it is smoothed, so it may cover only half of a pixel
+    line = line[line[:, 1] > 60]  # below the button
+    columns, counts = np.unique(line[:, 0], return_counts=True)
+    assert (columns.min(), columns.max()) == pytest.approx((290 + 50, 1100 - 50), abs=3)
+    assert np.diff(columns).max() <= 2
+    assert counts.max() <= 2
+    page.mouse.move(*line[line[:, 0].argmax()].tolist())
+    expect(page.locator(".deck-tooltip")).to_have_text("ferry\nowner: Ada")
 
 
 def test_ids_and_properties_stay_text(page, open_file):

@@ -1,15 +1,14 @@
 // The map itself, drawn by deck.gl: Web Mercator for latitudes and longitudes, and a plain plane for x and y.
 
-const GROUND = [14, 20, 27];
 const ROUTE = given.tiles ? [160, 180, 210] : [72, 92, 118];
+const THIN_ROUTE = given.tiles ? ROUTE : [104, 128, 160];
 const WHITE = [255, 255, 255];
 const MARGIN_PX = 50;
 const CARD_PX = 300;
 const MAX_LATITUDE = 85;
-
-const PLACED = given.curved ? { wrapLongitude: true } : { coordinateSystem: deck.COORDINATE_SYSTEM.CARTESIAN };
-const LINES = { ...PLACED, widthUnits: "pixels", capRounded: true, jointRounded: true };
-const DOTS = { ...PLACED, radiusUnits: "pixels", lineWidthUnits: "pixels", stroked: true };
+const MOST_THICK_LEGS = 1000;
+const PLACED = given.curved ? {} : { coordinateSystem: deck.COORDINATE_SYSTEM.CARTESIAN };
+const LINES = { ...PLACED, wrapLongitude: given.curved, widthUnits: "pixels", capRounded: true, jointRounded: true };
 
 const stateColour = (object) => STATES[object.state].colour;
 
@@ -53,6 +52,36 @@ function tileLayer() {
   });
 }
 
+// The routes by id, and the ends of their legs. A leg that several share is drawn once.
+function indexRoutes(list) {
+  const [legEnds, seen] = [[], new Set()];
+  for (const route of list) {
+    route.line.slice(1).forEach(([east, north], at) => {
+      const [start, before] = [route.line[at], seen.size];
+      // A leg across the date line runs on past it, and not back round the world.
+      const end = [given.curved ? east - 360 * Math.round((east - start[0]) / 360) : east, north];
+      seen.add([start, end].sort().join());
+      if (seen.size > before) legEnds.push({ route, position: start }, { route, position: end });
+    });
+  }
+  return { list, legEnds, byId: new Map(list.map((route) => [route.id, route])) };
+}
+
+function routeLayer({ list, legEnds }) {
+  if (list.reduce((legs, route) => legs + route.line.length - 1, 0) > MOST_THICK_LEGS) {
+    return new MarkLayer({ ...PLACED, id: "legs", data: legEnds, paired: true, pickable: true, getColor: THIN_ROUTE });
+  }
+  return new deck.PathLayer({
+    ...LINES,
+    id: "routes",
+    data: list,
+    pickable: true,
+    getPath: (route) => route.line,
+    getColor: ROUTE,
+    getWidth: 2.5,
+  });
+}
+
 // Nearer matches are drawn narrower and on top, so that stretches on one street all stay visible.
 function pathLayers(detail, routes) {
   const ranked = detail.matches.map((match, rank) => ({ ...match, rank }));
@@ -78,7 +107,8 @@ function pathLayers(detail, routes) {
   ];
 }
 
-function tooltip({ object }) {
+function tooltip(picked) {
+  const object = picked.object?.route ?? picked.object;
   if (!object) return null;
   const lines = object.state ? [STATES[object.state].label] : propertyLines(object);
   const style = { background: "var(--raised)", color: "var(--text)", borderRadius: "6px", whiteSpace: "pre-line" };
@@ -107,36 +137,27 @@ class Canvas {
     this.isSteered = false;
   }
 
-  draw(routeList, routes, objects, detail) {
+  draw(routes, objects, detail) {
     const isCrowded = objects.length > 300;
-    const radius = objects.length > 2000 ? 3 : isCrowded ? 4.5 : 6;
     const layers = [
       given.tiles && tileLayer(),
-      new deck.PathLayer({
-        ...LINES,
-        id: "routes",
-        data: routeList,
-        pickable: true,
-        getPath: (route) => route.line,
-        getColor: ROUTE,
-        getWidth: routeList.length > 200 ? 1 : 2.5,
-      }),
-      detail && pathLayers(detail, routes),
-      new deck.ScatterplotLayer({
-        ...DOTS,
+      routeLayer(routes),
+      detail && pathLayers(detail, routes.byId),
+      new MarkLayer({
+        ...PLACED,
         id: "objects",
         data: objects,
         pickable: true,
-        opacity: detail && isCrowded ? 0.05 : 1,
-        getRadius: radius,
-        getLineWidth: radius / 4,
-        getFillColor: stateColour,
-        getLineColor: GROUND,
+        getRadius: objects.length > 2000 ? 3.5 : isCrowded ? 5 : 7,
+        getColor: (object) => [...stateColour(object), detail && isCrowded ? 70 : 255],
       }),
       new deck.ScatterplotLayer({
-        ...DOTS,
+        ...PLACED,
         id: "selected",
         data: detail ? [detail] : [],
+        radiusUnits: "pixels",
+        lineWidthUnits: "pixels",
+        stroked: true,
         getRadius: 9,
         getLineWidth: 3,
         getFillColor: stateColour,

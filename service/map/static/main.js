@@ -3,7 +3,7 @@
 const REFRESH_MS = 500;
 const DRAWING_ORDER = ["no_verdict", "following", "ambiguous", "off_route"]; // what needs attention lies on top
 
-const shown = { routesVersion: null, routeList: [], routes: new Map(), objects: [], selected: null, detail: null };
+const shown = { routesVersion: null, routes: indexRoutes([]), objects: [], selected: null, detail: null };
 const hiddenStates = new Set();
 const canvas = new Canvas(select);
 
@@ -15,7 +15,7 @@ async function load(part, id) {
 function draw() {
   const states = DRAWING_ORDER.filter((state) => !hiddenStates.has(state));
   const visible = states.flatMap((state) => shown.objects.filter((object) => object.state === state));
-  canvas.draw(shown.routeList, shown.routes, visible, shown.detail);
+  canvas.draw(shown.routes, visible, shown.detail);
 }
 
 async function refreshDetail() {
@@ -23,7 +23,7 @@ async function refreshDetail() {
   const detail = id === null ? null : await load("detail", id);
   if (id !== shown.selected) return;
   shown.detail = detail;
-  showDetail(id, detail, shown.routes);
+  showDetail(id, detail, shown.routes.byId);
   draw();
 }
 
@@ -44,7 +44,7 @@ async function selectAndShow({ target }) {
 
 // One wild fix must not shrink the routes to a speck, so objects count only when asked for or alone.
 function fitAll(withObjects) {
-  const onRoutes = shown.routeList.flatMap((route) => route.line);
+  const onRoutes = shown.routes.list.flatMap((route) => route.line);
   canvas.fit(withObjects || !onRoutes.length ? onRoutes.concat(shown.objects.map((o) => o.position)) : onRoutes);
 }
 
@@ -54,13 +54,13 @@ async function refresh() {
   const hasFirstObjects = !shown.objects.length && overview.objects.length > 0;
   if (hasNewRoutes) {
     const { version, routes } = await load("routes");
-    Object.assign(shown, { routesVersion: version, routeList: routes, routes: new Map(routes.map((r) => [r.id, r])) });
+    Object.assign(shown, { routesVersion: version, routes: indexRoutes(routes) });
   }
   shown.objects = overview.objects.map(([id, east, north, state]) => ({ id, position: [east, north], state }));
   if ((hasNewRoutes || hasFirstObjects) && !canvas.isSteered) fitAll(false);
   const full = overview.is_full && `The map is full: it shows the first ${counted(shown.objects.length, "object")}.`;
   showNotice(overview.problem || full || (!shown.objects.length && !given.stored && "Waiting for points."));
-  showCounts(shown.objects, shown.routeList.length);
+  showCounts(shown.objects, shown.routes.list.length);
   showEvents(overview.events);
   showFound(shown.objects);
   await refreshDetail();

@@ -10,6 +10,7 @@ const STATES = {
 };
 const RANK_COLOURS = [[77, 163, 255], [214, 122, 255], [255, 157, 77], [120, 226, 245], [255, 150, 200]];
 const MAX_FOUND = 8;
+const MAX_NAMES = 4;
 const MAX_PROPERTIES = 8;
 
 const byId = (id) => document.getElementById(id);
@@ -20,6 +21,11 @@ const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count =
 const duration = (seconds) => (seconds < 120 ? `${Math.round(seconds)} s` : `${Math.round(seconds / 60)} min`);
 const stamp = (seconds) => new Date(seconds * 1000).toJSON()?.slice(0, -5).replace("T", " ") ?? String(seconds);
 const clock = (seconds) => stamp(seconds).slice(-8);
+
+function listed(names, joint) {
+  const more = names.length > MAX_NAMES ? ` ${joint} ${names.length - MAX_NAMES} more` : "";
+  return names.slice(0, MAX_NAMES).join(more ? ", " : ` ${joint} `) + more;
+}
 
 function length(metres) {
   if (!given.curved) return metres.toLocaleString("en", { maximumSignificantDigits: 5 });
@@ -58,10 +64,10 @@ function describeEvent(event) {
     return [RANK_COLOURS[0], `completed ${event.query} in ${duration(event.elapsed_s)}`];
   }
   if (event.type === "trip") return [STATES.no_verdict.colour, `ended a trip of ${length(event.length_m)}`];
-  if (event.change === "left") return [STATES.off_route.colour, `left ${event.previous.join(", ")}`];
+  if (event.change === "left") return [STATES.off_route.colour, `left ${listed(event.previous, "and")}`];
   const verb = { joined: "joined", switched: "switched to", refined: "now on" }[event.change];
   const state = event.following.length > 1 ? STATES.ambiguous : STATES.following;
-  return [state.colour, `${verb} ${event.following.join(" or ")}`];
+  return [state.colour, `${verb} ${listed(event.following, "or")}`];
 }
 
 function showEvents(events) {
@@ -110,7 +116,7 @@ function showDetail(id, detail, routes) {
   byId("name").textContent = id;
   if (!detail) return fill("detail", [element("small", {}, "This object is not on the map.")]);
   const { label, colour } = STATES[detail.state];
-  const names = detail.state === "no_verdict" ? "" : detail.following.join(" or ");
+  const names = detail.state === "no_verdict" ? "" : listed(detail.following, "or");
   const parts = [
     element("p", {}, dot(colour), names ? `${label}: ${names}` : label),
     element("small", {}, `Last fix ${stamp(detail.time)} UTC`),
