@@ -10,6 +10,7 @@ from service.formats.fixes import read_fixes
 from service.formats.reading import Reading
 from service.formats.routes import read_routes
 from stream_core import Matcher, MatchSettings, QueryError, Shortcuts, to_space
+from stream_core.polylines import vertex_distances
 
 Line = np.ndarray  # (n, 2), of latitude and longitude
 
@@ -44,7 +45,7 @@ def register(matcher: Matcher, routes: dict[str, Line]) -> None:
 
 
 def along(line: Line) -> np.ndarray:
-    return np.append(0.0, np.linalg.norm(np.diff(to_space(*line.T), axis=0), axis=1).cumsum())
+    return vertex_distances(to_space(*line.T))
 
 
 def city_lines(count: int, blocks: int, seed: int, corner: tuple[float, float] = (10.0, 20.0)) -> list[Line]:

@@ -125,7 +125,7 @@ def test_a_route_of_many_legs_is_a_thin_line_that_crosses_the_date_line_and_name
     assert np.diff(columns).max() <= 2
     assert counts.max() <= 2
     page.mouse.move(*line[line[:, 0].argmax()].tolist())
-    expect(page.locator(".deck-tooltip")).to_have_text("ferry\nowner: Ada")
+    expect(page.locator(".deck-tooltip")).to_have_text("ferry owner: Ada", use_inner_text=True)
 
 
 def test_ids_and_properties_stay_text(page, open_file):
