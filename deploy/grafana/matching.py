@@ -20,7 +20,7 @@ ROWS: dict[str, list[Panel]] = {
             "Busiest routes",
             "Objects that follow a query alone. Each worker reports its own ten busiest, so a sum can fall short.",
             {"{{query}}": "sort_desc(topk(10, sum by (query) (trackmatch_route_followers)))"},
-        ),
+        ).display_name("${__field.labels.query}"),  # or Grafana leaves a lone bar unnamed
         graph(
             "Reports with a match",
             "The share of live reports with a query within max_distance.",

@@ -43,8 +43,7 @@ def bars(title: str, description: str, series: Series, unit: str = "short") -> b
     panel = _described(bargauge.Panel(), title, description).unit(unit).min(0).reduce_options(_latest())
     panel.orientation(kinds.VizOrientation.HORIZONTAL).display_mode(kinds.BarGaugeDisplayMode.BASIC)
     panel.color_scheme(dashboard.FieldColor().mode(FieldColorModeId.FIXED).fixed_color("blue"))
-    # Without a display name, Grafana leaves a lone bar unnamed.
-    return panel.display_name("${__field.name}").targets([query.instant() for query in _queries(series)])
+    return panel.targets([query.instant() for query in _queries(series)])
 
 
 def distribution(title: str, description: str, histogram: str, unit: str) -> heatmap.Panel:

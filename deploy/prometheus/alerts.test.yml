@@ -23,6 +23,22 @@ tests:
       - {eval_time: 3m, expr: *firing, exp_samples: []}
       - {eval_time: 5m, expr: *firing, exp_samples: [{labels: '{alertname="TrackmatchWorkerDown"}', value: 1}]}
 
+  - name: the only worker keeps restarting, and never answers
+    interval: 1m
+    input_series:
+      - {series: 'up{job="trackmatch",instance="a"}', values: 0 stale 0 stale 0 stale}
+    promql_expr_test:
+      - {eval_time: 4m, expr: *firing, exp_samples: [{labels: '{alertname="TrackmatchWorkerDown"}', value: 1}]}
+
+  - name: the only worker keeps restarting, and answers for a moment each time
+    interval: 1m
+    input_series:
+      - {series: 'up{job="trackmatch",instance="a"}', values: 1 0 1 0 1 0 1 0 1 0 1 0 1}
+      - series: 'trackmatch_ready{job="trackmatch",instance="a"}'
+        values: 0 stale 0 stale 0 stale 0 stale 0 stale 0 stale 0
+    promql_expr_test:
+      - {eval_time: 11m, expr: *firing, exp_samples: [{labels: '{alertname="TrackmatchWorkerNotReady"}', value: 1}]}
+
   - name: a worker's loop stops
     interval: 1m
     input_series:

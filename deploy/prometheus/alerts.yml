@@ -1,9 +1,11 @@
 groups:
   - name: trackmatch
     rules:
-      # A worker that has stopped also leaves service discovery, and then has no `up` at all.
+      # A worker that keeps restarting comes and goes in service discovery, so "none is up" must be one steady series.
       - alert: TrackmatchWorkerDown
-        expr: up{job="trackmatch"} == 0 or absent(up{job="trackmatch"})
+        expr: >
+          (up{job="trackmatch"} == 0 and on () up{job="trackmatch"} == 1)
+          or absent(up{job="trackmatch"} == 1)
         for: 2m
         labels: {severity: critical}
         annotations:
@@ -20,7 +22,9 @@ groups:
           runbook: docs/runbook.md#trackmatchworkerstuck
 
       - alert: TrackmatchWorkerNotReady
-        expr: trackmatch_ready == 0
+        expr: >
+          (trackmatch_ready == 0 and on () trackmatch_ready == 1)
+          or (absent(trackmatch_ready == 1) and on () max_over_time(trackmatch_ready[5m]))
         for: 10m
         labels: {severity: critical}
         annotations:

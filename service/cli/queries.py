@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 
 _TOPIC = ("bootstrap", "kafka", "queries_topic")
 # Queries are checked against these, so give them as the workers have them.
-_LIMITS = ("profile", "space", "step", "use_altitude", "max_queries", "max_query_samples", "max_total_samples")
+_FOR_EACH = ("profile", "space", "step", "use_altitude", "max_query_samples")
+_LIMITS = (*_FOR_EACH, "max_queries", "max_total_samples")
 
 
 @click.group()
@@ -82,7 +83,7 @@ def remove(settings: Settings, ids: tuple[str, ...]) -> None:
 
 @command.command("list")
 @click.option("--json", "as_json", is_flag=True, help="JSON lines even on a terminal.")
-@with_settings(*_TOPIC, *_LIMITS)
+@with_settings(*_TOPIC, *_FOR_EACH)
 def list_(settings: Settings, as_json: bool) -> None:
     """List the registered routes: a table on a terminal, and JSON lines when piped."""
     import msgspec

@@ -61,7 +61,7 @@ class Registry:
 
     def plan(self, queries: Iterable[Query], *, remove_others: bool = False) -> Plan:
         """Raises UserError if a worker with these settings, or the broker, would refuse any of the queries."""
-        settings, plan, samples = self._cluster.settings, Plan(), 0
+        settings, plan, samples = self._cluster.settings, Plan(), dict[str, int]()
         most_bytes, limit = self._size_limit()
         for given in queries:
             value = encode_query(given)
@@ -72,7 +72,7 @@ class Registry:
                 )
             try:
                 query = decode_query(given.id, value)
-                samples += _samples_in(query, settings)
+                samples[query.id] = _samples_in(query, settings)
             except BadQueryError as error:
                 raise UserError(f"query {given.id!r} is {error}; nothing was changed") from None
             except QueryError as error:
@@ -82,15 +82,10 @@ class Registry:
             else:
                 (plan.replaced if query.id in self.registered else plan.added).append(query.id)
                 plan.values[query.id] = value
-        others = sorted(self.registered.keys() - {*plan.values, *plan.unchanged})
         if remove_others:
-            plan.removed = others
-        else:
-            samples += sum(_samples_held(self.registered[name], settings) for name in others)
-        count = len(self.registered) + len(plan.added) - len(plan.removed)
-        for name, total in ("max_queries", count), ("max_total_samples", samples):
-            if total > (most := getattr(settings, name)):
-                raise UserError(f"{total:,} would exceed {name} ({most:,}): raise it here and on the workers")
+            plan.removed = sorted(self.registered.keys() - {*plan.values, *plan.unchanged})
+        if plan.values:
+            self._check_totals(plan, samples)
         return plan
 
     def apply(self, plan: Plan) -> None:
@@ -108,6 +103,21 @@ class Registry:
             writer.abort()  # or readers would wait for the transaction to time out
             raise
         writer.commit()
+
+    def _check_totals(self, plan: Plan, samples: dict[str, int]) -> None:
+        """A topic that is over a limit already may still be changed, as long as it does not grow."""
+        settings = self._cluster.settings
+        before = {name: _samples_held(change, settings) for name, change in self.registered.items()}
+        after = before | samples
+        for name in plan.removed:
+            del after[name]
+        totals = {
+            "max_queries": (len(before), len(after)),
+            "max_total_samples": (sum(before.values()), sum(after.values())),
+        }
+        for name, (old, new) in totals.items():
+            if new > max(old, most := getattr(settings, name)):
+                raise UserError(f"{new:,} would exceed {name} ({most:,}): raise it here and on the workers")
 
     def _size_limit(self) -> tuple[int, str]:
         given = self._cluster.settings.kafka.get("message.max.bytes")

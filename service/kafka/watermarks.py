@@ -1,17 +1,17 @@
 """Where partitions begin and end."""
 
+import math
 import time
 from collections.abc import Collection, Generator, Iterable
 
-from confluent_kafka import IsolationLevel, TopicPartition
+from confluent_kafka import IsolationLevel, KafkaError, TopicPartition
 from confluent_kafka.admin import OffsetSpec  # type: ignore[attr-defined]
 
-from service.errors import UserError
 from service.kafka.cluster import REQUEST_TIMEOUT_S, Cluster
 from service.kafka.problems import DENIED
 
 _TIMEOUT_S = 10.0
-_PAUSE_S = 0.005
+_PAUSE_S, _RETRY_S = 0.005, 0.05
 
 
 class Watermarks:
@@ -22,6 +22,7 @@ class Watermarks:
 
     def __init__(self, cluster: Cluster, topic: str, partitions: Iterable[int], *, earliest: bool = False) -> None:
         self._cluster, self._topic = cluster, topic
+        self.problem: KafkaError | None = None
         which = OffsetSpec.earliest() if earliest else OffsetSpec.latest()  # type: ignore[no-untyped-call]
         asked = {TopicPartition(topic, partition): which for partition in partitions}
         options = {"isolation_level": IsolationLevel.READ_UNCOMMITTED, "request_timeout": _TIMEOUT_S}
@@ -32,38 +33,41 @@ class Watermarks:
         return all(future.done() for future in self._futures.values())
 
     def offsets(self) -> dict[int, int]:
-        """By partition, once done. One whose leader did not answer is left out."""
+        """By partition, once done. One whose leader did not answer is left out, and `problem` says why."""
         found = {}
         for place, future in self._futures.items():
             if (error := future.exception()) is None:
                 found[place.partition] = future.result().offset
             elif error.args[0].code() in DENIED:
                 raise self._cluster.explain(error.args[0], f"read topic {self._topic}")
+            else:
+                self.problem = error.args[0]
         return found
 
 
 def await_offsets(
-    cluster: Cluster, topic: str, partitions: Collection[int], *, earliest: bool = False
+    cluster: Cluster, topic: str, partitions: Collection[int], *, earliest: bool = False, patience_s: float = math.inf
 ) -> Generator[None, None, dict[int, int]]:
-    """Ask until every leader has answered, and yield after each short wait."""
-    asked = Watermarks(cluster, topic, partitions, earliest=earliest)
+    """Ask until every leader has answered, and yield after each short wait. A new topic has none for a moment."""
+    deadline = time.monotonic() + patience_s
     while True:
-        time.sleep(_PAUSE_S)
-        if asked.is_done:
-            if len(offsets := asked.offsets()) == len(partitions):
-                return offsets
-            asked = Watermarks(cluster, topic, partitions, earliest=earliest)
+        asked = Watermarks(cluster, topic, partitions, earliest=earliest)
+        while not asked.is_done:
+            time.sleep(_PAUSE_S)
+            yield None
+        offsets = asked.offsets()
+        if asked.problem is None:
+            return offsets
+        if time.monotonic() > deadline:
+            raise cluster.explain(asked.problem, f"read topic {topic}")
+        time.sleep(_RETRY_S)
         yield None
 
 
 def end_offsets(cluster: Cluster, topic: str, partitions: Collection[int]) -> dict[int, int]:
-    """Wait for the ends. A new topic has no leaders for a moment."""
-    waiting, deadline = await_offsets(cluster, topic, partitions), time.monotonic() + REQUEST_TIMEOUT_S
+    waiting = await_offsets(cluster, topic, partitions, patience_s=REQUEST_TIMEOUT_S)
     try:
-        while time.monotonic() < deadline:
+        while True:
             next(waiting)
     except StopIteration as done:
         return dict(done.value)
-    raise UserError(
-        f"cannot read topic {topic}: a partition has no leader; check the brokers at {cluster.settings.bootstrap}"
-    )

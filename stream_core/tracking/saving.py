@@ -91,7 +91,8 @@ def _check(records: Array, step: float) -> None:
             & ((passes["cursor"] >= 0) & (passes["cursor"] < 2**25) | ~_in_use(records, "passes")).all(axis=1)
         )
         positions = [objects["last"]["position"], objects["suspect"]["position"], objects["smooth"], records["ring"]]
-        positions += [records["outline"], *(trips[name] for name in ("vertex", "judged_at", "origin", "bucket_sum"))]
+        positions += [records["outline"], *(trips[name] for name in ("vertex", "judged_at", "origin"))]
+        positions.append(trips["bucket_sum"] / 2.0 ** shift[:, None])
         for position in positions:
             is_sound &= (np.abs(position) <= _FURTHEST).all(axis=tuple(range(1, position.ndim)))
     if not (is_sound | (objects["fixes"] == 0)).all():

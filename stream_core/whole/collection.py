@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from stream_core.arrays import Array, Floats, reserve
 from stream_core.lanes import whole_lanes
-from stream_core.whole.preparation import equalise, in_3d, normalise
+from stream_core.whole.preparation import equalise, in_3d, normalise, require_3d
 from stream_core.whole.presort import GeohashPresort, PointPresort, centroid, last_point
 from stream_core.whole.search import best_bound_first, new_workspace, scan
 from stream_core.whole.sketches import SketchIndex
@@ -64,6 +64,8 @@ class Collection:
     def prepare(self, trajectory: ArrayLike) -> Floats:
         """A trajectory as it is compared: equalised, and normalised if the collection is."""
         points = equalise(trajectory, self._points)
+        if self._curved:
+            require_3d(points)
         return normalise(points, curved=self._curved) if self._normalised else points
 
     def add(self, name: str, trajectory: ArrayLike) -> None:

@@ -34,6 +34,11 @@ def checked(trajectory: ArrayLike) -> Floats:
     return points
 
 
+def require_3d(points: Floats) -> None:
+    if points.shape[1] != 3:
+        raise ValueError("curved points have 3 coordinates: make them with to_space(lat, lon)")
+
+
 def in_3d(points: Floats) -> Floats:
     """The points, with a z of 0 if they have none."""
     if points.shape[1] == 3:
@@ -109,7 +114,7 @@ def equalise(trajectory: ArrayLike, points: int = 128) -> Floats:
         return given
     equalised = np.empty((points, 3))
     equalise_buckets(in_3d(given), 1, len(given), equalised)
-    return equalised[:, : given.shape[1]]
+    return equalised[:, : given.shape[1]].clip(-MAX_COORDINATE, MAX_COORDINATE)  # which rounding can pass
 
 
 def centre(trajectory: ArrayLike, *, curved: bool = False) -> Floats:
@@ -123,8 +128,7 @@ def centre(trajectory: ArrayLike, *, curved: bool = False) -> Floats:
     mean = offsets.mean(axis=0)
     if not curved:
         return np.asarray(offsets - mean)
-    if points.shape[1] != 3:
-        raise ValueError("curved points have 3 coordinates: make them with to_space(lat, lon)")
+    require_3d(points)
     x, y, z = (points[0] + mean).tolist()
     lat, lon = math.atan2(z, math.hypot(x, y)), math.atan2(y, x)
     east = -math.sin(lon), math.cos(lon), 0.0

@@ -22,6 +22,7 @@ from stream_core.whole.tube import UNROTATED, ZERO, Tube, cost_bound, enclose, n
 from stream_core.whole.warping import cost_within
 
 _SHORTEST = 2  # points in a segment; a wide band adds to it, so that the envelopes stay small
+_SAME_ROOT = 1 + 1e-15  # costs this near each other may round to one distance, and so be a tie
 _FOUND = record(cost="f8", slot="i8")
 _TALLY = record(found="i8", bounds="i8", dtws="i8")
 _PAGE, _SKETCHED, _UNROTATED, _ROTATED = range(4)  # what an item in the heap is, and so where its bound is from
@@ -78,7 +79,7 @@ def _measure(work: Workspace, shelf: Floats, slot: int, k: int, limit: float) ->
         rank -= 1
     found[rank].cost, found[rank].slot = cost, slot
     tally.found += 1
-    return float(found[k - 1].cost) if tally.found >= k else limit
+    return float(found[k - 1].cost) * _SAME_ROOT if tally.found >= k else limit
 
 
 @kernel

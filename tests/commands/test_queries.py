@@ -110,3 +110,10 @@ def test_the_limit_on_samples_counts_the_queries_that_stay(kafka, routes):
     limit = "--max-total-samples", "60"
     assert "90 would exceed max_total_samples" in kafka.invoke("queries", "add", routes(route("b")), *limit).stderr
     assert kafka.invoke("queries", "sync", routes(route("b")), "--yes", *limit).exit_code == 0
+
+
+def test_a_topic_that_is_over_a_limit_may_stay_or_shrink(kafka, routes):
+    kafka.invoke("queries", "add", routes(route("a"), route("b")))
+    limits = "--max-total-samples", "10", "--max-queries", "1", "--replace"
+    assert "1 unchanged" in kafka.invoke("queries", "add", routes(route("a")), *limits).stderr
+    assert "1 replaced" in kafka.invoke("queries", "add", routes(route("a", length=0.005)), *limits).stderr

@@ -106,6 +106,15 @@ def test_a_saved_track_holds_nothing_of_the_trip_that_had_its_place_before():
     assert records[0].tobytes() == records[1].tobytes()
 
 
+def test_a_trip_of_any_length_is_saved_and_loaded():
+    matcher, fixes = Matcher(MatchSettings(space="planar", trip_points=2, verdicts=False)), np.arange(2500)
+    matcher.push(["ship"] * len(fixes), fixes * 800, x=fixes * 50_000, y=fixes * 0)
+    saved = matcher.save(["ship"])
+    assert saved.records["state"]["bucket_sum"].max() > 1e13
+    matcher.load(saved)
+    assert [trip.length_m for trip in matcher.end()] == [2499 * 50_000]
+
+
 def test_damaged_or_misfitting_records_are_refused():
     saved = Town({"road": ROAD}).drive([(0, 0), (2000, 0)]).matcher.save(["bus"])
     with pytest.raises(ValueError, match="do not fit"):

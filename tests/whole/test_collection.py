@@ -111,3 +111,25 @@ def test_a_refused_replacement_keeps_the_old_trajectory():
 def test_a_bad_option_is_named(option):
     with pytest.raises(ValueError, match=next(iter(option))):
         Collection().nearest([[0, 0]], **option)
+
+
+@pytest.mark.parametrize("presort", PRESORTS)
+@pytest.mark.parametrize("order", ["ab", "ba"])
+def test_costs_that_round_to_one_distance_are_a_tie(order, presort):
+    collection, given = Collection(2, 0), {"a": [[1, 0], [2**-26, 0]], "b": [[1, 0], [0, 0]]}
+    for name in order:
+        collection.add(name, given[name])
+    assert collection.nearest(np.zeros((2, 2)), presort=presort)[:2] == (["a"], [1.0])
+
+
+def test_a_curved_collection_refuses_flat_points():
+    with pytest.raises(ValueError, match="to_space"):
+        Collection(curved=True).add("degrees", [[47, 8], [48, 8]])
+
+
+@pytest.mark.parametrize("length", range(5, 40))
+def test_the_largest_coordinates_can_be_normalised(length):
+    collection, zigzag = Collection(4, 1, normalised=True), np.full((length, 2), 1e15)
+    zigzag[0] = -1e15
+    collection.add("zigzag", zigzag)
+    assert collection.nearest(zigzag).distances == [0]
