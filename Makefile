@@ -34,6 +34,6 @@ $(BIN)/pip:
 
 # Each target installs only the extra that it needs.
 .venv/has-%: pyproject.toml | $(BIN)/pip
-	@echo "Installing trackmatch and its libraries into .venv. That takes a minute or so and happens once."
+	@echo "Installing trackmatch with its $* libraries into .venv. That takes a minute or so, once for each set."
 	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.$(if $(filter base,$*),,[$*])'
 	@touch $@

@@ -1,7 +1,9 @@
 """One model for flags, TRACKMATCH_* variables and the TOML file, which take precedence in that order."""
 
+import os
 import tomllib
 from collections.abc import Mapping
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
@@ -14,6 +16,8 @@ from stream_core.settings import MatchSettings
 MessageType = Literal["live", "verdict", "completed", "trip"]
 PointField = Literal["id", "time", "lat", "lon", "alt", "x", "y", "z", "accuracy", "end"]
 Topic = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
+
+_PREFIX = "TRACKMATCH_"
 
 
 def _split_commas(given: Any) -> Any:
@@ -98,10 +102,19 @@ class Settings(MatchSettings):
 
 
 class _Environment(BaseSettings, Settings):
-    model_config = SettingsConfigDict(env_prefix="TRACKMATCH_")
+    model_config = SettingsConfigDict(env_prefix=_PREFIX)
+
+
+def _refuse_misspelt_variables() -> None:
+    """Only near misses, since Kubernetes sets variables such as TRACKMATCH_PORT for a service of that name."""
+    known = [name.upper() for name in Settings.model_fields]
+    for name in (name.upper().removeprefix(_PREFIX) for name in os.environ if name.upper().startswith(_PREFIX)):
+        if name not in known and (like := get_close_matches(name, known, 1, 0.85)):
+            raise UserError(f"{_PREFIX}{name} is no setting: did you mean {_PREFIX}{like[0]}?")
 
 
 def load_settings(flags: Mapping[str, Any], file: Path | None = None) -> Settings:
+    _refuse_misspelt_variables()
     try:
         layers = tomllib.loads(file.read_text("utf-8-sig")) if file else {}, EnvSettingsSource(_Environment)(), flags
         merged: dict[str, Any] = {}

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import jmespath
 from confluent_kafka import TIMESTAMP_NOT_AVAILABLE, Message
@@ -59,9 +59,14 @@ class _Surroundings(Functions):
         return None if kind == TIMESTAMP_NOT_AVAILABLE or milliseconds < 0 else milliseconds / 1000
 
 
-def _parse(expression: str, flag: str) -> Any:
+class _Expression(NamedTuple):
+    flag: str
+    parsed: Any
+
+
+def _parse(expression: str, flag: str) -> _Expression:
     try:
-        return jmespath.compile(expression).parsed
+        return _Expression(flag, jmespath.compile(expression).parsed)
     except JMESPathError as error:
         raise UserError(f"{flag} is not valid JMESPath: {' '.join(str(error).split()).rstrip(' ^')}") from None
 
@@ -111,14 +116,14 @@ class Converter:
             raise MalformedError("a record is not a JSON object or array")
         if self._unless and self._search(self._unless, record):
             raise NoPositionError("not a position")
-        return make_fix({name: self._search(parsed, record) for name, parsed in self._fields.items()}, self._curved)
+        return make_fix({name: self._search(way, record) for name, way in self._fields.items()}, self._curved)
 
-    def _search(self, parsed: Any, within: Any) -> Any:
+    def _search(self, expression: _Expression, within: Any) -> Any:
         try:
-            return self._evaluate(parsed, within)
+            return self._evaluate(expression.parsed, within)
         except (UnknownFunctionError, ArityError) as error:
-            raise UserError(f"an expression is not valid JMESPath: {error}") from None
+            raise UserError(f"{expression.flag} is not valid JMESPath: {error}") from None
         except MalformedError:
             raise
         except (ValueError, TypeError, ArithmeticError, RecursionError):  # their own texts quote the value
-            raise MalformedError("a value has the wrong type for its expression") from None
+            raise MalformedError(f"a value has the wrong type for the expression of {expression.flag}") from None

@@ -8,6 +8,7 @@ from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, Messag
 
 from service.errors import UserError
 from service.kafka.cluster import Cluster
+from service.kafka.lookout import Lookout
 from service.kafka.topics import existing_partitions
 from service.kafka.watermarks import end_offsets
 
@@ -23,6 +24,7 @@ class Tail:
     def __init__(self, cluster: Cluster, topic: str, *, from_start: bool) -> None:
         self._cluster, self._topic = cluster, topic
         self._partitions = existing_partitions(cluster, topic)
+        self.lookout = Lookout(cluster, [topic])
         ends = end_offsets(cluster, topic, range(self._partitions))
         self._read_to = dict.fromkeys(ends, 0) if from_start else dict(ends)
         self._aim_at(ends)
@@ -55,6 +57,7 @@ class Tail:
 
     def poll(self, timeout_s: float = 0.0) -> list[Message]:
         """The records that have arrived. It waits only while there is none."""
+        self.lookout.check()
         now = time.monotonic()
         if now - self._looked > _LOOK_FOR_PARTITIONS_S:
             self._follow_new_partitions()

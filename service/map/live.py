@@ -20,6 +20,7 @@ from service.settings import Settings
 _WAIT_S = 0.1
 _BUSY_RECORDS = 1000  # this many at once means that more are waiting
 _RETRY_S = 5.0
+_NO_CONTACT = "Kafka does not answer, so what the map shows is out of date."
 
 
 class _Follower:
@@ -39,11 +40,10 @@ class _Follower:
                 if self._read() < _BUSY_RECORDS:
                     self.stopping.wait(_WAIT_S)
             except UserError as error:
-                self._scene.problem = str(error)
+                self._scene.outage = str(error)
                 self.stopping.wait(_RETRY_S)
-                self._scene.problem = None
             except Exception:
-                self._scene.problem = "The map no longer follows the topics: see its terminal, and start it again."
+                self._scene.outage = "The map no longer follows the topics: see its terminal, and start it again."
                 raise
 
     def _read(self) -> int:
@@ -52,6 +52,7 @@ class _Follower:
         self._scene.move(self._decoder.decode(records).points)
         self._scene.apply(messages)
         self._scene.forget_silent(time.monotonic() - self._scene.settings.trip_gap)
+        self._scene.outage = None if self._points.lookout.has_contact else _NO_CONTACT
         return len(records) + len(messages)
 
 

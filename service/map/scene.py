@@ -2,9 +2,9 @@
 
 import threading
 import time
-from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any, Literal
 
 import msgspec
@@ -39,12 +39,13 @@ class Scene:
 
     def __init__(self, settings: MatchSettings, *, live: bool = False) -> None:
         self.settings, self.live = settings, live
-        self.problem: str | None = None
+        self.outage: str | None = None  # why nothing is coming in
+        self._misfit: str | None = None
         self._lock = threading.RLock()
         self._routes: dict[str, Route] = {}
         self._routes_version = time.time_ns() // 1000  # so that a page left open notices a restarted server
         self._objects: dict[str, _Object] = {}
-        self._events: deque[Message] = deque(maxlen=MAX_EVENTS)
+        self._events: list[Message] = []
 
     def set_route(self, query: Query) -> None:
         """Add or replace a route. Raises QueryError for one that a matcher would refuse."""
@@ -76,14 +77,20 @@ class Scene:
                     self._place_reported(message)
                 # The end of a file silences every object, which would crowd all other events out.
                 elif self.live or not (isinstance(message, Trip) and message.reason == "silence"):
-                    self._events.appendleft(message)
+                    self._events.append(message)
                 if seen := self._objects.get(message.id):
                     if isinstance(message, Live | Verdict):
                         seen.following, seen.trip = message.following, None
                     if isinstance(message, Live):
                         seen.report = message
                     if isinstance(message, Trip):
+                        if seen.trip or seen.following is None:  # no route was near enough for a single report
+                            seen.following, seen.report = [], None
                         seen.trip = message
+            # A file's objects fall silent in turn, which completes passes from long before its end.
+            if not self.live:
+                self._events.sort(key=attrgetter("time"))
+            del self._events[:-MAX_EVENTS]
 
     def forget_silent(self, since: float) -> None:
         """Drop the objects that have not been heard since this time on the monotonic clock."""
@@ -104,8 +111,8 @@ class Scene:
                 "routes_version": self._routes_version,
                 "objects": objects,
                 "is_full": len(objects) >= MAX_OBJECTS,
-                "events": list(self._events),
-                "problem": self.problem,
+                "events": self._events[::-1],
+                "problem": self.outage or self._misfit,
             }
 
     def detail(self, name: str) -> Json | None:
@@ -136,7 +143,7 @@ class Scene:
         east, north = (report.lon, report.lat) if self.settings.curved else (report.x, report.y)
         seen = self._objects.get(report.id)
         if east is None or north is None:
-            self.problem = f"The workers' space is not {self.settings.space}: give the map the same --space."
+            self._misfit = f"The workers' space is not {self.settings.space}: give the map the same --space."
         elif not seen or report.time > seen.trail.time:
             self._place(report.id, east, north, report.time)
 

@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing
 from threading import Event
 
 from service.kafka.cluster import Cluster
+from service.kafka.lookout import Lookout
 from service.kafka.queries import QueryReader
 from service.kafka.writer import AbortedError, FencedError
 from service.pipeline import SWAPPED, compile_matcher
@@ -73,7 +74,9 @@ class Worker:
         _log.info("Metrics are at %s/metrics.", self.metrics_url)
         if cluster.is_embedded:
             _log.info("The embedded cluster has no transactions, so tracks are not stored and nothing is exactly once.")
-        count = prepare_topics(cluster)
+        count, settings = prepare_topics(cluster), self._settings
+        topics = settings.points_topic, settings.matches_topic, settings.rejects_topic, settings.state_topic
+        self._lookout = Lookout(cluster, topics)
         compile_matcher(_log.info)
         compile_deltas()
         if self._settings.routes:
@@ -89,6 +92,7 @@ class Worker:
     def _turn(self) -> None:
         now = self._turned_at = time.monotonic()
         deadline = now + self._settings.commit_interval
+        self._lookout.check()
         self._partitions.restore_until(deadline)
         while True:
             self._read(max(deadline - time.monotonic(), 0))

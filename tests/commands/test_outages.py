@@ -12,6 +12,7 @@ from service.cli.stopping import until_stopped
 from service.demo.embedded import embedded_broker
 from service.errors import UserError
 from service.kafka.cluster import Cluster
+from service.kafka.lookout import Lookout
 from service.kafka.matches import MatchReader
 from service.kafka.writer import Writer
 from service.settings import Settings
@@ -37,12 +38,18 @@ def test_points_that_were_not_delivered_are_an_error():
         writer.commit()
 
 
-def test_a_writer_commits_offsets_again_after_a_restart(kafka):
+def test_a_restart_is_noticed_and_a_writer_commits_offsets_again(kafka):
     cluster, topic = Cluster(kafka.settings), kafka.prefix
     kafka.create(topic, 1)
     writer, consumer = Writer(cluster, topic), cluster.consumer(topic)
     writer.commit(consumer, [TopicPartition(topic, 0, 1)])
-    kafka.broker.restart(kill=True)
+    lookout = Lookout(cluster, [topic])
+    kafka.broker.stop(kill=True)
+    try:
+        eventually(lambda: lookout.check() or not lookout.has_contact)
+    finally:
+        kafka.broker.start()
+    eventually(lambda: lookout.check() or lookout.has_contact)
     # In a thread, since the fault that this guards against is a call that never returns.
     commit = threading.Thread(target=writer.commit, args=[consumer, [TopicPartition(topic, 0, 2)]], daemon=True)
     commit.start()

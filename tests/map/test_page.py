@@ -128,6 +128,40 @@ def test_a_route_of_many_legs_is_a_thin_line_that_crosses_the_date_line_and_name
     expect(page.locator(".deck-tooltip")).to_have_text("ferry owner: Ada", use_inner_text=True)
 
 
+@pytest.mark.parametrize("side", [179.97, -179.97])
+def test_a_thin_leg_across_the_date_line_shows_on_either_side(page, open_file, side):
+    ferry = Query("ferry", np.array([[179.96, -17.0], [-179.96, -17.0]]))
+    filler = Query("filler", np.column_stack([np.linspace(170, 171, 1500), np.zeros(1500)]))
+    open_file(matched(Settings(), [ferry, filler], fixes("boat", [0], -17.001, side)))
+    find(page, "boat")
+    expect(page.locator("#scale")).to_have_text("50 m")
+    eventually(lambda: len(pixels(page, THIN_ROUTE, within=70)) > 400)
+
+
+def test_a_followed_route_is_shown_although_it_is_no_match(page, open_file):
+    zigzag = np.array([(700 * (n // 2), 700 * ((n + 1) // 2 % 2)) for n in range(17)], float)
+    open_file(
+        matched(PLANAR, [Query("zigzag", zigzag)], fixes("bus", np.arange(5) * 140, *(zigzag[2:12:2] - (50, 0)).T))
+    )
+    find(page, "bus")
+    expect(page.locator("#detail")).to_contain_text("Following: zigzag")
+    expect(page.locator("#detail")).to_contain_text("may cut corners")
+    eventually(lambda: np.ptp(pixels(page, FOLLOWING)[:, 0]) > 300)
+
+
+def test_a_click_among_overlapping_dots_selects_the_one_in_the_tooltip(page, open_file):
+    east, north = np.random.default_rng(0).uniform(0, 300, (2, 200))
+    road = Query("road", np.array([[-3000.0, -900], [3000, 1200]]))
+    open_file(matched(PLANAR, [road], fixes([f"bus-{n}" for n in range(200)], 0, east, north)))
+    x, y = spot(page, NO_VERDICT)
+    for offset in range(-15, 16, 10):
+        page.mouse.move(x + offset, y - offset)
+        page.wait_for_timeout(400)  # or two clicks would be a double click
+        name = page.locator(".deck-tooltip").inner_text().split()[0]
+        page.mouse.click(x + offset, y - offset)
+        expect(page.locator("#name")).to_have_text(name)
+
+
 def test_ids_and_properties_stay_text(page, open_file):
     text, along = '</script><!--<img src=x onerror="window.ran=1">$nonce', np.arange(0, 2001, 200)
     route = Query(text, np.array([[0.0, 0.0], [4000.0, 0.0]]), {text: text, "nested": {"tag": "<b>"}})

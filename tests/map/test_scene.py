@@ -111,3 +111,16 @@ def test_reports_from_the_other_space_are_explained():
     scene = Scene(Settings())
     scene.apply([Live("bus", 0, x=1, y=2, window_m=200, matches=[], following=[])])
     assert "--space" in scene.overview()["problem"]
+
+
+def test_a_file_shows_a_whole_trip_far_from_every_route_as_off_route():
+    scene = fork()
+    scene.apply([Trip("elsewhere", 40, 0, 400, "silence", [])])
+    assert scene.detail("elsewhere")["state"] == "off_route"
+
+
+def test_a_file_keeps_the_events_that_happened_last():
+    scene = Scene(PLANAR)
+    for times in range(100, 100 + MAX_EVENTS), range(MAX_EVENTS):
+        scene.apply([Trip("bus", time, 0, 400, "end", []) for time in times])
+    assert [event.time for event in scene.overview()["events"]] == list(range(99 + MAX_EVENTS, 99, -1))

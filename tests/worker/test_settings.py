@@ -36,3 +36,12 @@ def test_client_settings_may_be_unquoted_numbers_or_booleans(file):
 def test_brokers_that_cannot_be_any_are_refused_at_once(given):
     with pytest.raises(UserError, match="bootstrap: give Kafka brokers as host:port"):
         load_settings({"bootstrap": given})
+
+
+def test_a_misspelt_variable_is_refused_and_one_from_kubernetes_is_not(monkeypatch):
+    for name in "PORT", "SERVICE_HOST", "METRICS_SERVICE_PORT", "KAFKA_PORT", "FEED_HEADERS":
+        monkeypatch.setenv(f"TRACKMATCH_{name}", "1")
+    assert load_settings({}).max_distance == 150
+    monkeypatch.setenv("TRACKMATCH_MAX_DISTNCE", "3")
+    with pytest.raises(UserError, match="did you mean TRACKMATCH_MAX_DISTANCE"):
+        load_settings({})

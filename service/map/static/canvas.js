@@ -4,8 +4,8 @@ const ROUTE = given.tiles ? [160, 180, 210] : [72, 92, 118];
 const THIN_ROUTE = given.tiles ? ROUTE : [104, 128, 160];
 const WHITE = [255, 255, 255];
 const MARGIN_PX = 50;
-const CARD_PX = 300;
 const MAX_LATITUDE = 85;
+const PLANAR_ZOOMS = { minZoom: -35, maxZoom: 30 };
 const MOST_THICK_LEGS = 1000;
 const PLACED = given.curved ? {} : { coordinateSystem: deck.COORDINATE_SYSTEM.CARTESIAN };
 const LINES = { ...PLACED, wrapLongitude: given.curved, widthUnits: "pixels", capRounded: true, jointRounded: true };
@@ -29,8 +29,9 @@ function viewOf(positions, width, height, padding) {
     const [west, east] = extent(easts);
     const [across, up] = [width - padding.left - padding.right, height - padding.top - padding.bottom];
     const perPixel = Math.max((east - west) / across, (north - south) / up) || 1;
-    const middle = (west + east + (padding.right - padding.left) * perPixel) / 2;
-    return { target: [middle, (south + north) / 2, 0], zoom: -Math.log2(perPixel) };
+    const x = (west + east + (padding.right - padding.left) * perPixel) / 2;
+    const y = (south + north - (padding.bottom - padding.top) * perPixel) / 2;
+    return { target: [x, y, 0], zoom: -Math.log2(perPixel), ...PLANAR_ZOOMS };
   }
   const [west, east] = longitudeExtent(easts);
   const drawable = (lat) => Math.max(-MAX_LATITUDE, Math.min(MAX_LATITUDE, lat));
@@ -56,12 +57,13 @@ function tileLayer() {
 function indexRoutes(list) {
   const [legEnds, seen] = [[], new Set()];
   for (const route of list) {
-    route.line.slice(1).forEach(([east, north], at) => {
+    route.line.slice(1).forEach((end, at) => {
       const [start, before] = [route.line[at], seen.size];
-      // A leg across the date line runs on past it, and not back round the world.
-      const end = [given.curved ? east - 360 * Math.round((east - start[0]) / 360) : east, north];
-      seen.add([start, end].sort().join());
-      if (seen.size > before) legEnds.push({ route, position: start }, { route, position: end });
+      if (seen.add([start, end].sort().join()).size === before) return;
+      // A leg across the date line is drawn on past it from both ends, and not back round the world.
+      const turn = given.curved ? 360 * Math.round((end[0] - start[0]) / 360) : 0;
+      const ends = turn ? [start, [end[0] - turn, end[1]], [start[0] + turn, start[1]], end] : [start, end];
+      legEnds.push(...ends.map((position) => ({ route, position })));
     });
   }
   return { list, legEnds, byId: new Map(list.map((route) => [route.id, route])) };
@@ -86,7 +88,16 @@ function routeLayer({ list, legEnds }) {
 function pathLayers(detail, routes) {
   const ranked = detail.matches.map((match, rank) => ({ ...match, rank }));
   const matches = ranked.filter((match) => routes.has(match.query)).reverse();
+  const followed = detail.state === "no_verdict" ? [] : detail.following.slice(0, MAX_NAMES);
   return [
+    new deck.PathLayer({
+      ...LINES,
+      id: "followed-routes",
+      data: followed.filter((id) => routes.has(id) && !matches.some((match) => match.query === id)),
+      getPath: (id) => routes.get(id).line,
+      getColor: stateColour(detail),
+      getWidth: 2,
+    }),
     new deck.PathLayer({
       ...LINES,
       id: "matched-routes",
@@ -121,11 +132,18 @@ class Canvas {
       parent: byId("map"),
       views: given.curved ? new deck.MapView({ repeat: true }) : new deck.OrthographicView({ flipY: false }),
       viewState: given.curved ? { longitude: 0, latitude: 0, zoom: 1 } : { target: [0, 0, 0], zoom: 0 },
-      controller: { dragRotate: false, touchRotate: false },
+      controller: { dragRotate: false, touchRotate: false, keyboard: { rotateSpeedX: 0, rotateSpeedY: 0 } },
+      parameters: { depthCompare: "always" }, // all is flat, so what is drawn later lies on top
       pickingRadius: 6,
       getTooltip: tooltip,
       getCursor: ({ isHovering }) => (isHovering ? "pointer" : "grab"),
-      onClick: ({ object }) => onSelect(object?.state ? object.id : null),
+      onHover: (picked) => (this.hovered = picked),
+      onClick: (picked) => {
+        // Dots overlap and move, so a click takes the one that the tooltip names.
+        const isStill = this.hovered?.object && Math.hypot(picked.x - this.hovered.x, picked.y - this.hovered.y) < 3;
+        const { object } = isStill ? this.hovered : picked;
+        onSelect(object?.state ? object.id : null);
+      },
       onViewStateChange: ({ viewState, interactionState }) => {
         // deck.gl also calls this as it starts, with a view that a fit may already have replaced.
         this.isSteered ||= Boolean(interactionState?.isPanning || interactionState?.isZooming);
@@ -172,8 +190,9 @@ class Canvas {
     const { clientWidth: width, clientHeight: height } = byId("map");
     if (!width || !height) return;
     const margin = Math.min(MARGIN_PX, width / 8, height / 8);
-    const card = byId("selected").hidden ? 0 : Math.min(CARD_PX, width / 2);
-    const padding = { left: margin, right: margin + card, top: margin, bottom: margin };
+    const card = byId("selected"); // at the right, or in a narrow window at the bottom
+    const [right, bottom] = card.offsetWidth < 0.8 * width ? [card.offsetWidth, 0] : [0, card.offsetHeight];
+    const padding = { left: margin, right: margin + Math.min(right, width / 2), top: margin, bottom: margin + bottom };
     this.deck.setProps({ viewState: viewOf(positions, width, height, padding) });
   }
 

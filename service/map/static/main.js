@@ -12,6 +12,10 @@ async function load(part, id) {
   return id === undefined ? given.stored[part] : given.stored.details.find((detail) => detail.id === id);
 }
 
+function showNoAnswer() {
+  showNotice("The map's server does not answer. Trying again.");
+}
+
 function draw() {
   const states = DRAWING_ORDER.filter((state) => !hiddenStates.has(state));
   const visible = states.flatMap((state) => shown.objects.filter((object) => object.state === state));
@@ -29,7 +33,7 @@ async function refreshDetail() {
 
 async function select(id) {
   shown.selected = id;
-  await refreshDetail();
+  await refreshDetail().catch(showNoAnswer);
 }
 
 async function selectAndShow({ target }) {
@@ -67,7 +71,7 @@ async function refresh() {
 }
 
 async function keepRefreshing() {
-  if (!document.hidden) await refresh().catch(() => showNotice("The map's server does not answer. Trying again."));
+  if (!document.hidden) await refresh().catch(showNoAnswer);
   setTimeout(keepRefreshing, REFRESH_MS);
 }
 

@@ -13,6 +13,9 @@ const MAX_FOUND = 8;
 const MAX_NAMES = 4;
 const MAX_PROPERTIES = 8;
 
+const NO_REPORT = "No route has been reported near it.";
+const NO_MATCH = "None was within max_distance of its latest track, which may cut corners between fixes.";
+
 const byId = (id) => document.getElementById(id);
 const css = (colour) => `rgb(${colour.join(" ")})`;
 const rankColour = (rank) => RANK_COLOURS[rank % RANK_COLOURS.length];
@@ -73,7 +76,7 @@ function describeEvent(event) {
 function showEvents(events) {
   const rows = events.map((event) => {
     const [colour, text] = describeEvent(event);
-    return objectRow(event.id, colour, element("time", {}, clock(event.time)), element("small", {}, text));
+    return objectRow(event.id, colour, element("time", { title: stamp(event.time) }, clock(event.time)), element("small", {}, text));
   });
   fill("events", rows);
 }
@@ -97,7 +100,8 @@ function showFound(objects) {
   const wanted = byId("search").value.trim().toLowerCase();
   const found = wanted ? objects.filter((object) => object.id.toLowerCase().includes(wanted)) : [];
   found.sort((a, b) => a.id.length - b.id.length);
-  fill("found", found.slice(0, MAX_FOUND).map((object) => objectRow(object.id, STATES[object.state].colour)));
+  const rows = found.slice(0, MAX_FOUND).map((object) => objectRow(object.id, STATES[object.state].colour));
+  fill("found", wanted && !found.length ? [element("li", {}, element("small", {}, "No object has that id."))] : rows);
 }
 
 function showNotice(text) {
@@ -127,6 +131,6 @@ function showDetail(id, detail, routes) {
   }
   if (detail.reported !== null) parts.push(element("h3", {}, `Nearest routes at ${clock(detail.reported)}`));
   parts.push(...detail.matches.map((match, rank) => matchCard(match, rank, routes.get(match.query))));
-  if (!detail.matches.length) parts.push(element("small", {}, "No route has been reported near it."));
+  if (!detail.matches.length) parts.push(element("small", {}, detail.reported === null ? NO_REPORT : NO_MATCH));
   fill("detail", parts);
 }
