@@ -13,6 +13,7 @@ from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
 from service.errors import UserError
 from service.feeds.converter import Converted, Converter
 from service.kafka.cluster import REQUEST_TIMEOUT_S, Cluster
+from service.kafka.lookout import Lookout
 from service.kafka.rejects import Reason, reject_of
 from service.kafka.topics import ensure_topic
 from service.kafka.writer import AbortedError, FencedError, Writer, membership
@@ -28,8 +29,10 @@ _log = logging.getLogger(__name__)
 class Relay:
     def __init__(self, cluster: Cluster, converter: Converter, group: str) -> None:
         self._cluster, self._converter, self._group = cluster, converter, group
-        for topic in cluster.settings.points_topic, cluster.settings.rejects_topic:
+        topics = cluster.settings.points_topic, cluster.settings.rejects_topic
+        for topic in topics:
             ensure_topic(cluster, topic)
+        self._lookout = Lookout(cluster, topics)
         self._transactional_id = f"{group}.{uuid.uuid4().hex}"
         self._writer = self._new_writer()
         self._member: str | None = None  # the id under which it was given its partitions
@@ -41,6 +44,7 @@ class Relay:
     def from_topic(self, topic: str) -> None:
         """Runs until it is interrupted. Relays in one group share the topic's partitions."""
         batch: Batch = []
+        lookout = Lookout(self._cluster, [topic])
 
         def take_up(consumer: Consumer, _partitions: list[TopicPartition]) -> None:
             self._member = consumer.memberid()
@@ -52,6 +56,7 @@ class Relay:
         with closing(self._cluster.consumer(self._group, {"session.timeout.ms": 10_000})) as consumer:
             consumer.subscribe([topic], on_assign=take_up, on_revoke=give_up, on_lost=give_up)
             while True:
+                lookout.check()
                 deadline = time.monotonic() + _BATCH_S
                 # One record at a time, so that a rebalance falls between the records before it and those after it.
                 while (left_s := deadline - time.monotonic()) > 0 and (source := consumer.poll(left_s)) is not None:
@@ -95,6 +100,7 @@ class Relay:
 
     def _commit(self, batch: Batch, consumer: Consumer | None, offsets: list[TopicPartition]) -> bool:
         settings = self._cluster.settings
+        self._lookout.check()
         try:
             group = membership(consumer, self._member) if consumer is not None and offsets else None
             for source, converted in batch:

@@ -162,6 +162,18 @@ def test_a_click_among_overlapping_dots_selects_the_one_in_the_tooltip(page, ope
         expect(page.locator("#name")).to_have_text(name)
 
 
+def test_a_narrow_window_shows_the_map_above_the_card(page, open_file):
+    page.set_viewport_size({"width": 390, "height": 760})
+    open_file(fork())
+    find(page, "ahead")
+
+    def stretch_above_card():
+        above = np.asarray(Image.open(io.BytesIO(page.screenshot())).convert("RGB"))[:200]
+        return (above == BEST_MATCH).all(axis=2).sum() > 100
+
+    eventually(stretch_above_card)
+
+
 def test_ids_and_properties_stay_text(page, open_file):
     text, along = '</script><!--<img src=x onerror="window.ran=1">$nonce', np.arange(0, 2001, 200)
     route = Query(text, np.array([[0.0, 0.0], [4000.0, 0.0]]), {text: text, "nested": {"tag": "<b>"}})
