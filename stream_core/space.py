@@ -76,8 +76,9 @@ def to_space(first: ArrayLike, second: ArrayLike, height: ArrayLike | None = Non
 
 def can_be_fixes(first: ArrayLike, second: ArrayLike, *, curved: bool) -> Array:
     """For each latitude and longitude, or x and y, whether cleaning takes it for a position."""
-    answers = np.empty(np.size(first), bool)
-    _check_all(np.array(first, np.float64), np.array(second, np.float64), curved, answers)
+    length, names = np.size(first), axis_names(curved)
+    answers = np.empty(length, bool)
+    _check_all(column(first, length, names[0]), column(second, length, names[1]), curved, answers)
     return answers
 
 

@@ -107,7 +107,9 @@ class Registry:
     def _check_totals(self, plan: Plan, samples: dict[str, int]) -> None:
         """A topic that is over a limit already may still be changed, as long as it does not grow."""
         settings = self._cluster.settings
-        before = {name: _samples_held(change, settings) for name, change in self.registered.items()}
+        before = {name: samples[name] for name in plan.unchanged}
+        for name in self.registered.keys() - before.keys():
+            before[name] = _samples_held(self.registered[name], settings)
         after = before | samples
         for name in plan.removed:
             del after[name]

@@ -33,6 +33,16 @@ class _Object:
     report: Live | None = None
     trip: Trip | None = None  # once it has ended, until the next one reports
 
+    def take(self, message: Message) -> None:
+        if isinstance(message, Live | Verdict):
+            self.following, self.trip = message.following, None
+        if isinstance(message, Live):
+            self.report = message
+        if isinstance(message, Trip):
+            if self.trip or self.following is None:  # no route was near enough for a single report
+                self.following, self.report = [], None
+            self.trip = message
+
 
 class Scene:
     """A `live` scene drops an object's verdict when its trip ends. One of files, where all trips end, keeps it."""
@@ -79,14 +89,7 @@ class Scene:
                 elif self.live or not (isinstance(message, Trip) and message.reason == "silence"):
                     self._events.append(message)
                 if seen := self._objects.get(message.id):
-                    if isinstance(message, Live | Verdict):
-                        seen.following, seen.trip = message.following, None
-                    if isinstance(message, Live):
-                        seen.report = message
-                    if isinstance(message, Trip):
-                        if seen.trip or seen.following is None:  # no route was near enough for a single report
-                            seen.following, seen.report = [], None
-                        seen.trip = message
+                    seen.take(message)
             # A file's objects fall silent in turn, which completes passes from long before its end.
             if not self.live:
                 self._events.sort(key=attrgetter("time"))

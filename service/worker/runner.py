@@ -70,21 +70,22 @@ class Worker:
         return time.monotonic() - self._turned_at < STUCK_AFTER_S
 
     def _start(self, stack: ExitStack) -> None:
-        cluster = Cluster(self._settings)
+        settings = self._settings
+        cluster = Cluster(settings)
         _log.info("Metrics are at %s/metrics.", self.metrics_url)
         if cluster.is_embedded:
             _log.info("The embedded cluster has no transactions, so tracks are not stored and nothing is exactly once.")
-        count, settings = prepare_topics(cluster), self._settings
+        count = prepare_topics(cluster)
         topics = settings.points_topic, settings.matches_topic, settings.rejects_topic, settings.state_topic
         self._lookout = Lookout(cluster, topics)
         compile_matcher(_log.info)
         compile_deltas()
-        if self._settings.routes:
-            register_routes_file(cluster, self._settings.routes)
+        if settings.routes:
+            register_routes_file(cluster, settings.routes)
         self._queries = stack.enter_context(QueryReader(cluster))
         self._metrics.bad_queries.inc(apply_queries(self._step.pipeline, self._queries.load().values()))
         self._survey(time.monotonic())
-        _log.info("Loaded %d queries. Joining group %s.", self._metrics.survey.census.queries, self._settings.group)
+        _log.info("Loaded %d queries. Joining group %s.", self._metrics.survey.census.queries, settings.group)
         self._committer = Committer(cluster)
         partitions = Partitions(cluster, count, self._step, self._metrics, self._commit, self.ready)
         self._partitions, self._pace = stack.enter_context(closing(partitions)), Pace(cluster, partitions.consumer)

@@ -66,6 +66,11 @@ class Sandbox:
         admin.create_topics([NewTopic(topic, partitions, 1, config=config or {})])[topic].result()
         eventually(lambda: topic in admin.list_topics(timeout=30).topics)
 
+    def delete(self, topic):
+        admin = self.broker.admin()
+        admin.delete_topics([topic])[topic].result()
+        eventually(lambda: topic not in admin.list_topics(timeout=30).topics)
+
     def write(self, topic, records, **options):
         """Records are (key, value); a value that is not text, bytes or None goes as JSON. Options go to produce."""
         failures = []

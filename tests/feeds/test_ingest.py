@@ -185,9 +185,8 @@ def test_mistakes_are_one_line(kafka, arguments, message):
 
 def test_it_stops_when_its_source_is_made_anew(kafka, feed, ingest):
     kafka.write(feed, [("k", feature("a", 1))])
-    process, admin = ingest(feed), kafka.broker.admin()
+    process = ingest(feed)
     eventually(lambda: published(kafka))
-    admin.delete_topics([feed])[feed].result()
-    eventually(lambda: feed not in admin.list_topics(timeout=30).topics)
+    kafka.delete(feed)
     kafka.create(feed)
     assert f"topic {feed} has been deleted" in process.communicate(timeout=90)[1]

@@ -54,11 +54,14 @@ def open_file(page, tmp_path):
     return open_scene
 
 
+def screenshot(page):
+    return np.asarray(Image.open(io.BytesIO(page.screenshot())).convert("RGB"), int)
+
+
 def pixels(page, colour, within=2):
     """The x and y of each pixel of this colour on the map, left of the selected object's card."""
     area, card = page.locator("#map").bounding_box(), page.locator("#selected").bounding_box()
-    image = np.asarray(Image.open(io.BytesIO(page.screenshot())).convert("RGB"), int)
-    found = np.argwhere((np.abs(image - colour) <= within).all(axis=2))[:, ::-1]
+    found = np.argwhere((np.abs(screenshot(page) - colour) <= within).all(axis=2))[:, ::-1]
     inside = (found[:, 0] > area["x"]) & (found[:, 0] < (card["x"] if card else np.inf))
     return found[inside & (found[:, 1] < area["height"] - 30)]
 
@@ -168,7 +171,7 @@ def test_a_narrow_window_shows_the_map_above_the_card(page, open_file):
     find(page, "ahead")
 
     def stretch_above_card():
-        above = np.asarray(Image.open(io.BytesIO(page.screenshot())).convert("RGB"))[:200]
+        above = screenshot(page)[:200]
         return (above == BEST_MATCH).all(axis=2).sum() > 100
 
     eventually(stretch_above_card)

@@ -203,9 +203,8 @@ def test_the_newer_group_protocol(rig):
 
 @pytest.mark.parametrize(("topic", "is_made_anew"), [("points_topic", False), ("queries_topic", True)])
 def test_a_worker_stops_when_a_topic_is_deleted_under_it(rig, topic, is_made_anew):
-    worker, name, admin = rig.prepare().start().ready(), getattr(rig.settings, topic), rig.kafka.broker.admin()
-    admin.delete_topics([name])[name].result()
+    worker, name = rig.prepare().start().ready(), getattr(rig.settings, topic)
+    rig.kafka.delete(name)
     if is_made_anew:
-        eventually(lambda: name not in admin.list_topics(timeout=30).topics)
         rig.kafka.create(name, 1, {"cleanup.policy": "compact"})
     assert f"topic {name} has been deleted" in worker.refusal()

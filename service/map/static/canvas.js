@@ -53,24 +53,32 @@ function tileLayer() {
   });
 }
 
-// The routes by id, and the ends of their legs. A leg that several share is drawn once.
-function indexRoutes(list) {
+// A leg that several routes share is drawn once.
+function legEndsOf(list) {
   const [legEnds, seen] = [[], new Set()];
   for (const route of list) {
     route.line.slice(1).forEach((end, at) => {
-      const [start, before] = [route.line[at], seen.size];
-      if (seen.add([start, end].sort().join()).size === before) return;
+      const start = route.line[at];
+      const leg = [start, end].sort().join();
+      if (seen.has(leg)) return;
+      seen.add(leg);
       // A leg across the date line is drawn on past it from both ends, and not back round the world.
       const turn = given.curved ? 360 * Math.round((end[0] - start[0]) / 360) : 0;
       const ends = turn ? [start, [end[0] - turn, end[1]], [start[0] + turn, start[1]], end] : [start, end];
       legEnds.push(...ends.map((position) => ({ route, position })));
     });
   }
-  return { list, legEnds, byId: new Map(list.map((route) => [route.id, route])) };
+  return legEnds;
+}
+
+// The routes by id, and the ends of their legs if those are too many to draw thick.
+function indexRoutes(list) {
+  const isThin = list.reduce((legs, route) => legs + route.line.length - 1, 0) > MOST_THICK_LEGS;
+  return { list, legEnds: isThin ? legEndsOf(list) : null, byId: new Map(list.map((route) => [route.id, route])) };
 }
 
 function routeLayer({ list, legEnds }) {
-  if (list.reduce((legs, route) => legs + route.line.length - 1, 0) > MOST_THICK_LEGS) {
+  if (legEnds) {
     return new MarkLayer({ ...PLACED, id: "legs", data: legEnds, paired: true, pickable: true, getColor: THIN_ROUTE });
   }
   return new deck.PathLayer({
@@ -88,7 +96,7 @@ function routeLayer({ list, legEnds }) {
 function pathLayers(detail, routes) {
   const ranked = detail.matches.map((match, rank) => ({ ...match, rank }));
   const matches = ranked.filter((match) => routes.has(match.query)).reverse();
-  const followed = detail.state === "no_verdict" ? [] : detail.following.slice(0, MAX_NAMES);
+  const followed = followedBy(detail).slice(0, MAX_NAMES);
   return [
     new deck.PathLayer({
       ...LINES,

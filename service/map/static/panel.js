@@ -24,6 +24,7 @@ const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count =
 const duration = (seconds) => (seconds < 120 ? `${Math.round(seconds)} s` : `${Math.round(seconds / 60)} min`);
 const stamp = (seconds) => new Date(seconds * 1000).toJSON()?.slice(0, -5).replace("T", " ") ?? String(seconds);
 const clock = (seconds) => stamp(seconds).slice(-8);
+const followedBy = (detail) => (detail.state === "no_verdict" ? [] : detail.following);
 
 function listed(names, joint) {
   const more = names.length > MAX_NAMES ? ` ${joint} ${names.length - MAX_NAMES} more` : "";
@@ -120,7 +121,7 @@ function showDetail(id, detail, routes) {
   byId("name").textContent = id;
   if (!detail) return fill("detail", [element("small", {}, "This object is not on the map.")]);
   const { label, colour } = STATES[detail.state];
-  const names = detail.state === "no_verdict" ? "" : listed(detail.following, "or");
+  const names = listed(followedBy(detail), "or");
   const parts = [
     element("p", {}, dot(colour), names ? `${label}: ${names}` : label),
     element("small", {}, `Last fix ${stamp(detail.time)} UTC`),
