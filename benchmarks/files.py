@@ -38,8 +38,8 @@ def megabytes(usage: resource.struct_rusage) -> float:
 def simulate(rows: int) -> Any:
     import polars as pl
 
-    from service.demo.town import town_routes
-    from service.demo.traffic import Traffic
+    from trackmatch.demo.town import town_routes
+    from trackmatch.demo.traffic import Traffic
 
     vehicles = max(1, min(VEHICLES, rows // 100))
     traffic = Traffic(town_routes(), vehicles)
@@ -98,9 +98,9 @@ def write_samples(folder: Path, rows: int) -> None:
 def time_reader(path: Path) -> tuple[float, float]:
     """Seconds, with the imports that reading takes, and peak megabytes."""
     began = time.perf_counter()
-    from service.formats.fixes import read_fixes
-    from service.formats.reading import Reading
-    from service.formats.routes import read_routes
+    from trackmatch.formats.common.options import Reading
+    from trackmatch.formats.points.read import read_fixes
+    from trackmatch.formats.routes.read import read_routes
 
     (read_routes if path.name.startswith("routes") else read_fixes)(path, Reading(), True, print)
     return time.perf_counter() - began, megabytes(resource.getrusage(resource.RUSAGE_SELF))
@@ -108,8 +108,8 @@ def time_reader(path: Path) -> tuple[float, float]:
 
 def time_library(folder: Path, rows: int) -> float:
     """Writes the files for `match`, and returns the seconds that the matcher alone takes, making no messages."""
-    from service.demo.town import town_routes
     from stream_core import Matcher
+    from trackmatch.demo.town import town_routes
 
     fixes, matcher = simulate(rows), Matcher()
     fixes.write_csv(folder / "points.csv")
@@ -128,7 +128,7 @@ def time_library(folder: Path, rows: int) -> float:
 def time_match(folder: Path, form: str) -> tuple[float, float]:
     """Seconds from start to exit, and peak megabytes."""
     files = ["--queries", str(folder / "routes.geojson"), "--points", str(folder / "points.csv")]
-    command, began = [sys.executable, "-m", "service", "match", *files, "--format", form], time.perf_counter()
+    command, began = [sys.executable, "-m", "trackmatch", "match", *files, "--format", form], time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
         _, status, usage = os.wait4(process.pid, 0)
         if status and process.stderr:

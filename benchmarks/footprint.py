@@ -85,7 +85,7 @@ def start_up() -> None:
         commands = {
             "first compile": ["-c", "from stream_core import Matcher; Matcher.compile()"],
             "import and a first match, once compiled": ["-c", _FIRST_MATCH],
-            "trackmatch --help": ["-m", "service", "--help"],
+            "trackmatch --help": ["-m", "trackmatch", "--help"],
         }
         rows = [(name, _seconds(subprocess.run, [sys.executable, *words], **quiet)) for name, words in commands.items()]
     show("Start-up", ("", "seconds"), rows)

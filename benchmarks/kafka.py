@@ -16,14 +16,14 @@ import click
 import platformdirs
 from confluent_kafka import Producer
 
-from service.demo.town import town_routes
-from service.demo.traffic import Traffic
-from service.formats.reading import Reading
-from service.formats.routes import read_routes
-from service.kafka.points import encode_points
-from service.queries import Query
 from tests.broker import Broker, Sandbox, eventually
-from tests.worker.rig import Process, Rig
+from tests.worker.deployment import Deployment, Process
+from trackmatch.demo.town import town_routes
+from trackmatch.demo.traffic import Traffic
+from trackmatch.formats.common.options import Reading
+from trackmatch.formats.routes.read import read_routes
+from trackmatch.kafka.points import encode_points
+from trackmatch.queries import Query
 
 QUIX = "quixstreams==3.28.1"
 PARTITIONS = 12
@@ -38,10 +38,13 @@ def show(name: str, figure: str) -> None:
 class Publisher:
     """Publishes one fix of each vehicle for each simulated second."""
 
-    def __init__(self, rig: Rig, vehicles: int) -> None:
+    def __init__(self, deployment: Deployment, vehicles: int) -> None:
         self.fixes = self.size = 0
-        self._topic, self._traffic = rig.settings.points_topic, Traffic(rig.routes, vehicles, detour=False)
-        client = {"bootstrap.servers": rig.settings.bootstrap, "partitioner": "murmur2_random"}
+        self._topic, self._traffic = (
+            deployment.settings.points_topic,
+            Traffic(deployment.routes, vehicles, detour=False),
+        )
+        client = {"bootstrap.servers": deployment.settings.bootstrap, "partitioner": "murmur2_random"}
         self._producer = Producer(client | {"enable.idempotence": True, "queue.buffering.max.messages": 0})
 
     def publish(self, seconds: int, *, live: bool, rename: Callable[[list[str]], list[str]] = list) -> None:
@@ -70,8 +73,8 @@ def quix_python() -> Path:
     return folder / "bin/python"
 
 
-def rival(python: Path | str, name: str, rig: Rig, fixes: int) -> float:
-    script, settings = Path(__file__).with_name("kafka_rivals.py"), rig.settings
+def rival(python: Path | str, name: str, deployment: Deployment, fixes: int) -> float:
+    script, settings = Path(__file__).with_name("kafka_rivals.py"), deployment.settings
     command = [python, "-P", script, name, settings.bootstrap, settings.points_topic, str(fixes)]
     return float(subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout)
 
@@ -80,10 +83,13 @@ def catch_up(worker: Process, fixes: int) -> None:
     eventually(lambda: time.sleep(0.2) or worker.metric("fixes_total") >= fixes, 3600)
 
 
-def backlog(rig: Rig, publisher: Publisher, seconds: int) -> Process:
+def backlog(deployment: Deployment, publisher: Publisher, seconds: int) -> Process:
     publisher.publish(seconds, live=False)
-    bare, quix = rival(sys.executable, "bare", rig, publisher.fixes), rival(quix_python(), "quix", rig, publisher.fixes)
-    worker = rig.start(client={})
+    bare, quix = (
+        rival(sys.executable, "bare", deployment, publisher.fixes),
+        rival(quix_python(), "quix", deployment, publisher.fixes),
+    )
+    worker = deployment.start(client={})
     eventually(lambda: "Joining" in worker.log, 600)
     before = worker.metric("process_cpu_seconds_total")
     catch_up(worker, publisher.fixes)
@@ -115,22 +121,26 @@ def live(worker: Process, publisher: Publisher, seconds: int) -> None:
     show("  memory", f"{worker.metric('process_resident_memory_bytes') / 1e6:,.0f} MB")
 
 
-def handover(rig: Rig, worker: Process) -> None:
+def handover(deployment: Deployment, worker: Process) -> None:
     worker.stop()
-    successor = rig.start(client={}).ready()
+    successor = deployment.start(client={}).ready()
     tracks = eventually(lambda: successor.metric("live_tracks"))
     show(f"A new owner restores {tracks:,.0f} tracks in", f"{successor.metric('restore_seconds_sum'):.2f} s")
     successor.stop()
 
 
-def churn(rig: Rig, vehicles: int, seconds: int) -> None:
+def churn(deployment: Deployment, vehicles: int, seconds: int) -> None:
     ticks = count()
 
     def rename(ids: list[str]) -> list[str]:
         tick = next(ticks)
         return [f"{name}.{(tick + number) // CHURN_FIXES_PER_ID}" for number, name in enumerate(ids)]
 
-    publisher, worker, sizes = Publisher(rig, vehicles), rig.start(client={}, trip_gap=CHURN_TRIP_GAP_S).ready(), []
+    publisher, worker, sizes = (
+        Publisher(deployment, vehicles),
+        deployment.start(client={}, trip_gap=CHURN_TRIP_GAP_S).ready(),
+        [],
+    )
     for _ in range(4):
         publisher.publish(seconds // 4, live=True, rename=rename)
         sizes.append(f"{worker.metric('process_resident_memory_bytes') / 1e6:,.0f}")
@@ -140,13 +150,13 @@ def churn(rig: Rig, vehicles: int, seconds: int) -> None:
 def run(routes: list[Query], vehicles: int, backlog_seconds: int, live_seconds: int, churn_seconds: int) -> None:
     print(f"{vehicles:,} vehicles on {len(routes):,} routes, one fix a second each, committed every 100 ms")
     with Broker(hasty=False, heap="1g") as broker, tempfile.TemporaryDirectory() as folder:
-        with Rig(Sandbox(broker), Path(folder)) as rig:
-            publisher = Publisher(rig.prepare(PARTITIONS, routes), vehicles)
-            worker = backlog(rig, publisher, backlog_seconds)
+        with Deployment(Sandbox(broker), Path(folder)) as deployment:
+            publisher = Publisher(deployment.prepare(PARTITIONS, routes), vehicles)
+            worker = backlog(deployment, publisher, backlog_seconds)
             live(worker, publisher, live_seconds)
-            handover(rig, worker)
-        with Rig(Sandbox(broker), Path(folder)) as rig:
-            churn(rig.prepare(PARTITIONS, routes), vehicles, churn_seconds)
+            handover(deployment, worker)
+        with Deployment(Sandbox(broker), Path(folder)) as deployment:
+            churn(deployment.prepare(PARTITIONS, routes), vehicles, churn_seconds)
 
 
 @click.command(help=__doc__, context_settings={"show_default": True})

@@ -9,14 +9,14 @@ import numpy as np
 from benchmarks.laps import run_lap, show, typical_lap
 from benchmarks.peer import Peer, windows
 from benchmarks.workloads import Workload
-from stream_core import MatchSettings, Shortcuts
+from stream_core import Ablation, MatchSettings
 
 _PEER_TRACKS = 60
 _BOUNDS = {
-    "no bound": Shortcuts(bound=False),
-    "LB_Keogh": Shortcuts(rotate=False, incremental=False),
-    "LB_Rotation, recomputed": Shortcuts(incremental=False),
-    "LB_Rotation, incremental": Shortcuts(),
+    "no bound": Ablation(bound=False),
+    "LB_Keogh": Ablation(rotate=False, incremental=False),
+    "LB_Rotation, recomputed": Ablation(incremental=False),
+    "LB_Rotation, incremental": Ablation(),
 }
 
 
@@ -52,9 +52,9 @@ def against_peer(workloads: list[Workload]) -> None:
 
 def ablation(workloads: list[Workload], **settings: object) -> None:
     rows = []
-    for name, shortcuts in _BOUNDS.items():
+    for name, ablation in _BOUNDS.items():
         for presort in (True, False):
-            chosen = replace(shortcuts, presort=presort)
+            chosen = replace(ablation, presort=presort)
             laps = [typical_lap(load.matcher(chosen, verdicts=False, **settings), load) for load in workloads]
             cells = [f"{lap.report_us:.1f} ({lap.per_report('dtw_runs'):.1f})" for lap in laps]
             rows.append([name, "yes" if presort else "no", *cells])

@@ -20,12 +20,12 @@ from prometheus_client import ProcessCollector
 
 from benchmarks.kafka import Publisher
 from benchmarks.laps import show
-from service.demo.town import town_routes
-from service.formats.reading import Reading
-from service.formats.routes import read_routes
-from service.queries import Query
 from tests.broker import Broker, Sandbox
-from tests.worker.rig import Rig
+from tests.worker.deployment import Deployment
+from trackmatch.demo.town import town_routes
+from trackmatch.formats.common.options import Reading
+from trackmatch.formats.routes.read import read_routes
+from trackmatch.queries import Query
 
 _HEAD_START_S, _WATCHED_S = 40, 10  # of traffic: so that most objects have a verdict, and for each measurement
 _COLUMNS = ("objects", "server, % CPU", "scripts, % CPU", "script ms a frame", "frames a second", "slowest frame, ms")
@@ -47,9 +47,9 @@ _DRAG = """async (seconds) => {
 
 
 @contextmanager
-def served_map(rig: Rig) -> Iterator[tuple[str, int]]:
+def served_map(deployment: Deployment) -> Iterator[tuple[str, int]]:
     """Its address and its process's id."""
-    with rig.kafka.start("map", "--port", 0, stderr=subprocess.PIPE) as server:
+    with deployment.kafka.start("map", "--port", 0, stderr=subprocess.PIPE) as server:
         try:
             yield re.search(r"http://\S+", server.stderr.readline())[0], server.pid
         finally:
@@ -77,10 +77,10 @@ def measure(page: Page, server_pid: int) -> list[float]:
 
 
 def run(broker: Broker, page: Page, routes: list[Query], vehicles: int) -> list[object]:
-    with tempfile.TemporaryDirectory() as folder, Rig(Sandbox(broker), Path(folder)) as rig:
-        publisher = Publisher(rig.prepare(routes=routes), vehicles)
-        rig.start(client={}).ready()
-        with served_map(rig) as (address, pid):
+    with tempfile.TemporaryDirectory() as folder, Deployment(Sandbox(broker), Path(folder)) as deployment:
+        publisher = Publisher(deployment.prepare(routes=routes), vehicles)
+        deployment.start(client={}).ready()
+        with served_map(deployment) as (address, pid):
             publisher.publish(_HEAD_START_S, live=False)
             traffic = threading.Thread(target=publisher.publish, args=(2 * _WATCHED_S + 8,), kwargs={"live": True})
             traffic.start()

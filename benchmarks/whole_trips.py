@@ -21,10 +21,10 @@ import click
 import numpy as np
 
 from benchmarks import whole_trip_peers
-from service.cli.evaluate import read_in_space
-from service.formats.reading import Reading
-from service.settings import Settings
 from stream_core import PRESORTS, Collection, Matcher, MatchSettings
+from trackmatch.cli.evaluate import read_in_space
+from trackmatch.formats.common.options import Reading
+from trackmatch.settings import Settings
 
 POINTS, BAND = 128, 13
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")

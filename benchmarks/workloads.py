@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from service.formats.fixes import read_fixes
-from service.formats.reading import Reading
-from service.formats.routes import read_routes
-from stream_core import Matcher, MatchSettings, QueryError, Shortcuts, to_space
-from stream_core.polylines import vertex_distances
+from stream_core import Ablation, Matcher, MatchSettings, QueryError, to_space
+from stream_core.geometry.polylines import vertex_distances
+from trackmatch.formats.common.options import Reading
+from trackmatch.formats.points.read import read_fixes
+from trackmatch.formats.routes.read import read_routes
 
 Line = np.ndarray  # (n, 2), of latitude and longitude
 
@@ -26,8 +26,8 @@ class Workload:
     routes: dict[str, Line]
     tracks: list[Line]
 
-    def matcher(self, shortcuts: Shortcuts | None = None, **settings: object) -> Matcher:
-        matcher = Matcher(MatchSettings(**settings), shortcuts)
+    def matcher(self, ablation: Ablation | None = None, **settings: object) -> Matcher:
+        matcher = Matcher(MatchSettings(**settings), ablation)
         register(matcher, self.routes)
         return matcher
 

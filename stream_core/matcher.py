@@ -6,20 +6,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stream_core.arrays import Array, copied
-from stream_core.catalogue import Catalogue
+from stream_core.compiled.arrays import Array, copied
+from stream_core.geometry.space import column, to_space
 from stream_core.reports import Dropped, Reports
-from stream_core.search.workspace import Shortcuts
+from stream_core.search.live.workspace import Ablation
+from stream_core.search.registry import QueryRegistry
 from stream_core.settings import MatchSettings, axis_names
-from stream_core.space import column, to_space
-from stream_core.tracking import saving
-from stream_core.tracking.census import Census, take_census
-from stream_core.tracking.cleaning import DROPPED, Fixes, clean, limits_of, new_cleaned, silence
-from stream_core.tracking.ended import EndedTrips
-from stream_core.tracking.events import Kind
-from stream_core.tracking.fleet import Fleet
-from stream_core.tracking.saving import SavedTracks
-from stream_core.tracking.tracker import Tracker
+from stream_core.stages.cleaning import DROPPED, Fixes, clean, limits_of, new_cleaned, silence
+from stream_core.stages.events import Kind
+from stream_core.stages.runner import LoopRunner
+from stream_core.stages.trip_summary import EndedTrips
+from stream_core.state import saving
+from stream_core.state.objects import ObjectTable
+from stream_core.state.saving import SavedTracks
+from stream_core.state.summary import Census, take_census
 
 _SLICE = 4096  # fixes cleaned at a time, so that their moves are still in the CPU's cache when applied
 Column = ArrayLike | None
@@ -32,12 +32,12 @@ class Matcher:
     depend on how fixes are cut into batches. A matcher has no clock, and serves one thread at a time.
     """
 
-    def __init__(self, settings: MatchSettings | None = None, shortcuts: Shortcuts | None = None) -> None:
+    def __init__(self, settings: MatchSettings | None = None, ablation: Ablation | None = None) -> None:
         self.settings = settings = settings or MatchSettings()
-        self._catalogue = Catalogue(settings)
-        self._fleet = Fleet(settings)
-        self._tracker = Tracker(settings, shortcuts or Shortcuts(), self._catalogue, self._fleet)
-        self._ended = EndedTrips(settings, self._catalogue, self._tracker.outbox)
+        self._registry = QueryRegistry(settings)
+        self._objects = ObjectTable(settings)
+        self._runner = LoopRunner(settings, ablation or Ablation(), self._registry, self._objects)
+        self._ended = EndedTrips(settings, self._registry, self._runner.buffer)
         self._limits = limits_of(settings)
         self._cleaned = new_cleaned(_SLICE)
         self._recycle_at = 1024
@@ -67,13 +67,13 @@ class Matcher:
     ) -> None:
         """Add a query, or replace the one of this name. If it raises QueryError, nothing has changed."""
         vertices = to_space(*self._position(lat, lon, alt, x, y, z), curved=self.settings.curved)
-        self._catalogue.register(name, vertices, sigma, watch)
+        self._registry.register(name, vertices, sigma, watch)
 
     def remove(self, name: str) -> bool:
         """Remove a query, and return whether there was one."""
-        store, removed = self._catalogue.store, self._catalogue.remove(name)
+        store, removed = self._registry.store, self._registry.remove(name)
         if len(store.retired) >= self._recycle_at:
-            store.recycle(self._fleet.queries_in_use())
+            store.recycle(self._objects.queries_in_use())
             self._recycle_at = 2 * len(store.retired) + 1024
         return removed
 
@@ -102,18 +102,18 @@ class Matcher:
         columns = [column(given, count, name) for given, name in zip((times, *position, accuracy), names, strict=True)]
         ends = column(end, count, "end") > 0
         marks = np.arange(count) if tags is None else column(tags, count, "tags", dtype=np.int64)
-        fixes = Fixes(self._fleet.numbers(ids), *columns, ends, marks)  # type: ignore[call-arg]
+        fixes = Fixes(self._objects.numbers(ids), *columns, ends, marks)  # type: ignore[call-arg]
         drops = []
         for first in range(0, count, _SLICE):
-            clean(self._fleet.objects, fixes, first, min(first + _SLICE, count), self._limits, self._cleaned)
+            clean(self._objects.records, fixes, first, min(first + _SLICE, count), self._limits, self._cleaned)
             drops.append(self._apply_cleaned())
         return self._collect(fixes, drops)
 
     def end(self, ids: Iterable[str] | None = None) -> Reports:
         """End the trips of objects that have fallen silent, or of all objects."""
-        numbers, drops = self._fleet.known(self._fleet if ids is None else ids), []
+        numbers, drops = self._objects.known(self._objects if ids is None else ids), []
         for first in range(0, len(numbers), _SLICE):
-            silence(self._fleet.objects, numbers[first : first + _SLICE], self._cleaned)
+            silence(self._objects.records, numbers[first : first + _SLICE], self._cleaned)
             drops.append(self._apply_cleaned())
         return self._collect(Fixes(*[np.zeros(0)] * len(Fixes._fields)), drops)
 
@@ -122,22 +122,22 @@ class Matcher:
 
         After its trip, an object keeps a few hundred bytes by which stale fixes are recognised, until this is called.
         """
-        self._fleet.forget(ids)
+        self._objects.forget(ids)
 
     def save(self, ids: Sequence[str]) -> SavedTracks:
         """All that affects the future messages of these objects. An unknown id gets a record of zeros."""
-        return saving.save(self._fleet, self._catalogue.store, ids)
+        return saving.save(self._objects, self._registry.store, ids)
 
     def load(self, saved: SavedTracks) -> None:
         """Take over objects that a matcher with the same `shaping_settings` saved. Its queries may have differed.
 
         Raises ValueError if they do not fit, are damaged or would exceed `max_tracks`.
         """
-        saving.load(self._fleet, self._catalogue.store, saved, self.settings.step)
+        saving.load(self._objects, self._registry.store, saved, self.settings.step)
 
     def undecided(self, ids: Iterable[str]) -> Array:
         """The tags of these objects' fixes that a later call may yet drop as wild: at most two for each."""
-        objects = self._fleet.objects[self._fleet.known(ids)]
+        objects = self._objects.records[self._objects.known(ids)]
         return np.concatenate(
             [objects["last"]["tag"][objects["fixes"] == 1], objects["suspect"]["tag"][objects["has_suspect"]]]
         )
@@ -147,17 +147,17 @@ class Matcher:
         points = to_space(first, second, curved=self.settings.curved)
         near, valid = np.zeros(len(points), bool), ~np.isnan(points[:, 0])
         if valid.any():
-            near[valid] = self._catalogue.regions.near(points[valid], 10 * self.settings.window)
+            near[valid] = self._registry.regions.near(points[valid], 10 * self.settings.window)
         return near
 
     def census(self) -> Census:
         """What the matcher holds now. This visits every live trip."""
-        return take_census(self._fleet, self._catalogue.store)
+        return take_census(self._objects, self._registry.store)
 
     @property
     def counts(self) -> dict[str, float]:
         """Running totals of the search's work; see COUNTS in search/workspace.py."""
-        counts = self._tracker.work.counts
+        counts = self._runner.work.counts
         return dict(zip(counts.dtype.names or (), counts[0].item(), strict=True))
 
     def _position(self, *given: Column) -> tuple[Any, Any, Column]:
@@ -169,15 +169,15 @@ class Matcher:
 
     def _apply_cleaned(self) -> Array:
         moves, drops = self._cleaned.sizes
-        self._tracker.apply(self._cleaned.moves[:moves])
+        self._runner.apply(self._cleaned.moves[:moves])
         self._ended.match()
         return copied(self._cleaned.drops[:drops])
 
     def _collect(self, fixes: Fixes, drop_parts: list[Array]) -> Reports:
-        outbox, store, ids = self._tracker.outbox, self._catalogue.store, self._fleet.ids
-        event_count, ranking_count, number_count, _ = outbox.sizes[0].item()
-        outbox.sizes[0] = 0
-        events, rankings = copied(outbox.events[:event_count]), copied(outbox.rankings[:ranking_count])
+        buffer, store, ids = self._runner.buffer, self._registry.store, self._objects.ids
+        event_count, ranking_count, number_count, _ = buffer.sizes[0].item()
+        buffer.sizes[0] = 0
+        events, rankings = copied(buffer.events[:event_count]), copied(buffer.rankings[:ranking_count])
         drops = drop_parts[0] if len(drop_parts) == 1 else np.concatenate([np.zeros(0, DROPPED), *drop_parts])
         dropped_ids = ids[drops["object"]]
         dropped_ids[drops["object"] < 0] = None
@@ -191,6 +191,6 @@ class Matcher:
             ids[events["object"]],
             rankings,
             store.arrays.table["sigma"][rankings["query"]],
-            outbox.numbers[:number_count].copy(),
+            buffer.numbers[:number_count].copy(),
             trips,
         )

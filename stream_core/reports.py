@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_core.arrays import Array, Floats
+from stream_core.compiled.arrays import Array, Floats
+from stream_core.geometry.similarity import similarity_at
 from stream_core.messages import Change, Completed, Live, Match, Message, Trip, Verdict
-from stream_core.search.ranking import NO_QUERY
+from stream_core.search.live.ranking import NO_QUERY
 from stream_core.settings import MatchSettings
-from stream_core.similarity import similarity_at
-from stream_core.tracking.cleaning import Fixes
-from stream_core.tracking.events import Kind
+from stream_core.stages.cleaning import Fixes
+from stream_core.stages.events import Kind
 
 
 class Dropped(NamedTuple):

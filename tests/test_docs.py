@@ -13,10 +13,10 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from service.queries import decode_query
-from service.settings import Settings
 from stream_core import Message
 from stream_core.settings import PROFILES
+from trackmatch.queries import decode_query
+from trackmatch.settings import Settings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

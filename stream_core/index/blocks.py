@@ -6,11 +6,11 @@ around the ends of its stretches and one around their starts.
 
 import numpy as np
 
-from stream_core.arrays import Array, Record, record
+from stream_core.compiled.arrays import Array, Record, record
+from stream_core.compiled.jit import inline, kernel
+from stream_core.compiled.lanes import LANES, greatest, lane_numbers, least, root, where
+from stream_core.compiled.vectors import Point, assign, dot, minus, project
 from stream_core.index.queries import Queries, load_samples, sample_at
-from stream_core.jit import inline, kernel
-from stream_core.lanes import LANES, greatest, lane_numbers, least, root, where
-from stream_core.vectors import Point, assign, dot, minus, project
 
 ENDS, STARTS = 0, 1
 # A capsule is the points within RADIUS of the chord that begins at FROM.

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_core.arrays import Array, Floats, Record, enlarged, record, reserve
-from stream_core.jit import inline
-from stream_core.lanes import LANES, load, prefetch
-from stream_core.polylines import leg_lengths
-from stream_core.vectors import Point
+from stream_core.compiled.arrays import Array, Floats, Record, enlarged, record, reserve
+from stream_core.compiled.jit import inline
+from stream_core.compiled.lanes import LANES, load, prefetch
+from stream_core.compiled.vectors import Point
+from stream_core.geometry.polylines import leg_lengths
 
 QUERY = record(
     base="i8",  # where its x, y and z start in the arena, `count` of each, followed by its name's code points

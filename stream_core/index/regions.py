@@ -11,20 +11,20 @@ from typing import NamedTuple
 import numpy as np
 from rtree.index import Index, Property
 
-from stream_core.arrays import Array, Record, enlarged, record, reserve
-from stream_core.hashing import hash_of
+from stream_core.compiled.arrays import Array, Record, enlarged, record, reserve
+from stream_core.compiled.hashing import hash_of
+from stream_core.compiled.jit import inline, kernel
+from stream_core.compiled.lanes import LANES
+from stream_core.compiled.vectors import Point, as_point, assign, minus, plus
 from stream_core.index.blocks import BLOCK, block_box, block_count, describe, group_alike
 from stream_core.index.queries import Queries, QueryStore, sample_at
-from stream_core.index.tree import LEAF_SHAPE, NODE_SHAPE, OWNERS_SHAPE, TREE, Forest, append
-from stream_core.jit import inline, kernel
-from stream_core.lanes import LANES
+from stream_core.index.tree import LEAF_SHAPE, NODE_SHAPE, OWNERS_SHAPE, TREE, TreeMemory, append
 from stream_core.settings import MatchSettings
-from stream_core.vectors import Point, as_point, assign, minus, plus
 
 Cell = tuple[int, int, int]
 
 # A region has a tree of blocks, and one of gates: the first samples of queries, where passes begin.
-BLOCKS, GATES = 0, 1
+BLOCKS, FIRST_SAMPLES = 0, 1
 _ENTRY = record(cell=("i8", 3), region="i4", state="i4")
 _VACANT, _READY, _OUTGROWN = 0, 1, 2
 _BOXES_PER_QUERY, _LEAST_BOX_SAMPLES = 8, 512
@@ -34,7 +34,7 @@ _FIRST_DIRECTORY, _LARGEST_DIRECTORY = 1 << 10, 1 << 20
 class Regions(NamedTuple):
     directory: Array  # a hash table from cell to region, at most half full
     trees: Array  # [region, BLOCKS or GATES]
-    forest: Forest
+    forest: TreeMemory
     cell_size: float
     margin: float
     window: int
@@ -90,7 +90,7 @@ def _collect(regions: Regions, queries: Queries, numbers: Array, point: Array, o
 @kernel
 def _plant(regions: Regions, region: int, point: Array, blocks: Array, order: Array) -> None:
     for i in order:
-        append(regions.forest, regions.trees[region, GATES if blocks[i].number < 0 else BLOCKS], blocks[i])
+        append(regions.forest, regions.trees[region, FIRST_SAMPLES if blocks[i].number < 0 else BLOCKS], blocks[i])
     cell = cell_of(regions, as_point(point))
     entry = _entry(regions.directory, cell)
     assign(entry.cell, cell)
@@ -107,7 +107,7 @@ def _spread(regions: Regions, queries: Queries, number: int, scratch: Array) -> 
             entry = _entry(regions.directory, (low[0] + x, low[1] + y, low[2] + z))
             if entry.state != _READY:
                 continue
-            tree = regions.trees[entry.region, GATES if block < 0 else BLOCKS]
+            tree = regions.trees[entry.region, FIRST_SAMPLES if block < 0 else BLOCKS]
             if tree.size < tree.capacity:
                 describe(scratch[0], queries, number, block, regions.window, as_point(tree.origin))
                 append(regions.forest, tree, scratch[0])
@@ -192,11 +192,11 @@ class RegionIndex:
             tree["level_start"][tree["height"]] = self._nodes
             self._nodes += width
         leaves, owners = enlarged(forest.leaves, self._leaves), enlarged(forest.owners, self._leaves)
-        forest = Forest(enlarged(forest.nodes, self._nodes), leaves, owners, forest.frontier)
+        forest = TreeMemory(enlarged(forest.nodes, self._nodes), leaves, owners, forest.frontier)
         self.arrays = self.arrays._replace(forest=forest)
 
     def _clear(self, directory_size: int) -> None:
-        forest = Forest(
+        forest = TreeMemory(
             nodes=np.zeros((1, *NODE_SHAPE), np.float32),
             leaves=np.zeros((0, *LEAF_SHAPE), np.float32),
             owners=np.zeros((0, *OWNERS_SHAPE), np.int32),

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_core import heap
-from stream_core.arrays import Array, Record, record
-from stream_core.end_points import Spacing, mean_cost_bound, spacing_of
+from stream_core.compiled import heap
+from stream_core.compiled.arrays import Array, Record, record
+from stream_core.compiled.jit import inline
+from stream_core.compiled.lanes import LANES, Lanes, bits, first_bits, first_lane, lane, load, maximum, prefetch, root
+from stream_core.compiled.vectors import Point, as_point, dot, minus, project
+from stream_core.geometry.end_points import Spacing, mean_cost_bound, spacing_of
 from stream_core.index.blocks import CAPSULE_SIZE, CHORD, ENDS, FROM, RADIUS, STARTS
-from stream_core.jit import inline
-from stream_core.lanes import LANES, Lanes, bits, first_bits, first_lane, lane, load, maximum, prefetch, root
-from stream_core.vectors import Point, as_point, dot, minus, project
 
 MAX_LEVELS = 8
 TREE = record(origin=("f8", 3), size="i8", capacity="i8", height="i8", level_start=("i8", MAX_LEVELS))
@@ -21,7 +21,7 @@ NODE_SHAPE, LEAF_SHAPE, OWNERS_SHAPE = (2, 2, 3, LANES), (2, CAPSULE_SIZE, LANES
 _LOW, _HIGH = 0, 1
 
 
-class Forest(NamedTuple):
+class TreeMemory(NamedTuple):
     """The memory that all trees share."""
 
     nodes: Array  # [node, ENDS or STARTS, low or high, axis, child]
@@ -30,7 +30,7 @@ class Forest(NamedTuple):
     frontier: Array  # the heap of a walk
 
 
-class Probe(NamedTuple):
+class TreeSearch(NamedTuple):
     """What a walk looks for, relative to the tree's origin."""
 
     end: Point
@@ -41,14 +41,14 @@ class Probe(NamedTuple):
 
 
 @inline
-def probe_around(tree: Record, point: Point) -> Probe:
+def probe_around(tree: Record, point: Point) -> TreeSearch:
     """A probe whose bound is the squared distance from a point to a block's part of the line."""
     local = minus(point, as_point(tree.origin))
-    return Probe(local, local, np.inf, spacing_of(1, 1e20), True)
+    return TreeSearch(local, local, np.inf, spacing_of(1, 1e20), True)
 
 
 @inline
-def append(forest: Forest, tree: Record, block: Record) -> None:
+def append(forest: TreeMemory, tree: Record, block: Record) -> None:
     """Put a block in the next free place, and widen the boxes above it."""
     leaf, place = tree.level_start[0] + tree.size // LANES, tree.size % LANES
     forest.owners[leaf, 0, place], forest.owners[leaf, 1, place] = block.query, block.number
@@ -82,21 +82,21 @@ def _box_distance(nodes: Array, node: int, side: int, point: Point) -> Lanes:
 
 
 @inline
-def _leaf_points(forest: Forest, leaf: int, side: int, field: int) -> Point:
+def _leaf_points(forest: TreeMemory, leaf: int, side: int, field: int) -> Point:
     leaves = forest.leaves
     x, y = load(leaves, (leaf, side, field, 0)), load(leaves, (leaf, side, field + 1, 0))
     return x, y, load(leaves, (leaf, side, field + 2, 0))
 
 
 @inline
-def _capsule_distance(forest: Forest, leaf: int, side: int, point: Point) -> Lanes:
+def _capsule_distance(forest: TreeMemory, leaf: int, side: int, point: Point) -> Lanes:
     offset = minus(point, _leaf_points(forest, leaf, side, FROM))
     squared, _ = project(offset, _leaf_points(forest, leaf, side, CHORD))
     return root(squared) - load(forest.leaves, (leaf, side, RADIUS, 0))
 
 
 @inline
-def owner(forest: Forest, leaf: int, place: int) -> tuple[int, int]:
+def owner(forest: TreeMemory, leaf: int, place: int) -> tuple[int, int]:
     """The query and the number of a leaf's block."""
     return forest.owners[leaf, 0, place], forest.owners[leaf, 1, place]
 
@@ -109,7 +109,7 @@ def _occupied(tree: Record, level: int, number: int) -> int:
 
 
 @inline
-def _prefetch_leaf(forest: Forest, tree: Record, item: int) -> None:
+def _prefetch_leaf(forest: TreeMemory, tree: Record, item: int) -> None:
     if item % MAX_LEVELS == 0:
         leaf = tree.level_start[0] + item // MAX_LEVELS
         for side in range(2):
@@ -119,13 +119,15 @@ def _prefetch_leaf(forest: Forest, tree: Record, item: int) -> None:
 
 
 @inline
-def begin_walk(forest: Forest, tree: Record) -> int:
+def begin_walk(forest: TreeMemory, tree: Record) -> int:
     """Start a walk and return the size of its frontier."""
     return heap.push(forest.frontier, 0, 0.0, tree.height) if tree.size else 0
 
 
 @inline
-def next_leaf(forest: Forest, tree: Record, probe: Probe, limit: float, frontier: int) -> tuple[int, int, Lanes, int]:
+def next_leaf(
+    forest: TreeMemory, tree: Record, probe: TreeSearch, limit: float, frontier: int
+) -> tuple[int, int, Lanes, int]:
     """Walk on to the nearest leaf that has blocks whose mean cost may be within `limit`.
 
     Return the leaf, a bit for each such block (none at the end of the walk), their bounds and the frontier's size.

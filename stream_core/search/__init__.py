@@ -1,1 +1,1 @@
-"""The live search: the k queries whose best stretch is nearest to a window, exactly."""
+"""Exact nearest-neighbour search: of a track's latest window, and of whole trips."""

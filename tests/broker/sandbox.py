@@ -12,8 +12,8 @@ from click.testing import CliRunner
 from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
 from confluent_kafka.admin import NewTopic
 
-from service.cli import main
-from service.settings import Settings
+from trackmatch.cli import main
+from trackmatch.settings import Settings
 
 
 def eventually(check, timeout_s=60):
@@ -58,7 +58,7 @@ class Sandbox:
 
     def start(self, *arguments, settings=None, **options):
         """`trackmatch ARGUMENTS` as a process. Options go to Popen."""
-        command = [sys.executable, "-m", "service", *map(str, arguments)]
+        command = [sys.executable, "-m", "trackmatch", *map(str, arguments)]
         return subprocess.Popen(command, env=self.environment(**settings or {}), text=True, **options)
 
     def create(self, topic, partitions=2, config=None):

@@ -2,11 +2,11 @@ import json
 import subprocess
 from collections import defaultdict
 
-from service.demo.embedded import is_worked_off, running
-from service.kafka.cluster import Cluster
-from service.worker.runner import Worker
 from tests.broker import eventually
 from tests.shared_data import DATA, needs_real_data
+from trackmatch.demo.embedded import is_worked_off, running
+from trackmatch.kafka.cluster import Cluster
+from trackmatch.worker.runner import Worker
 
 
 def live_reports(result):

@@ -1,7 +1,7 @@
 import pytest
 from click.testing import CliRunner
 
-from service.cli import main
+from trackmatch.cli import main
 
 
 @pytest.mark.parametrize("words", ["publish points.csv --speed nan", "demo --speed inf", "ingest --every nan"])

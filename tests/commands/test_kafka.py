@@ -5,16 +5,16 @@ import pytest
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import AclBinding, NewPartitions
 
-from service.errors import UserError
-from service.kafka import tail
-from service.kafka.cluster import Cluster
-from service.kafka.matches import MatchReader
-from service.kafka.queries import QueryReader
-from service.kafka.topics import ensure_topic, topic_config
-from service.kafka.writer import AbortedError, FencedError, Writer
-from service.queries import BadQueryError, Query, encode_query
-from service.settings import Settings
 from tests.broker import eventually
+from trackmatch.errors import UserError
+from trackmatch.kafka import tail
+from trackmatch.kafka.cluster import Cluster
+from trackmatch.kafka.matches import MatchReader
+from trackmatch.kafka.queries import QueryReader
+from trackmatch.kafka.topics import ensure_topic, topic_config
+from trackmatch.kafka.writer import AbortedError, FencedError, Writer
+from trackmatch.queries import BadQueryError, Query, encode_query
+from trackmatch.settings import Settings
 
 
 def line(east):
@@ -177,7 +177,7 @@ def test_a_record_that_the_broker_refuses_is_not_worth_a_retry(kafka, transactio
 def test_a_follower_takes_up_new_partitions(kafka, monkeypatch):
     monkeypatch.setattr(tail, "_LOOK_FOR_PARTITIONS_S", 0.1)
     kafka.create(kafka.prefix, 1)
-    with tail.Tail(Cluster(kafka.settings), kafka.prefix, from_start=False) as follower:
+    with tail.TopicReader(Cluster(kafka.settings), kafka.prefix, from_start=False) as follower:
         admin = kafka.broker.admin()
         admin.create_partitions([NewPartitions(kafka.prefix, 2)])[kafka.prefix].result()
         eventually(lambda: len(admin.list_topics(timeout=30).topics[kafka.prefix].partitions) == 2)

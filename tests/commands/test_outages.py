@@ -8,15 +8,15 @@ import threading
 import pytest
 from confluent_kafka import Consumer, TopicPartition
 
-from service.cli.stopping import until_stopped
-from service.demo.embedded import embedded_broker
-from service.errors import UserError
-from service.kafka.cluster import Cluster
-from service.kafka.lookout import Lookout
-from service.kafka.matches import MatchReader
-from service.kafka.writer import Writer
-from service.settings import Settings
 from tests.broker import eventually
+from trackmatch.cli.stopping import until_stopped
+from trackmatch.demo.embedded import embedded_broker
+from trackmatch.errors import UserError
+from trackmatch.kafka.cluster import Cluster
+from trackmatch.kafka.matches import MatchReader
+from trackmatch.kafka.topic_monitor import TopicMonitor
+from trackmatch.kafka.writer import Writer
+from trackmatch.settings import Settings
 
 
 def test_a_subscriber_tells_of_an_outage_once(caplog, capfd):
@@ -43,13 +43,13 @@ def test_a_restart_is_noticed_and_a_writer_commits_offsets_again(kafka):
     kafka.create(topic, 1)
     writer, consumer = Writer(cluster, topic), cluster.consumer(topic)
     writer.commit(consumer, [TopicPartition(topic, 0, 1)])
-    lookout = Lookout(cluster, [topic])
+    monitor = TopicMonitor(cluster, [topic])
     kafka.broker.stop(kill=True)
     try:
-        eventually(lambda: lookout.check() or not lookout.has_contact)
+        eventually(lambda: monitor.check() or not monitor.has_contact)
     finally:
         kafka.broker.start()
-    eventually(lambda: lookout.check() or lookout.has_contact)
+    eventually(lambda: monitor.check() or monitor.has_contact)
     # In a thread, since the fault that this guards against is a call that never returns.
     commit = threading.Thread(target=writer.commit, args=[consumer, [TopicPartition(topic, 0, 2)]], daemon=True)
     commit.start()

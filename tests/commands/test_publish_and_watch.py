@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from rich.console import Console
 
-from service import pacing
-from service.cli.board import Board
-from service.points import Points
 from stream_core.messages import Completed, Live, Match, Verdict
 from tests.broker import eventually
+from trackmatch import pacing
+from trackmatch.cli.board import StatusTable
+from trackmatch.points import Points
 
 LEFT = {"type": "verdict", "id": "a", "time": 1.0, "following": [], "previous": ["r"], "change": "left"}
 
@@ -91,7 +91,7 @@ def test_commands_work_over_tls_and_sasl(kafka, mechanism):
 
 
 def drawn(messages):
-    board, console = Board(), Console(file=io.StringIO(), width=80, height=24)
+    board, console = StatusTable(), Console(file=io.StringIO(), width=80, height=24)
     board.add(messages)
     console.print(board)
     return console.file.getvalue()

@@ -1,11 +1,11 @@
 import numpy as np
 
-from service.demo.town import town_routes
-from service.demo.traffic import Traffic
-from service.pipeline import Pipeline
-from service.queries import Query
-from service.settings import Settings
 from stream_core import Completed, Verdict
+from trackmatch.demo.town import town_routes
+from trackmatch.demo.traffic import Traffic
+from trackmatch.pipeline import Pipeline
+from trackmatch.queries import Query
+from trackmatch.settings import Settings
 
 
 def test_only_the_first_vehicle_leaves_its_route_and_it_comes_back():

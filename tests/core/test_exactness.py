@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from stream_core import Live, Matcher, MatchSettings, Shortcuts
+from stream_core import Ablation, Live, Matcher, MatchSettings
 from tests.core import naive
 from tests.core.scenes import along, awkward_world, columns, on_earth, wander
 
@@ -46,8 +46,8 @@ def world(case, seed):
     return settings, *({name: placed(metres) for name, metres in group.items()} for group in shapes)
 
 
-def matcher_with(routes, settings, shortcuts=None):
-    matcher = Matcher(settings, shortcuts)
+def matcher_with(routes, settings, ablation=None):
+    matcher = Matcher(settings, ablation)
     for name, positions in routes.items():
         matcher.register(name, **columns(positions, settings))
     return matcher
@@ -104,7 +104,7 @@ def test_no_shortcut_setting_batch_size_or_query_order_changes_a_message(case, s
     settings, routes, tracks = world(case, seed)
     expected = run(matcher_with(routes, settings), tracks)
     for switch in ("bound", "rotate", "incremental", "presort"):
-        assert run(matcher_with(routes, settings, Shortcuts(**{switch: False})), tracks) == expected
+        assert run(matcher_with(routes, settings, Ablation(**{switch: False})), tracks) == expected
     for tolerance, batch in ((0, 1), (0.5, 7), (1000, 3)):
         changed = settings.model_copy(update={"segment_tolerance": tolerance})
         assert run(matcher_with(dict(reversed(routes.items())), changed), tracks, batch) == expected
@@ -160,12 +160,12 @@ def test_of_equal_stretches_the_earliest_is_reported():
 def test_no_incremental_sum_exceeds_dtw(case, seed):
     settings, routes, tracks = world(case, seed)
     matcher, track = matcher_with(routes, settings), tracks["on street"]
-    store, checked = matcher._catalogue.store, 0
+    store, checked = matcher._registry.store, 0
     _, totals = naive.resample(naive.to_space(track, settings), settings)
     due = naive.windows(naive.to_space(track, settings), settings)
     for fix, total in enumerate(totals):
         matcher.push(["bus"], [60.0 * fix], **columns(track[fix : fix + 1], settings))
-        sums = matcher._tracker._sums
+        sums = matcher._runner._sums
         for slot in np.flatnonzero(sums.keys["seen"] == total) if fix in due else []:
             query = store.samples(store.arrays.table["serial"].tolist().index(sums.keys["query"][slot]))
             costs = naive.stretch_costs(due[fix], query, settings.band_samples)

@@ -81,7 +81,7 @@ def test_thousands_of_passing_queries_leave_little_behind():
     for number in range(3000):
         town.register(f"passing {number}", [(0, number), (500, number)])
         town.matcher.remove(f"passing {number}")
-    store = town.matcher._catalogue.store
+    store = town.matcher._registry.store
     assert len(store.names) < 1100
     assert len(store.arrays.arena) < 5000
     assert town.drive([(1000, 0), (2000, 0)]).of(Verdict)[-1].previous == ["road"]

@@ -6,12 +6,12 @@ import pytest
 from dtaidistance import dtw_ndim
 
 from stream_core import MatchSettings, resample
-from stream_core.dtw import banded_dtw, new_warp
-from stream_core.end_points import mean_cost_bound, spacing_of
-from stream_core.envelope import ENVELOPE, envelope_gap, fit_envelope
-from stream_core.lanes import as_lanes, lane, store
-from stream_core.segmenter import segment_end
-from stream_core.vectors import load_points
+from stream_core.compiled.lanes import as_lanes, lane, store
+from stream_core.compiled.vectors import load_points
+from stream_core.geometry.dtw import banded_dtw, new_dtw_memory
+from stream_core.geometry.end_points import mean_cost_bound, spacing_of
+from stream_core.geometry.envelope import ENVELOPE, envelope_gap, fit_envelope
+from stream_core.geometry.segmenter import segment_end
 from tests.core import naive
 from tests.core.scenes import wander
 
@@ -52,7 +52,11 @@ def axes(points):
 @pytest.mark.parametrize(("length", "band"), [(2, 0), (2, 1), (9, 4), (10, 4), (41, 4), (41, 0), (40, 13), (17, 16)])
 def test_dtw_agrees_with_dtaidistance_and_abandons_only_past_its_budget(length, band):
     rng = np.random.default_rng([length, band])
-    a, b, warp = rng.normal(size=(length, 3)), rng.normal(size=(length + 15, 3)), new_warp(length, band, np.float64)
+    a, b, warp = (
+        rng.normal(size=(length, 3)),
+        rng.normal(size=(length + 15, 3)),
+        new_dtw_memory(length, band, np.float64),
+    )
     warp.a[:, :length], warp.b[:, band : band + len(b)] = a.T, b.T
     expected = [dtw_ndim.distance(a, b[first : first + length], window=band + 1) ** 2 for first in range(16)]
     assert naive.stretch_costs(a, b, band) == pytest.approx(expected)

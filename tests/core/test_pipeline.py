@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from service.pipeline import Pipeline
-from service.points import Points, epoch_seconds
-from service.queries import Query
-from service.settings import Settings
+from trackmatch.pipeline import Pipeline
+from trackmatch.points import Points, epoch_seconds
+from trackmatch.queries import Query
+from trackmatch.settings import Settings
 
 
 def pipeline_after(lat, lon, route_at, swap=False, **settings):

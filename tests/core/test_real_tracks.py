@@ -7,13 +7,13 @@ from collections import Counter, defaultdict
 import numpy as np
 import pytest
 
-from service.formats.fixes import read_fixes
-from service.formats.reading import Reading
-from service.formats.routes import read_routes
-from service.pipeline import Pipeline
-from service.settings import Settings
 from stream_core import Completed, Drop, Live, Verdict, resample, to_space
 from tests.shared_data import DATA, needs_real_data
+from trackmatch.formats.common.options import Reading
+from trackmatch.formats.points.read import read_fixes
+from trackmatch.formats.routes.read import read_routes
+from trackmatch.pipeline import Pipeline
+from trackmatch.settings import Settings
 
 pytestmark = needs_real_data
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from numba.core.caching import UserProvidedCacheLocator
 
-from stream_core.jit import CACHE_FOLDER
+from stream_core.compiled.jit import CACHE_FOLDER
 from tests.deploy.tools import ROOT, missing
 
 _IMAGE_FOLDERS = re.compile(r"(?<![\w/])/(?=opt/|var/cache/|etc/trackmatch)")

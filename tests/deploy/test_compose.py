@@ -5,9 +5,9 @@ from urllib.parse import urlsplit
 
 import yaml
 
-from service.settings import Settings
 from tests.deploy import image
 from tests.deploy.tools import ROOT
+from trackmatch.settings import Settings
 
 
 def test_ports_are_published_to_this_machine_only(compose):

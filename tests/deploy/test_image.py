@@ -48,7 +48,7 @@ def image():
         Path(root).chmod(0o755)
         built = Image(Path(root))
         built.build()
-        built.borrow_compiled("stream_core/index", "stream_core/tracking", "stream_core/whole", "service/worker/state")
+        built.borrow_compiled("stream_core/index", "stream_core/stages", "stream_core/search/whole")
         yield built
 
 

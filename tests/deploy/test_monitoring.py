@@ -9,12 +9,12 @@ from urllib.request import urlopen
 import pytest
 import yaml
 
-from service.demo.town import town_routes
-from service.demo.traffic import Traffic
-from service.kafka.points import encode_points
-from service.queries import encode_query
 from tests.broker import eventually
 from tests.deploy.tools import ROOT, free_port, tool
+from trackmatch.demo.town import town_routes
+from trackmatch.demo.traffic import Traffic
+from trackmatch.kafka.points import encode_points
+from trackmatch.queries import encode_query
 
 FOLDER, PROMETHEUS = ROOT / "deploy/grafana/dashboards", ROOT / "deploy/prometheus"
 RULES = yaml.safe_load((PROMETHEUS / "alerts.yml").read_text())["groups"][0]["rules"]

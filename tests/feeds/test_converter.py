@@ -10,11 +10,11 @@ import pytest
 from confluent_kafka import TIMESTAMP_CREATE_TIME, Message
 from google.transit.gtfs_realtime_pb2 import FeedMessage
 
-from service.cli import ingest
-from service.errors import UserError
-from service.feeds.converter import Converter
-from service.feeds.mapping import PRESETS, Mapping
 from tests.shared_data import DATA, needs_real_data
+from trackmatch.cli import ingest
+from trackmatch.errors import UserError
+from trackmatch.feeds.converter import Converter
+from trackmatch.feeds.mapping import PRESETS, Mapping
 
 FLAT = Mapping({name: name for name in ("id", "time", "lat", "lon", "end")})
 FIX = {"id": "a", "time": 1700000000, "lat": 47.0, "lon": 8.0}

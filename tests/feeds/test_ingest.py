@@ -6,12 +6,12 @@ from unittest.mock import Mock
 
 import pytest
 
-from service.feeds.converter import Converter
-from service.feeds.mapping import PRESETS
-from service.feeds.relay import Relay
-from service.kafka.cluster import Cluster
-from service.kafka.writer import AbortedError, Writer
 from tests.broker import eventually
+from trackmatch.feeds.converter import Converter
+from trackmatch.feeds.mapping import PRESETS
+from trackmatch.feeds.relay import Republisher
+from trackmatch.kafka.cluster import Cluster
+from trackmatch.kafka.writer import AbortedError, Writer
 
 
 def feature(name, time):
@@ -100,7 +100,7 @@ def test_each_message_is_republished_once_across_a_kill_and_a_rebalance(kafka, f
 def test_a_failed_commit_neither_loses_nor_repeats(kafka, feed, monkeypatch, mishap):
     cluster, commit, tries = Cluster(kafka.settings), Writer.commit, Counter()
     kafka.write(feed, [("a", feature("a", 1)), ("a", feature("a", 2))])
-    relay = Relay(cluster, Converter(PRESETS["geojson"], curved=True), feed)
+    relay = Republisher(cluster, Converter(PRESETS["geojson"], curved=True), feed)
 
     def troubled(writer, consumer, offsets, group):
         tries[bool(offsets)] += 1
@@ -128,7 +128,7 @@ def test_a_relay_that_the_group_dropped_unawares_commits_nothing(kafka, feed, mo
     """The client has no member id for a while, and the group does not fence a commit that has none."""
     cluster, reads = Cluster(kafka.settings), Counter()
     kafka.write(feed, [("a", feature("a", 1))])
-    relay, consumer = Relay(cluster, Converter(PRESETS["geojson"], curved=True), feed), cluster.consumer(feed)
+    relay, consumer = Republisher(cluster, Converter(PRESETS["geojson"], curved=True), feed), cluster.consumer(feed)
 
     def poll(timeout_s):
         if relay.summary().startswith("Points published: 1") or reads[0] == 2:

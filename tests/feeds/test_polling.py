@@ -4,9 +4,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from service.errors import UserError
-from service.feeds import polling
-from service.feeds.polling import Poller
+from trackmatch.errors import UserError
+from trackmatch.feeds import polling
+from trackmatch.feeds.polling import Poller
 
 
 @pytest.fixture

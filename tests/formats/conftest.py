@@ -1,8 +1,8 @@
 import pytest
 
-from service.formats.fixes import read_fixes
-from service.formats.reading import Reading
-from service.formats.routes import read_routes
+from trackmatch.formats.common.options import Reading
+from trackmatch.formats.points.read import read_fixes
+from trackmatch.formats.routes.read import read_routes
 
 
 @pytest.fixture

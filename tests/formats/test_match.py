@@ -13,14 +13,14 @@ import polars as pl
 import pytest
 from click.testing import CliRunner
 
-from service.cli import main
-from service.demo.town import town_routes
-from service.demo.traffic import Traffic
-from service.formats.spreadsheet import as_text
-from service.pipeline import Pipeline
-from service.queries import Query, encode_query
-from service.schemas import schema_files
-from service.settings import Settings
+from trackmatch.cli import main
+from trackmatch.demo.town import town_routes
+from trackmatch.demo.traffic import Traffic
+from trackmatch.formats.output.spreadsheet import as_text
+from trackmatch.pipeline import Pipeline
+from trackmatch.queries import Query, encode_query
+from trackmatch.schemas import schema_files
+from trackmatch.settings import Settings
 
 SCHEMAS = Path(__file__).parents[2] / "docs" / "schemas"
 ROUTES = [Query(route.id, route.coordinates, {"name": "=1+1", "fare": -2}) for route in town_routes()]
@@ -161,7 +161,7 @@ def test_a_terminal_gets_words(match, save, fixes, tmp_path):
     match()
     flags = ["--queries", tmp_path / "routes.geojson", "--points", save(fixes.write_csv())]
     screen, terminal = os.openpty()
-    subprocess.run([sys.executable, "-m", "service", "match", *flags, "--emit", "trip"], stdout=terminal, check=True)
+    subprocess.run([sys.executable, "-m", "trackmatch", "match", *flags, "--emit", "trip"], stdout=terminal, check=True)
     shown = os.read(screen, 10_000).decode()
     os.close(screen)
     os.close(terminal)
@@ -198,13 +198,13 @@ def test_mistakes(match, monkeypatch, tmp_path, flags, message):
 
 
 def test_help_loads_no_heavy_library():
-    code = "import sys, service.cli.match; print(sorted({'numba', 'numpy', 'polars', 'lxml'} & set(sys.modules)))"
+    code = "import sys, trackmatch.cli.match; print(sorted({'numba', 'numpy', 'polars', 'lxml'} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
 
 
 def test_the_published_schemas_are_current():
     published = {path.name: path.read_text("utf-8") for path in SCHEMAS.glob("*.json")}
-    assert published == schema_files(), "run: python -m service.schemas docs/schemas"
+    assert published == schema_files(), "run: python -m trackmatch.schemas docs/schemas"
 
 
 def test_real_messages_fit_the_schemas_and_broken_ones_do_not(match, fixes):

@@ -6,9 +6,9 @@ import lzma
 import pytest
 from xopen import xopen
 
-from service.errors import UserError
-from service.formats import files
 from tests.formats.samples import zipped
+from trackmatch.errors import UserError
+from trackmatch.formats.common import files
 
 TEXT, FIXES = b"id,time,lat,lon\na,1,2,3\n", [("a", 1, 2, 3)]
 

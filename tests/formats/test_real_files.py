@@ -1,7 +1,7 @@
 import pytest
 
-from service.errors import UserError
 from tests.shared_data import DATA, needs_real_data
+from trackmatch.errors import UserError
 
 pytestmark = needs_real_data
 

@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 import shapely
 
-from service.errors import UserError
 from tests.formats.samples import FEED, gpx, kml, zipped
+from trackmatch.errors import UserError
 
 A, B, C, D = [8.0, 47.0], [8.5, 47.25], [9.0, 47.5], [9.5, 47.75]
 

@@ -9,8 +9,8 @@ import polars as pl
 import pytest
 import shapely
 
-from service.errors import UserError
-from service.formats import files
+from trackmatch.errors import UserError
+from trackmatch.formats.common import files
 
 CLEAN = "id,time,lat,lon\n007,1700000000,47.5,-8.25\nZoë,1700000010,47.25,-8.5\n007,1700000020,47.125,-8.75\n"
 FIXES = [("007", 1700000000, 47.5, -8.25), ("Zoë", 1700000010, 47.25, -8.5), ("007", 1700000020, 47.125, -8.75)]

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from service.errors import UserError
 from tests.formats.samples import gpx, kml, zipped
+from trackmatch.errors import UserError
 
 TIMES = "2023-11-14T22:13:20Z", "2023-11-14T23:13:30+01:00"
 FIRST = f'<trkpt lat="47" lon="8"><ele>5</ele><time>{TIMES[0]}</time><extensions><time>1</time></extensions></trkpt>'

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from service.map.scene import Scene
-from service.pipeline import Pipeline
-from service.points import Points
-from service.queries import Query
-from service.settings import Settings
+from trackmatch.map.scene import Scene
+from trackmatch.pipeline import Pipeline
+from trackmatch.points import Points
+from trackmatch.queries import Query
+from trackmatch.settings import Settings
 
 PLANAR = Settings(space="planar")
 

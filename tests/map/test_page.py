@@ -9,14 +9,14 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
-from service.map.page import Tiles, write_page
-from service.map.scene import Scene
-from service.map.server import serve
-from service.queries import Query
-from service.settings import Settings
 from tests.broker import eventually
 from tests.deploy.tools import tool
 from tests.map.scenes import PLANAR, date_line, fixes, fork, matched
+from trackmatch.map.page import Tiles, write_page
+from trackmatch.map.scene import Scene
+from trackmatch.map.server import serve
+from trackmatch.queries import Query
+from trackmatch.settings import Settings
 
 FOLLOWING, AMBIGUOUS, OFF_ROUTE, NO_VERDICT = (45, 212, 167), (250, 204, 60), (255, 92, 92), (132, 148, 168)
 THIN_ROUTE = 104, 128, 160

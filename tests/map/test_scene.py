@@ -3,13 +3,13 @@ import time
 import numpy as np
 import pytest
 
-from service.map.routes import Route
-from service.map.scene import MAX_EVENTS, MAX_OBJECTS, Scene
-from service.map.trail import MAX_TRAIL_POINTS
-from service.queries import Query
-from service.settings import Settings
 from stream_core import Live, Trip, Verdict
 from tests.map.scenes import PLANAR, date_line, fixes, fork, matched
+from trackmatch.map.routes import Route
+from trackmatch.map.scene import MAX_EVENTS, MAX_OBJECTS, Scene
+from trackmatch.map.trail import MAX_TRAIL_POINTS
+from trackmatch.queries import Query
+from trackmatch.settings import Settings
 
 
 def states(scene):

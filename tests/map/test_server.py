@@ -6,13 +6,13 @@ from urllib.parse import urlencode, urlsplit
 
 import pytest
 
-from service.errors import UserError
-from service.map.page import Tiles, render_page
-from service.map.scene import Scene
-from service.map.server import serve
-from service.settings import Settings
 from tests.broker import eventually
 from tests.map.scenes import PLANAR, fork
+from trackmatch.errors import UserError
+from trackmatch.map.page import Tiles, render_page
+from trackmatch.map.scene import Scene
+from trackmatch.map.server import serve
+from trackmatch.settings import Settings
 
 
 def get(address, path, **headers):

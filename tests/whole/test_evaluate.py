@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from service.cli import main
-from service.cli.evaluate import read_in_space
-from service.formats.reading import Reading
-from service.settings import Settings
 from stream_core import PRESORTS, Collection
 from tests.shared_data import DATA, needs_real_data
 from tests.whole import naive
+from trackmatch.cli import main
+from trackmatch.cli.evaluate import read_in_space
+from trackmatch.formats.common.options import Reading
+from trackmatch.settings import Settings
 
 SPACES = {"sf_paths": "geographic", "prague_game": "planar", "characters": "planar"}
 LEAST_PRUNING = {

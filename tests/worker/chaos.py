@@ -8,22 +8,22 @@ from pathlib import Path
 import click
 
 from tests.broker import Broker, Sandbox
+from tests.worker.deployment import Deployment
 from tests.worker.feed import Feed
-from tests.worker.rig import Rig
 
 # Short commit intervals keep a worker inside a transaction most of the time. That of one with no name must time out.
 _WORKERS = [{"worker_name": "a", "commit_interval": 0.005}, {"worker_name": "b"}, {"commit_interval": 0.02}]
 QUICK_COMPACTION = {"segment.ms": "500", "min.cleanable.dirty.ratio": "0.01", "delete.retention.ms": "500"}
 
 
-def run_chaos(rig, seed, kills, freezes=0, broker_restarts=0, say=lambda _line: None):
+def run_chaos(deployment, seed, kills, freezes=0, broker_restarts=0, say=lambda _line: None):
     """Returns how many fixes went in, and how many messages and rejects came out right."""
     chance, feed = random.Random(seed), Feed(seed=seed)
     plan = ["kill"] * kills + ["freeze"] * freezes + ["broker"] * broker_restarts
     chance.shuffle(plan)
-    rig.prepare(partitions=6, state_config=QUICK_COMPACTION)
-    workers = [rig.start(**settings) for settings in _WORKERS]
-    with feed.flowing(rig.settings):
+    deployment.prepare(partitions=6, state_config=QUICK_COMPACTION)
+    workers = [deployment.start(**settings) for settings in _WORKERS]
+    with feed.flowing(deployment.settings):
         for number, fault in enumerate(plan, 1):
             at = chance.randrange(len(workers))
             # Most are struck while they work, and the rest while they start or restore.
@@ -34,18 +34,18 @@ def run_chaos(rig, seed, kills, freezes=0, broker_restarts=0, say=lambda _line: 
             if fault == "kill":
                 assert workers[at].process.poll() is None, workers[at].log
                 workers[at].kill()
-                workers[at] = rig.start(**_WORKERS[at])
+                workers[at] = deployment.start(**_WORKERS[at])
             elif fault == "freeze":
                 with workers[at].frozen():
                     time.sleep(chance.uniform(1, 6))
             else:
                 for worker in workers:
                     worker.ready()  # one that starts with no broker says so and exits
-                rig.kafka.broker.restart(kill=True)
-    messages = rig.check(feed)
+                deployment.kafka.broker.restart(kill=True)
+    messages = deployment.check(feed)
     for worker in workers:
         worker.ready().stop()
-    assert not any("afresh" in worker.log for worker in rig.workers), "a worker gave up stored tracks"
+    assert not any("afresh" in worker.log for worker in deployment.workers), "a worker gave up stored tracks"
     return len(feed.values), messages, len(feed.rejects)
 
 
@@ -56,8 +56,12 @@ def run_chaos(rig, seed, kills, freezes=0, broker_restarts=0, say=lambda _line: 
 @click.option("--seed", default=0)
 def main(**plan):
     started = time.monotonic()
-    with Broker() as broker, tempfile.TemporaryDirectory() as folder, Rig(Sandbox(broker), Path(folder)) as rig:
-        fixes, messages, rejects = run_chaos(rig, **plan, say=lambda line: click.echo(line, err=True))
+    with (
+        Broker() as broker,
+        tempfile.TemporaryDirectory() as folder,
+        Deployment(Sandbox(broker), Path(folder)) as deployment,
+    ):
+        fixes, messages, rejects = run_chaos(deployment, **plan, say=lambda line: click.echo(line, err=True))
     click.echo(
         f"{plan['kills']} kills, {plan['freezes']} freezes and {plan['broker_restarts']} broker restarts in "
         f"{time.monotonic() - started:.0f} s. {fixes:,} fixes gave {messages:,} messages and {rejects:,} rejects: "

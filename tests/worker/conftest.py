@@ -1,9 +1,9 @@
 import pytest
 
-from tests.worker.rig import Rig
+from tests.worker.deployment import Deployment
 
 
 @pytest.fixture
-def rig(kafka, tmp_path):
-    with Rig(kafka, tmp_path) as rig:
-        yield rig
+def deployment(kafka, tmp_path):
+    with Deployment(kafka, tmp_path) as deployment:
+        yield deployment

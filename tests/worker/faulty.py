@@ -11,9 +11,9 @@ import time
 
 from confluent_kafka import KafkaError, KafkaException
 
-from service.cli import main
-from service.kafka.cluster import Cluster
-from service.worker import runner
+from trackmatch.cli import main
+from trackmatch.kafka.cluster import Cluster
+from trackmatch.worker import runner
 
 STEPS = ("begun", "matches", "rejects", "state", "offsets", "committed")
 _ERRORS = {

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 import numpy as np
 from confluent_kafka import Producer
 
-from service.demo.town import town_routes
-from service.demo.traffic import Traffic
-from service.kafka.points import encode_points
+from trackmatch.demo.town import town_routes
+from trackmatch.demo.traffic import Traffic
+from trackmatch.kafka.points import encode_points
 
 
 class Feed:

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import msgspec
 
-from service.worker.state.frames import FORMAT_VERSION
 from stream_core import RECORD_VERSION
-from tests.worker.desk import Desk, drive, fix
+from tests.worker.memory_worker import MemoryWorker, drive, fix
+from trackmatch.worker.state.frames import FORMAT_VERSION
 
 FOLDER = Path(__file__).with_name("stored")
 CURRENT = FOLDER / f"format{FORMAT_VERSION}-record{RECORD_VERSION}.msgpack"
@@ -18,14 +18,14 @@ WILD = fix("suspect", 3, lat=60)
 
 def history():
     """A checkpoint and then changes, with a trip under way, a suspect, an ended trip and a fix that is waiting."""
-    desk = Desk(partitions=1, reorder_delay=1)
+    memory = MemoryWorker(partitions=1, reorder_delay=1)
     for records in drive("bus", range(8)), [*drive("suspect", range(3)), WILD], drive("bus", range(8, 15)):
-        desk.send(records)
-        desk.wait(1)
-    desk.send([*drive("ended", range(4)), fix("ended", 4, end=True)])
-    desk.wait(1)
-    desk.send(drive("bus", [15]))
-    return desk
+        memory.send(records)
+        memory.wait(1)
+    memory.send([*drive("ended", range(4)), fix("ended", 4, end=True)])
+    memory.wait(1)
+    memory.send(drive("bus", [15]))
+    return memory
 
 
 if __name__ == "__main__":

@@ -3,10 +3,10 @@ import math
 
 import pytest
 
-from service.errors import UserError
-from service.kafka.decoding import MAX_NESTING, MAX_POINT_BYTES, PointDecoder
-from service.settings import Settings
-from tests.worker.desk import START, record
+from tests.worker.memory_worker import START, record
+from trackmatch.errors import UserError
+from trackmatch.kafka.decoding import MAX_NESTING, MAX_POINT_BYTES, PointDecoder
+from trackmatch.settings import Settings
 
 GOOD = b'{"id": "good", "time": 5, "lat": 1, "lon": 2}'
 

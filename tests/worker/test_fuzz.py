@@ -7,12 +7,12 @@ import random
 import msgspec
 import pytest
 
-from service.kafka.queries import QueryChange
-from service.queries import encode_query
-from service.worker.preparing import apply_queries
-from service.worker.state.frames import FrameWriter, UnusableStateError, read_entries
 from tests.worker import stored_sample
-from tests.worker.desk import NORTH, Desk, drive, fix, record
+from tests.worker.memory_worker import NORTH, MemoryWorker, drive, fix, record
+from trackmatch.kafka.queries import QueryChange
+from trackmatch.queries import encode_query
+from trackmatch.worker.startup import apply_queries
+from trackmatch.worker.state.frames import FrameWriter, UnusableStateError, read_entries
 
 pytestmark = pytest.mark.parametrize("seed", range(int(os.environ.get("FUZZ_SEEDS", 4))))
 
@@ -57,46 +57,46 @@ def spoilt(value, chance):
     return mangled(value, chance) if chance.random() < 0.4 else json.dumps(altered(json.loads(value), chance)).encode()
 
 
-def still_works(desk):
-    before = len(desk.messages)
-    desk.send(drive("sound", range(5)))
-    desk.wait(10)
-    return any(m["id"] == "sound" and m.get("matches") for m in desk.messages[before:])
+def still_works(memory):
+    before = len(memory.messages)
+    memory.send(drive("sound", range(5)))
+    memory.wait(10)
+    return any(m["id"] == "sound" and m.get("matches") for m in memory.messages[before:])
 
 
 def test_points(seed):
-    chance, desk = random.Random(seed), Desk(use_altitude=bool(seed % 2), reorder_delay=seed // 2 % 2)
+    chance, memory = random.Random(seed), MemoryWorker(use_altitude=bool(seed % 2), reorder_delay=seed // 2 % 2)
     for turn in range(20):
         fixes = [fix(f"bus{n % 5}", 20 * turn + n // 5, alt=5, accuracy=9, end=n == 99) for n in range(100)]
         keys = [chance.choice([key] * 9 + [None, b"\xff"]) for key, _ in fixes]
         values = [spoilt(value, chance) if chance.random() < 0.5 else value for _, value in fixes]
-        desk.send(list(zip(keys, values, strict=True)), turn % 2)
-        desk.wait(1)
+        memory.send(list(zip(keys, values, strict=True)), turn % 2)
+        memory.wait(1)
         if turn % 7 == 0:
-            desk.restart()
-    assert len(desk.rejects) > 300 and still_works(desk)
+            memory.restart()
+    assert len(memory.rejects) > 300 and still_works(memory)
 
 
 def test_queries(seed):
-    chance, desk = random.Random(seed), Desk(max_query_samples=20_000)
+    chance, memory = random.Random(seed), MemoryWorker(max_query_samples=20_000)
     good = json.dumps(json.loads(encode_query(NORTH)) | {"properties": {"sigma": 5, "watch": True}}).encode()
     bad = 0
     for turn in range(200):
         change = QueryChange(name := chance.choice([*"abcdef", "", "g" * 300]), record(name, spoilt(good, chance)))
-        bad += apply_queries(desk.step.pipeline, [change])
-        desk.send(drive("bus", [turn % 30]))
-    assert bad > 100 and still_works(desk)
+        bad += apply_queries(memory.step.pipeline, [change])
+        memory.send(drive("bus", [turn % 30]))
+    assert bad > 100 and still_works(memory)
 
 
 def test_damaged_frames_are_always_noticed(seed):
-    chance, desk = random.Random(seed), stored_sample.history()
-    sound = list(desk.topic[0].values())
+    chance, memory = random.Random(seed), stored_sample.history()
+    sound = list(memory.topic[0].values())
     for _ in range(300):
         frames, at = sound.copy(), chance.randrange(len(sound))
         frames[at] = mangled(sound[at], chance)
         if frames != sound:
             with pytest.raises(UnusableStateError):
-                desk.step.read_log(frames)
+                memory.step.read_log(frames)
 
 
 def test_nonsense_under_a_right_checksum_is_refused_or_harmless(seed):
@@ -111,14 +111,14 @@ def test_nonsense_under_a_right_checksum_is_refused_or_harmless(seed):
             entry.delta = bytes(changed)
         else:
             entries[at] = altered(msgspec.msgpack.decode(msgspec.msgpack.encode(entry)), chance, odd)
-        desk, writer = Desk(partitions=1), FrameWriter()
-        desk.topic[0] = dict(frame for entry in entries for frame in writer.write(entry))
+        memory, writer = MemoryWorker(partitions=1), FrameWriter()
+        memory.topic[0] = dict(frame for entry in entries for frame in writer.write(entry))
         try:
-            desk.restart()
+            memory.restart()
         except UnusableStateError:
             refused += 1
             continue
-        desk.send([*drive("bus", range(16, 35)), *drive("suspect", range(4, 9)), *drive("ended", range(5, 9))])
-        assert still_works(desk)
-        desk.wait(2000)
+        memory.send([*drive("bus", range(16, 35)), *drive("suspect", range(4, 9)), *drive("ended", range(5, 9))])
+        assert still_works(memory)
+        memory.wait(2000)
     assert 0 < refused < 60

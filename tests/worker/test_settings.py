@@ -1,7 +1,7 @@
 import pytest
 
-from service.errors import UserError
-from service.settings import load_settings
+from trackmatch.errors import UserError
+from trackmatch.settings import load_settings
 
 
 @pytest.fixture

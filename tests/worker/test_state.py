@@ -2,11 +2,11 @@ import msgspec
 import numpy as np
 import pytest
 
-from service.worker.state import replay
-from service.worker.state.delta import apply_delta, most_bytes, write_delta
-from service.worker.state.frames import UnusableStateError
 from tests.worker import stored_sample
-from tests.worker.desk import START, Desk, drive, fix
+from tests.worker.memory_worker import START, MemoryWorker, drive, fix
+from trackmatch.worker.state import replay
+from trackmatch.worker.state.delta import apply_delta, most_bytes, write_delta
+from trackmatch.worker.state.frames import UnusableStateError
 
 
 @pytest.mark.parametrize("words", [1, 7, 8, 255, 256, 257, 511, 2000])
@@ -28,18 +28,18 @@ def test_there_is_a_sample_of_the_current_format():
 
 @pytest.mark.parametrize("file", sorted(stored_sample.FOLDER.iterdir()), ids=lambda file: file.stem)
 def test_every_stored_sample_still_restores(file):
-    desk = Desk(partitions=1)
-    desk.topic[0] = msgspec.msgpack.decode(file.read_bytes())
-    desk.restart()
-    desk.wait(1)
-    desk.send([*drive("bus", range(16, 31)), fix("bus", 31, end=True), fix("suspect", 4), stale := fix("ended", 2)])
-    live, [completed], [trip] = (desk.of_type(kind) for kind in ("live", "completed", "trip"))
+    memory = MemoryWorker(partitions=1)
+    memory.topic[0] = msgspec.msgpack.decode(file.read_bytes())
+    memory.restart()
+    memory.wait(1)
+    memory.send([*drive("bus", range(16, 31)), fix("bus", 31, end=True), fix("suspect", 4), stale := fix("ended", 2)])
+    live, [completed], [trip] = (memory.of_type(kind) for kind in ("live", "completed", "trip"))
     assert (live[0]["time"], live[0]["window_m"], live[0]["following"]) == (START + 160, 1000, ["north"])
     assert live[0]["matches"][0]["distance_m"] < 0.05
     assert (completed["query"], completed["started"]) == ("north", pytest.approx(START, abs=3))
     assert (trip["started"], round(trip["length_m"])) == (START, 3447)
-    assert desk.reasons() == [("wild", stored_sample.WILD[1]), ("late", stale[1])]
-    assert desk.rejects[1][0]["source.offset"] == str(25 + 17)
+    assert memory.reasons() == [("wild", stored_sample.WILD[1]), ("late", stale[1])]
+    assert memory.rejects[1][0]["source.offset"] == str(25 + 17)
 
 
 @pytest.mark.parametrize(
@@ -58,26 +58,26 @@ def test_state_from_other_settings_is_refused_by_name(changes, named):
 
 
 def test_settings_that_do_not_shape_tracks_may_change():
-    desk = stored_sample.history()
-    desk.restart(k=1, band=50, max_distance=80, trip_gap=60, reorder_delay=0)
-    desk.wait(0)
-    desk.send(drive("bus", [16]))
-    assert (desk.messages[-1]["time"], desk.messages[-1]["window_m"]) == (START + 160, 1000)
+    memory = stored_sample.history()
+    memory.restart(k=1, band=50, max_distance=80, trip_gap=60, reorder_delay=0)
+    memory.wait(0)
+    memory.send(drive("bus", [16]))
+    assert (memory.messages[-1]["time"], memory.messages[-1]["window_m"]) == (START + 160, 1000)
 
 
 def test_unknown_versions_are_refused(monkeypatch):
-    desk = stored_sample.history()
+    memory = stored_sample.history()
     monkeypatch.setattr(replay, "RECORD_VERSION", 0)
     with pytest.raises(UnusableStateError, match=r"record_version.*upgrade"):
-        desk.restart()
-    desk.topic[0][b"0"] = b"\x63" + desk.topic[0][b"0"][1:]
+        memory.restart()
+    memory.topic[0][b"0"] = b"\x63" + memory.topic[0][b"0"][1:]
     with pytest.raises(UnusableStateError, match=r"format 99.*upgrade"):
-        desk.restart()
+        memory.restart()
 
 
 @pytest.mark.parametrize("missing", [b"0", b"1", b"4"])
 def test_a_missing_frame_is_noticed(missing):
-    desk = stored_sample.history()
-    del desk.topic[0][missing]
+    memory = stored_sample.history()
+    del memory.topic[0][missing]
     with pytest.raises(UnusableStateError, match="damaged"):
-        desk.restart()
+        memory.restart()

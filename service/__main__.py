@@ -1,3 +1,0 @@
-from service.cli import main
-
-main(prog_name="trackmatch")

@@ -1,0 +1,3 @@
+from trackmatch.cli import main
+
+main(prog_name="trackmatch")

@@ -1,0 +1,117 @@
+"""`trackmatch demo`: the real worker on a simulated town, with nothing else installed."""
+
+import sys
+import time
+from contextlib import ExitStack
+
+import click
+
+from trackmatch.cli.console import console
+from trackmatch.cli.options import Finite, with_settings
+from trackmatch.cli.stopping import until_stopped
+from trackmatch.errors import UserError
+from trackmatch.settings import Settings
+from trackmatch.wording import counted, listed
+
+_STORY_S = 360  # simulated seconds in which the first bus leaves its line, rejoins it and ends its trip
+_BROKER_PATIENCE_S = 60
+
+
+@click.command()
+@click.option("--keep-running", is_flag=True, help="Go on in real time until Ctrl-C, to try the map or kcat.")
+@click.option("--vehicles", type=click.IntRange(1, 100_000), default=10, show_default=True, help="How many buses.")
+@click.option(
+    "--speed",
+    type=Finite(min=1),
+    default=20,
+    metavar="N",
+    help="How many times faster than real time the first six minutes pass.  [default: 20]",
+)
+@click.option(
+    "--traffic-only",
+    is_flag=True,
+    help="Start nothing: send the town's routes and endless traffic to the brokers that the flags below name.",
+)
+@with_settings("bootstrap", "kafka", "points_topic", "queries_topic")
+def command(settings: Settings, keep_running: bool, vehicles: int, speed: float, traffic_only: bool) -> None:
+    """Watch a simulated town being matched. It needs no broker and no network."""
+    if traffic_only:
+        _send_traffic(settings, vehicles)
+    elif click.get_current_context().params["bootstrap"]:
+        raise UserError("the demo starts a broker of its own: add --traffic-only to send its traffic to yours")
+    else:
+        _run_town(vehicles, speed, keep_running)
+
+
+def _send_traffic(settings: Settings, vehicles: int) -> None:
+    from trackmatch.demo.sending import TownSender
+    from trackmatch.kafka.cluster import Cluster
+
+    with until_stopped():
+        sender = TownSender(Cluster(settings, _BROKER_PATIENCE_S), vehicles)
+        console.print(f"Sending {counted(vehicles, 'bus', 'buses')} to {settings.points_topic}. Ctrl-C stops.")
+        while True:
+            sender.send_due()
+            time.sleep(0.05)
+
+
+def _run_town(vehicles: int, speed: float, keep_running: bool) -> None:
+    from stream_core.messages import Live
+    from trackmatch.cli.board import StatusTable, describe
+    from trackmatch.demo.embedded import embedded_broker, is_worked_off, running
+    from trackmatch.demo.sending import BURST, TownSender
+    from trackmatch.kafka.cluster import Cluster
+    from trackmatch.kafka.matches import MatchReader
+    from trackmatch.map.live import live_map
+    from trackmatch.pipeline import compile_matcher
+    from trackmatch.worker.runner import Worker
+
+    compile_matcher(console.print)
+    board, sender = StatusTable(lines_above=6), None
+    with until_stopped(), ExitStack() as stack:
+        settings = Settings(bootstrap=stack.enter_context(embedded_broker()), metrics_port=0)
+        cluster, worker = Cluster(settings), Worker(settings)
+        sender = TownSender(cluster, vehicles, past_s=_STORY_S, speed=speed)
+        reader = stack.enter_context(MatchReader(cluster))
+        work = stack.enter_context(running(worker))
+        _introduce(
+            settings, vehicles, len(sender.routes), stack.enter_context(live_map(settings, 0)), worker.metrics_url
+        )
+        if on_terminal := sys.stdout.isatty():
+            stack.enter_context(board.showing())
+
+        def show() -> None:
+            if work.done():
+                work.result()
+            board.add(messages := reader.messages(0.05))
+            for event in () if on_terminal else sorted(messages, key=lambda message: message.time):
+                if not isinstance(event, Live):
+                    click.echo(describe(event).plain)
+
+        while keep_running or not sender.has_caught_up:
+            # The embedded broker keeps only a few megabytes, so the traffic must not run far ahead of the worker.
+            pause_at = sender.fixes + BURST
+            while sender.fixes < pause_at and (keep_running or not sender.has_caught_up):
+                sender.send_due()
+                show()
+            while not is_worked_off(cluster):
+                show()
+        reader.mark_end()
+        while not reader.caught_up:
+            show()
+    if sender:
+        click.echo(f"\n{counted(sender.fixes, 'fix', 'fixes')} gave {board.summary()}.")
+        if board.strays:
+            click.echo(f"Seen to leave their route: {listed(sorted(board.strays))}.")
+    if not keep_running:
+        click.echo("To explore the map or try kcat on the broker, run it with --keep-running.")
+
+
+def _introduce(settings: Settings, vehicles: int, routes: int, map_url: str, metrics_url: str) -> None:
+    click.echo(
+        f"{counted(vehicles, 'bus', 'buses')} on {routes} routes of a simulated town. The first takes a detour.\n"
+        f"  map      {map_url}\n"
+        f"  metrics  {metrics_url}/metrics\n"
+        f"  broker   {settings.bootstrap}  (kcat -C -b {settings.bootstrap} -t {settings.matches_topic})\n"
+        "This embedded broker has no transactions; exactly-once takes a real one.\n"
+    )

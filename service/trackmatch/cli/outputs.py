@@ -1,0 +1,96 @@
+"""Where `match` writes its messages, and in which format."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+from rich.console import Console
+
+from trackmatch.cli.console import console
+from trackmatch.errors import UserError
+from trackmatch.settings import Settings
+from trackmatch.wording import counted
+
+if TYPE_CHECKING:
+    from stream_core import Completed, Message, Trip, Verdict
+    from trackmatch.formats.output.json import MessageWriter
+    from trackmatch.formats.points.read import FixTable
+    from trackmatch.queries import Query
+
+FORMATS = ("jsonl", "csv", "geojson")
+_OTHER_FORMATS = ("parquet", "xlsx", "tsv", "gpx", "kml", "kmz", "zip", "html")
+_COMPRESSIONS = ("gz", "bz2", "xz", "zst")
+NEW_FILE = click.Path(path_type=Path, dir_okay=False, writable=True)
+_EVENTS_SHOWN = 40
+
+
+def check_paths(inputs: list[Path], outputs: list[Path]) -> None:
+    if all(str(path) == "-" for path in inputs):
+        raise UserError("only one of --queries and --points can be standard input: give the other as a file")
+    for number, path in enumerate(outputs):
+        if any(path.resolve() == other.resolve() for other in (*inputs, *outputs[:number])):
+            raise UserError(f"{path} would be overwritten while it is in use: choose another name for the output")
+        if not path.parent.is_dir():
+            raise UserError(f"cannot write {path}: create its folder first")
+
+
+def form_of(output: Path | None) -> str | None:
+    endings = [ending[1:].lower() for ending in output.suffixes] if output else []
+    form = next((ending for ending in reversed(endings) if ending not in _COMPRESSIONS), None)
+    if form in _OTHER_FORMATS:
+        raise UserError(f"cannot write .{form}: end the output's name in .jsonl, .csv or .geojson, or use --map")
+    return form if form in FORMATS else None
+
+
+class _TerminalSummary:
+    """For a person at a terminal: the first events in words. They wait for the progress bar to go."""
+
+    def __init__(self) -> None:
+        self._events: list[Verdict | Completed | Trip] = []
+        self._count = 0
+
+    def write(self, messages: "Iterable[Message]") -> None:
+        from stream_core.messages import Live
+
+        for message in messages:
+            self._count += 1
+            if len(self._events) < _EVENTS_SHOWN and not isinstance(message, Live):
+                self._events.append(message)
+
+    def finish(self) -> None:
+        from trackmatch.cli.board import describe
+
+        Console(soft_wrap=True).print(*map(describe, self._events), sep="\n")
+        console.print(
+            f"Shown: {len(self._events):,} of {counted(self._count, 'message')}. For all, use --output or a pipe."
+        )
+
+
+@contextmanager
+def open_writer(
+    path: Path | None, form: str | None, routes: "list[Query]", fixes: "FixTable", settings: Settings
+) -> "Iterator[MessageWriter]":
+    from xopen import xopen
+
+    from trackmatch.formats.output.json import GeoJson, JsonLines
+    from trackmatch.formats.output.spreadsheet import Csv
+
+    try:
+        with xopen(path, "wb", threads=0) if path else nullcontext(sys.stdout.buffer) as file:
+            writer: MessageWriter
+            if form == "csv":
+                writer = Csv(file, routes, fixes.ids, settings.curved)
+            elif form == "geojson":
+                writer = GeoJson(file)
+            else:
+                writer = _TerminalSummary() if form is None and file.isatty() else JsonLines(file)
+            yield writer
+            writer.finish()
+            file.flush()
+    except BrokenPipeError:
+        raise  # click ends quietly, as is usual after `| head`
+    except OSError as error:
+        raise UserError(f"cannot write {path or 'the output'}: {error.strerror}; write it elsewhere") from None

@@ -1,0 +1,57 @@
+"""`trackmatch run`."""
+
+import gc
+import logging
+import signal
+import sys
+
+import click
+
+from trackmatch.cli.console import start_logging
+from trackmatch.cli.options import KAFKA, MATCHING, with_settings
+from trackmatch.settings import Settings
+
+_WORKER = (
+    "group",
+    "state_topic",
+    "worker_name",
+    "routes",
+    "point_fields",
+    "keyless",
+    "reorder_delay",
+    "commit_interval",
+    "unusable_state",
+    "metrics_host",
+    "metrics_port",
+)
+_STOP_SIGNALS = signal.SIGTERM, signal.SIGINT
+
+
+@click.command("run")
+@with_settings(*KAFKA, *_WORKER, *MATCHING)
+def command(settings: Settings) -> None:
+    """Run a worker: points in, matches out, exactly once.
+
+    Start more with the same settings to share the work. SIGTERM or Ctrl-C commits what has been read and stops.
+    """
+    from prometheus_client import disable_created_metrics
+
+    from trackmatch.worker.runner import Worker
+
+    start_logging()
+    disable_created_metrics()  # type: ignore[no-untyped-call]
+    # A batch is thousands of short-lived objects, which the collector would otherwise look through many times.
+    gc.set_threshold(200_000)
+    worker = Worker(settings)
+
+    def stop(*_: object) -> None:
+        for number in _STOP_SIGNALS:
+            signal.signal(number, signal.SIG_DFL)  # a second one ends it at once, which is safe too
+        if worker.is_starting:
+            sys.exit()
+        worker.stop()
+
+    for number in _STOP_SIGNALS:
+        signal.signal(number, stop)
+    worker.run()
+    logging.info("Stopped.")

@@ -1,0 +1,57 @@
+"""`trackmatch watch`: the matches topic as a live view, or as JSON lines."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+import click
+
+from trackmatch.cli.console import console
+from trackmatch.cli.options import with_settings
+from trackmatch.cli.stopping import until_stopped
+from trackmatch.settings import Settings
+from trackmatch.wording import counted
+
+if TYPE_CHECKING:
+    from stream_core.messages import Message
+
+
+@click.command()
+@click.option("--from-start", is_flag=True, help="Begin with all that the topic still holds, not with the present.")
+@click.option("--no-follow", is_flag=True, help="Show what the topic holds now, and stop.")
+@click.option("--id", "ids", multiple=True, metavar="ID", help="Only this object. May be repeated.")
+@click.option("--json", "as_json", is_flag=True, help="JSON lines even on a terminal.")
+@with_settings("bootstrap", "kafka", "matches_topic")
+def command(settings: Settings, from_start: bool, no_follow: bool, ids: tuple[str, ...], as_json: bool) -> None:
+    """Show matches as they arrive: a live view on a terminal, and JSON lines when piped."""
+    from trackmatch.kafka.cluster import Cluster
+    from trackmatch.kafka.matches import MatchReader
+
+    wanted = frozenset(ids)
+    with MatchReader(Cluster(settings), from_start=from_start or no_follow) as reader:
+
+        def batches() -> Iterator[list["Message"]]:
+            while not (no_follow and reader.caught_up):
+                yield [message for message in reader.messages(0.2) if not wanted or message.id in wanted]
+
+        with until_stopped():
+            (_show_board if sys.stdout.isatty() and not as_json else _print_lines)(batches())
+        if reader.unreadable:
+            console.print(f"Skipped {counted(reader.unreadable, 'record')} that no worker wrote.")
+
+
+def _show_board(batches: Iterable[list["Message"]]) -> None:
+    from trackmatch.cli.board import StatusTable
+
+    with StatusTable().showing() as board:
+        for messages in batches:
+            board.add(messages)
+
+
+def _print_lines(batches: Iterable[list["Message"]]) -> None:
+    import msgspec
+
+    encoder = msgspec.json.Encoder()
+    for messages in batches:
+        sys.stdout.buffer.write(encoder.encode_lines(messages))
+        sys.stdout.buffer.flush()

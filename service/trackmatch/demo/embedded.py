@@ -1,0 +1,45 @@
+"""A broker and a worker inside this process."""
+
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager
+
+from confluent_kafka import Producer, TopicPartition
+
+from trackmatch.kafka.cluster import REQUEST_TIMEOUT_S, Cluster
+from trackmatch.kafka.topics import partition_count
+from trackmatch.kafka.watermarks import end_offsets
+from trackmatch.worker.runner import Worker
+
+
+@contextmanager
+def embedded_broker() -> Iterator[str]:
+    """The address of librdkafka's mock cluster, which lives as long as the client that asked for it."""
+    owner = Producer({"test.mock.num.brokers": 1, "log_level": 0})
+    (broker,) = owner.list_topics(timeout=REQUEST_TIMEOUT_S).brokers.values()
+    yield f"{broker.host}:{broker.port}"
+
+
+@contextmanager
+def running(worker: Worker) -> Iterator[Future[None]]:
+    """Run a worker in a thread, from when it is ready. The future is done only if it has failed."""
+    with ThreadPoolExecutor(1, "worker") as pool:
+        work = pool.submit(worker.run)
+        try:
+            while not worker.ready.wait(0.05) and not work.done():
+                pass
+            if work.done():
+                work.result()
+            yield work
+        finally:
+            worker.stop()
+        work.result()
+
+
+def is_worked_off(cluster: Cluster) -> bool:
+    """Whether the workers have committed every point that has been published."""
+    topic = cluster.settings.points_topic
+    ends = end_offsets(cluster, topic, range(partition_count(cluster, topic)))
+    with closing(cluster.consumer(cluster.settings.group)) as consumer:
+        done = consumer.committed([TopicPartition(topic, partition) for partition in ends], timeout=REQUEST_TIMEOUT_S)
+    return all(max(place.offset, 0) >= ends[place.partition] for place in done)

@@ -1,0 +1,129 @@
+"""The step from one message of a feed to fixes. It does no I/O."""
+
+from dataclasses import dataclass, field
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import jmespath
+from confluent_kafka import TIMESTAMP_NOT_AVAILABLE, Message
+from jmespath.exceptions import ArityError, JMESPathError, UnknownFunctionError
+from jmespath.functions import Functions, signature
+from jmespath.visitor import TreeInterpreter
+
+from stream_core.settings import axis_names
+from trackmatch.errors import UserError
+from trackmatch.feeds.mapping import Mapping
+from trackmatch.feeds.payloads import MalformedError
+from trackmatch.feeds.values import Fix, NoPositionError, make_fix
+
+_DEFAULT_FIELDS = {"id": "key()", "time": "received()"}
+
+
+@dataclass
+class Converted:
+    """A message's fixes in time order, and a reason for each record that gave none."""
+
+    fixes: list[Fix] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
+    malformed: list[str] = field(default_factory=list)
+
+
+def _text(given: bytes | str | None, what: str) -> str | None:
+    try:
+        return given.decode() if isinstance(given, bytes) else given
+    except UnicodeDecodeError:
+        raise MalformedError(f"the {what} is not UTF-8 text") from None
+
+
+class _MessageFunctions(Functions):
+    """The functions by which an expression reaches outside its record."""
+
+    source: Message
+    document: Any
+
+    @signature()
+    def _func_key(self) -> str | None:
+        return _text(self.source.key(), "key")
+
+    @signature({"types": ["string"]})
+    def _func_header(self, name: str) -> str | None:
+        return _text(dict(self.source.headers() or ()).get(name), "header")
+
+    @signature()
+    def _func_message(self) -> Any:
+        return self.document
+
+    @signature()
+    def _func_received(self) -> float | None:
+        kind, milliseconds = self.source.timestamp()
+        return None if kind == TIMESTAMP_NOT_AVAILABLE or milliseconds < 0 else milliseconds / 1000
+
+
+class _Expression(NamedTuple):
+    flag: str
+    parsed: Any
+
+
+def _parse(expression: str, flag: str) -> _Expression:
+    try:
+        return _Expression(flag, jmespath.compile(expression).parsed)
+    except JMESPathError as error:
+        raise UserError(f"{flag} is not valid JMESPath: {' '.join(str(error).split()).rstrip(' ^')}") from None
+
+
+class Converter:
+    def __init__(self, mapping: Mapping, curved: bool) -> None:
+        known = ("id", "time", *axis_names(curved), "accuracy", "end")
+        if unknown := sorted(mapping.fields.keys() - known):
+            raise UserError(f"there is no field {unknown[0]!r} in this --space: the fields are {', '.join(known)}")
+        if missing := [name for name in axis_names(curved)[:2] if name not in mapping.fields]:
+            raise UserError(f"say where the feed has its positions: give --preset, or --field {missing[0]}=EXPRESSION")
+        self._decode, self._curved = mapping.decode, curved
+        self._records = _parse(mapping.records, "--records")
+        # Negated, so that JMESPath decides what is false: 0 is not, and an empty list is.
+        self._unless = mapping.when and _parse(mapping.when, "--when") and _parse(f"!({mapping.when})", "--when")
+        self._fields = {
+            name: _parse(text, f"--field {name}") for name, text in (_DEFAULT_FIELDS | mapping.fields).items()
+        }
+        self._functions = _MessageFunctions()
+        self._evaluate = TreeInterpreter(jmespath.Options(custom_functions=self._functions)).visit
+
+    def convert(self, source: Message) -> Converted:
+        if not (value := source.value()):
+            return Converted(skipped=["an empty message"])
+        try:
+            self._functions.source, self._functions.document = source, self._decode(value)
+            records = self._search(self._records, self._functions.document)
+        except MalformedError as error:
+            return Converted(malformed=[str(error)])
+        except RecursionError:
+            return Converted(malformed=["nested too deeply"])
+        if records is None or records == []:
+            return Converted(skipped=["no records"])
+        converted = Converted()
+        for record in records if isinstance(records, list) else [records]:
+            try:
+                converted.fixes.append(self._fix(record))
+            except NoPositionError as reason:
+                converted.skipped.append(str(reason))
+            except MalformedError as error:
+                converted.malformed.append(str(error))
+        converted.fixes.sort(key=itemgetter("time"))
+        return converted
+
+    def _fix(self, record: Any) -> Fix:
+        if not isinstance(record, dict | list):
+            raise MalformedError("a record is not a JSON object or array")
+        if self._unless and self._search(self._unless, record):
+            raise NoPositionError("not a position")
+        return make_fix({name: self._search(way, record) for name, way in self._fields.items()}, self._curved)
+
+    def _search(self, expression: _Expression, within: Any) -> Any:
+        try:
+            return self._evaluate(expression.parsed, within)
+        except (UnknownFunctionError, ArityError) as error:
+            raise UserError(f"{expression.flag} is not valid JMESPath: {error}") from None
+        except MalformedError:
+            raise
+        except (ValueError, TypeError, ArithmeticError, RecursionError):  # their own texts quote the value
+            raise MalformedError(f"a value has the wrong type for the expression of {expression.flag}") from None

@@ -1,0 +1,60 @@
+"""Geometries that fit in a cell: encoded polylines, WKT and WKB."""
+
+import re
+from typing import Any
+
+import numpy as np
+import polars as pl
+import polyline
+
+from stream_core.compiled.arrays import Floats
+from trackmatch.extras import import_extra
+from trackmatch.formats.common.geojson import line_parts
+from trackmatch.formats.common.options import FormatError, Reading
+
+POLYLINE = re.compile(r"[?-~]{4,}")
+_ENDLESS = re.compile(r"[_-~]{10}")  # each of these characters continues a number
+_HEX = re.compile(r"0[01][0-9A-Fa-f]{40,}")
+
+
+def _shapes(cells: list[Any]) -> Any:
+    """Shapely's geometries, or None for cells that hold none."""
+    shapely = import_extra("shapely", "geo", "reading WKT or WKB geometry")
+    first = next((cell for cell in cells if cell), "")
+    if isinstance(first, bytes) or _HEX.fullmatch(first):
+        return shapely.from_wkb(np.array(cells, object), on_invalid="ignore")
+    return shapely.from_wkt(np.array(cells, object), on_invalid="ignore")
+
+
+def holds_points(cell: object) -> bool:
+    if not isinstance(cell, str | bytes) or (isinstance(cell, str) and POLYLINE.fullmatch(cell)):
+        return False
+    return getattr(_shapes([cell])[0], "geom_type", None) == "Point"
+
+
+def point_coordinates(cells: pl.Series) -> dict[str, pl.Series]:
+    shapely = import_extra("shapely", "geo", "reading WKT or WKB geometry")
+    shapes = _shapes(cells.to_list())
+    axes = {"east": shapely.get_x, "north": shapely.get_y, "up": shapely.get_z}
+    return {role: pl.Series(get(shapes), nan_to_null=True) for role, get in axes.items()}
+
+
+def cell_parts(cell: object, reading: Reading) -> list[Floats]:
+    """The lines of a geometry."""
+    if isinstance(cell, str) and POLYLINE.fullmatch(cell):
+        return [decode_polyline(cell, reading)]
+    if not isinstance(cell, str | bytes) or (shape := _shapes([cell])[0]) is None:
+        raise FormatError("its geometry is not WKT, WKB or an encoded polyline")
+    return line_parts(shape.__geo_interface__)
+
+
+def decode_polyline(text: str, reading: Reading) -> Floats:
+    if _ENDLESS.search(text):
+        raise FormatError("its polyline holds a number that is too long")
+    try:
+        vertices = np.array(polyline.decode(text, reading.polyline_precision, geojson=True), float)
+    except IndexError:
+        raise FormatError("its polyline is cut short or has its backslashes doubled") from None
+    if (np.abs(vertices) > (180, 90)).any():
+        raise FormatError("its polyline is out of range: if it is from Valhalla or OSRM, use --polyline-precision 6")
+    return vertices

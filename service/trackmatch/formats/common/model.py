@@ -1,0 +1,49 @@
+"""The two things that a file can hold: a table with a position in each row, or whole lines."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import polars as pl
+
+from stream_core.compiled.arrays import Floats
+
+# Every chunk has these two columns, under names that no file uses.
+PLACE = "\0place"  # the number of the row's line, or whatever the table's unit is
+FLAW = "\0flaw"  # whether the row is malformed
+
+
+@dataclass(frozen=True)
+class Table:
+    names: list[str]
+    chunks: Callable[[Sequence[str]], Iterator[pl.DataFrame]]  # the named columns, from the first row at every call
+    unit: str = "line"
+    flaw: str = "malformed"
+    crs: str | None = None  # what the file says of its coordinates
+    roles: Mapping[str, str] = field(default_factory=dict)  # those that the format itself settles
+    unseen: Sequence[str] = ()  # columns that later rows may have, though the first do not
+
+
+@dataclass(frozen=True)
+class Line:
+    """A feature, track or shape. Its parts are (n, 2) or (n, 3) arrays in GeoJSON's order."""
+
+    parts: list[Floats]
+    properties: dict[str, Any] = field(default_factory=dict)
+    times: Sequence[str | None] = ()  # one for each vertex of all parts, or none at all
+    id: str | int | float | None = None
+
+
+@dataclass(frozen=True)
+class Lines:
+    lines: list[Line]
+    crs: str | None = None
+    grouped: bool = False  # made from a table's rows, so already named and in their final coordinates
+
+
+def whole_table(frame: pl.DataFrame, unit: str, crs: str | None = None) -> Table:
+    """A table that is already in memory."""
+    rows = frame.with_row_index(PLACE, 1).with_columns(pl.lit(False).alias(FLAW))
+    return Table(
+        frame.columns, lambda names: iter([rows.select(*(rows[name] for name in names), PLACE, FLAW)]), unit, crs=crs
+    )

@@ -1,0 +1,45 @@
+"""What a user can say about a file that the file does not say itself. This module loads no heavy library."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from trackmatch import wording
+
+Note = Callable[[str], object]
+"""Is told, in one line, of anything that a reader left out or assumed."""
+
+ROLES = ("id", "time", "date", "lat", "lon", "alt", "x", "y", "z", "accuracy", "end", "sequence", "geometry")
+
+
+@dataclass(frozen=True)
+class Reading:
+    columns: Mapping[str, str] = field(default_factory=dict)  # role to name; an empty name means that there is none
+    encoding: str = "utf-8"
+    decimal_mark: Literal[".", ","] | None = None
+    crs: str | None = None
+    date_order: Literal["dmy", "mdy"] | None = None
+    time_format: str | None = None
+    timezone: str = "UTC"
+    polyline_precision: int = 5
+    number_clashes: bool = False
+    both_directions: bool = False
+    flag_prefix: str = "--"
+
+    def flag(self, name: str) -> str:
+        """How the user spells a flag for this file, since one command may read both routes and points."""
+        return self.flag_prefix + name
+
+
+class FormatError(Exception):
+    """What is wrong with a file and how to mend it. The file's name is put in front."""
+
+
+def quoted(text: object) -> str:
+    """Text from a file, made short and harmless for a terminal."""
+    text = str(text)
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def listed(names: list[str], most: int = 20) -> str:
+    return wording.listed(names, most, quoted)

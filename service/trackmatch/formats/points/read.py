@@ -1,0 +1,99 @@
+"""Any file as fixes in time order."""
+
+import io
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from stream_core.compiled.arrays import Floats
+from trackmatch.formats.common.columns import choose_columns, choose_id
+from trackmatch.formats.common.model import Lines, Table, whole_table
+from trackmatch.formats.common.names import line_ids, numbered
+from trackmatch.formats.common.options import FormatError, Note, Reading, listed, quoted
+from trackmatch.formats.common.rows import read_rows, without_problems
+from trackmatch.formats.content import open_content
+from trackmatch.points import Points
+
+
+class FixTable:
+    """All the fixes of a file, in about 30 bytes each. Those of equal time keep the file's order."""
+
+    def __init__(self, rows: pl.DataFrame, curved: bool) -> None:
+        ids = rows["id"].unique(maintain_order=True)
+        self.ids: list[str] = ids.to_list()
+        self._names = np.empty(int(ids.to_physical().to_numpy().max()) + 1, object)
+        self._names[ids.to_physical().to_numpy()] = self.ids
+        order = slice(None) if rows["time"].is_sorted() else np.argsort(rows["time"].to_numpy(), kind="stable")
+        roles = ("id", "time", "east", "north", "up", "accuracy", "end")
+        # One column at a time, so that memory holds the file little more than once.
+        self._columns = {
+            role: rows.drop_in_place(role).to_physical().to_numpy()[order] for role in roles if role in rows
+        }
+        self._axes = ("north", "east", "up") if curved else ("east", "north", "up")
+
+    def __len__(self) -> int:
+        return len(self._columns["time"])
+
+    def batches(self, size: int) -> Iterator[Points]:
+        for first in range(0, len(self), size):
+            batch = {role: column[first : first + size] for role, column in self._columns.items()}
+            unknown: Floats = np.full(len(batch["time"]), np.nan)
+            yield Points(
+                self._names[batch["id"]].tolist(),
+                batch["time"],
+                *(batch.get(role, unknown) for role in (*self._axes, "accuracy")),  # type: ignore[call-arg]
+                batch.get("end", np.zeros(len(unknown), bool)),
+            )
+
+
+def read_fixes(
+    path: Path, reading: Reading, curved: bool, note: Note, on_progress: Callable[[float], object] = lambda share: None
+) -> FixTable:
+    with open_content(path, reading, curved, note) as (data, stem, file, note):
+        if isinstance(data, Lines):
+            data, reading = _timed_vertices(data, reading, curved, stem), replace(reading, columns={})
+        size = file.seek(0, io.SEEK_END)
+        roles = choose_columns(data, reading, curved, ("time", "date", "accuracy", "end"))
+        if "time" not in roles:
+            raise FormatError(f"found no time among the columns {listed(data.names)}: name it with --column time=NAME")
+        roles = choose_id(data, reading, roles)
+        rows = read_rows(data, roles, reading, curved, on_chunk=lambda: on_progress(file.tell() / size))
+        rows = without_problems(rows, data, note)
+        if "id" not in roles:
+            if "id" not in reading.columns:
+                _refuse_several_objects(rows)
+                note(f"it has no ids, so it is read as the single track {quoted(stem)}")
+            rows = rows.with_columns(id=pl.lit(stem, pl.Categorical))
+        fixes = FixTable(rows, curved)
+        if len(fixes.ids) == len(fixes) > 1:
+            note(f"no id in {quoted(roles['id'])} has a second fix; if it only numbers rows, use --column id=NAME")
+        return fixes
+
+
+def _refuse_several_objects(rows: pl.DataFrame) -> None:
+    if rows["time"].n_unique() < 0.6 * rows.n_unique(["time", "east", "north"]):
+        raise FormatError(
+            "found no id column, but many times have several positions: name it with --column id=NAME, "
+            "or use --column id= if the file is a single track"
+        )
+
+
+def _timed_vertices(data: Lines, reading: Reading, curved: bool, stem: str) -> Table:
+    if not any(line.times for line in data.lines):
+        raise FormatError("its lines have no times, so they can be routes but not points")
+    names = line_ids(data.lines, key := reading.columns.get("id"), stem)
+    # Tracks that share a name may be different objects, unless the user chose that name as the id.
+    names, ids, times = names if key else numbered(names), [], list[str | None]()
+    for name, line in zip(names, data.lines, strict=True):
+        count = sum(map(len, line.parts))
+        ids += [name] * count
+        times += line.times or [None] * count
+    parts = (part for line in data.lines for part in line.parts)
+    vertices = np.concatenate(
+        [np.pad(part, ((0, 0), (0, 3 - part.shape[1])), constant_values=np.nan) for part in parts]
+    )
+    frame = pl.DataFrame(vertices, ["lon", "lat", "alt"] if curved else ["x", "y", "z"], orient="row")
+    return whole_table(frame.with_columns(id=pl.Series(ids), time=pl.Series(times)), "point", data.crs)

@@ -1,0 +1,105 @@
+"""Lines from a table: one from each row that holds a whole geometry, or one from all the rows of an id."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from trackmatch.formats.common.cells import tidy
+from trackmatch.formats.common.columns import Roles, choose_columns, choose_id
+from trackmatch.formats.common.geometry import cell_parts, holds_points
+from trackmatch.formats.common.model import FLAW, PLACE, Line, Lines, Table
+from trackmatch.formats.common.options import FormatError, Note, Reading, quoted
+from trackmatch.formats.common.rows import PROBLEM, read_rows, without_problems
+
+_BARE_DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{1,4}|None")  # or no value at all: neither orders a route's rows
+
+
+def table_lines(
+    table: Table, reading: Reading, curved: bool, stem: str, note: Note, with_properties: bool = True
+) -> Lines:
+
+    roles = choose_columns(table, reading, curved, ("sequence",))
+    if "geometry" in roles and not holds_points(_first_cell(table, roles["geometry"])):
+        return Lines(list(_whole_lines(table, roles["geometry"], reading)), table.crs)
+    if "sequence" not in roles:
+        timed = choose_columns(table, reading, curved, ("time", "date"))
+        if "time" in timed and not _BARE_DATE.fullmatch(str(_first_cell(table, timed["time"])).strip()):
+            roles = timed
+    roles = choose_id(table, reading, roles, of_routes=True)
+    keep = [name for name in table.names if name not in roles.values()] if with_properties else []
+    rows = read_rows(table, roles, reading, curved, keep)
+    if "id" not in roles:
+        rows = rows.with_columns(id=pl.lit(stem, pl.Categorical))
+    _refuse_holes(rows, table)
+    rows = _in_order(without_problems(rows, table, note), table, roles, reading)
+    axes = ["east", "north", *(["up"] if "up" in rows and rows["up"].count() else [])]
+    starts = np.flatnonzero(rows["id"].is_first_distinct().to_numpy())
+    parts = np.split(rows.select(axes).to_numpy(order="c"), starts[1:])
+    lines = [Line([part], own, id=name) for part, (name, own) in zip(parts, _constants(rows, keep), strict=True)]
+    return Lines(lines, grouped=True)
+
+
+def _first_cell(table: Table, name: str) -> object:
+    return next((cell for chunk in table.chunks([name]) for cell in chunk[name].drop_nulls().head(1)), None)
+
+
+def _json(value: Any) -> Any:
+    return msgspec.to_builtins(value, str_keys=True, enc_hook=str)
+
+
+def _whole_lines(table: Table, geometry: str, reading: Reading) -> Iterator[Line]:
+    for chunk in table.chunks(table.names):
+        for row in pl.DataFrame([tidy(column) for column in chunk]).iter_rows(named=True):
+            place, flawed, cell = row.pop(PLACE), row.pop(FLAW), row.pop(geometry)
+            properties = {name: _json(value) for name, value in row.items() if value is not None}
+            try:
+                if flawed:
+                    raise FormatError(table.flaw)
+                if (cell or properties) and not (parts := cell_parts(cell, reading)):
+                    raise FormatError("its geometry is not a line")
+            except FormatError as error:
+                raise FormatError(f"{table.unit} {place}: {error}; mend or remove it") from None
+            if cell:
+                yield Line(parts, properties)
+
+
+def _refuse_holes(rows: pl.DataFrame, table: Table) -> None:
+    """A route that lacks a vertex is another route. Only rows of no route, such as a footer, may be skipped."""
+    bad, good = rows.filter(pl.col(PROBLEM).is_not_null()), rows.filter(pl.col(PROBLEM).is_null())
+    has_number = pl.col("east").is_not_null() | pl.col("north").is_not_null()
+    holes = bad.filter(has_number | pl.col("id").is_in(good["id"].unique().implode()) | (pl.col(PROBLEM) == table.flaw))
+    if len(holes):
+        raise FormatError(f"{table.unit} {holes[PLACE][0]}: {holes[PROBLEM][0]}; mend or remove it")
+
+
+def _in_order(rows: pl.DataFrame, table: Table, roles: Roles, reading: Reading) -> pl.DataFrame:
+    """Each id's rows together and in sequence. Raises if an id seems to be used for two lines."""
+    order = next((role for role in ("sequence", "time") if role in roles), None)
+    if order:
+        rows = rows.sort(pl.col(PLACE).min().over("id"), order, maintain_order=True)
+    same = {name: pl.col(name) == pl.col(name).shift() for name in ("id", "sequence", "east", "north")}
+    if order == "sequence":
+        in_a_row = pl.col(PLACE) == pl.col(PLACE).shift() + 1  # then the file's order settles it
+        clashes = rows.filter(same["id"] & same["sequence"] & ~in_a_row & ~(same["east"] & same["north"]))
+    else:
+        clashes = rows.filter(~same["id"] & ~pl.col("id").is_first_distinct())
+    if len(clashes):
+        flag = reading.flag("column")
+        how = "repeats a sequence number" if order else "comes back after other ids"
+        raise FormatError(
+            f"{table.unit} {clashes[PLACE][0]}: id {quoted(clashes['id'][0])} {how}, so it may be two routes: "
+            f"tell them apart with {flag} id=NAME+NAME, or order the rows with {flag} sequence=NAME"
+        )
+    return rows
+
+
+def _constants(rows: pl.DataFrame, names: list[str]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each id, with the other columns that have one value in all its rows."""
+    columns = {str(number): pl.col(f"+{name}").drop_nulls() for number, name in enumerate(names)}
+    values = (pl.when(column.n_unique() == 1).then(column.first()).alias(key) for key, column in columns.items())
+    for name, *constants in rows.group_by("id", maintain_order=True).agg(values).iter_rows():
+        yield name, {key: _json(value) for key, value in zip(names, constants, strict=True) if value is not None}

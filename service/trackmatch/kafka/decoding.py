@@ -1,0 +1,142 @@
+"""From records of the points topic to columns. Each rule has a test on the whole batch that usual input passes."""
+
+import math
+import re
+from collections.abc import Sequence
+from itertools import accumulate
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+from confluent_kafka import Message
+
+from stream_core.compiled.arrays import Floats
+from stream_core.settings import MAX_ID_LENGTH, axis_names
+from trackmatch.errors import UserError
+from trackmatch.kafka.point_schema import GeographicPoint, PlanarPoint, Point
+from trackmatch.kafka.rejects import Reason, RefusalError
+from trackmatch.points import NOT_A_TIME, Points, epoch_seconds, iso_seconds
+from trackmatch.settings import Settings
+
+MAX_POINT_BYTES = 65_536
+MAX_NESTING = 256
+
+_STRINGS_AND_FILLER = re.compile(rb'"(?:[^"\\]|\\.)*+"?|[^"\[\]{}]++', re.DOTALL)
+
+
+class Decoded(NamedTuple):
+    points: Points
+    records: Sequence[Message]  # one for each point
+    refused: list[tuple[Message, Reason, str]]
+
+
+class PointDecoder:
+    def __init__(self, settings: Settings) -> None:
+        fields = msgspec.structs.fields(GeographicPoint if settings.curved else PlanarPoint)
+        declared = [(field.name, field.type, field.default) for field in fields]
+        names: dict[str, str] = {str(name): own for name, own in settings.point_fields.items()}
+        try:
+            renamed = msgspec.defstruct("Point", declared, rename=names, kw_only=True, gc=False)
+        except ValueError:
+            raise UserError("point_fields gives two fields the same name: rename the other one too") from None
+        self._parse: Any = msgspec.json.Decoder(renamed, strict=False).decode
+        self._numbers = [attrgetter(name) for name in (*axis_names(settings.curved), "accuracy")]
+
+    def decode(self, records: Sequence[Message]) -> Decoded:
+        """Every record comes back, in order, either with its point or with the reason why it has none."""
+        try:
+            return Decoded(self._columns(self._parse_all(records), records), records, [])
+        except (RefusalError, msgspec.DecodeError, UnicodeDecodeError):
+            return self._decode_singly(records)
+
+    def _decode_singly(self, records: Sequence[Message]) -> Decoded:
+        fixes, usable, refused = [], [], []
+        for record in records:
+            try:
+                fix = self._parse_one(record.value())
+                fix.id, fix.time = _id(fix, record), _time(fix, record)
+            except RefusalError as refusal:
+                refused.append((record, refusal.reason, str(refusal)))
+            else:
+                fixes.append(fix)
+                usable.append(record)
+        return Decoded(self._columns(fixes, usable), usable, refused)
+
+    def _columns(self, fixes: list[Point], records: Sequence[Message]) -> Points:
+        ids, times = _ids(fixes, records), _times(fixes, records)
+        first, second, height, accuracy = (_column(list(map(number, fixes))) for number in self._numbers)
+        ends = _column([fix.end for fix in fixes]) > 0
+        return Points(ids, epoch_seconds(_column(times)), first, second, height, accuracy, ends)
+
+    def _parse_all(self, records: Sequence[Message]) -> list[Point]:
+        values: list[Any] = list(map(Message.value, records))
+        is_plain = all(values) and max(map(len, values), default=0) <= 2 * MAX_NESTING
+        return list(map(self._parse if is_plain else self._parse_one, values))
+
+    def _parse_one(self, value: bytes | None) -> Point:
+        if not value:
+            raise RefusalError(Reason.MALFORMED, "the value is empty")
+        if len(value) > MAX_POINT_BYTES:
+            raise RefusalError(Reason.LIMIT, f"a point may have at most {MAX_POINT_BYTES:,} bytes")
+        if value[0] in (0, 1):
+            raise RefusalError(Reason.MALFORMED, "the value seems framed for a Schema Registry: send plain JSON")
+        if value.count(b"[") + value.count(b"{") > MAX_NESTING and _nesting(value) > MAX_NESTING:
+            raise RefusalError(Reason.LIMIT, f"a point may be nested at most {MAX_NESTING} deep")
+        try:
+            fix: Point = self._parse(value)
+        except UnicodeDecodeError:
+            raise RefusalError(Reason.MALFORMED, "the value is not UTF-8 text") from None
+        except msgspec.DecodeError as error:
+            raise RefusalError(Reason.MALFORMED, str(error)) from None
+        return fix
+
+
+def _nesting(value: bytes) -> int:
+    brackets = _STRINGS_AND_FILLER.sub(b"", value)
+    return max(accumulate(1 if bracket in b"[{" else -1 for bracket in brackets), default=0)
+
+
+def _column(numbers: list[Any]) -> Floats:
+    """None becomes NaN."""
+    if numbers and numbers[0] is None and numbers.count(None) == len(numbers):
+        return np.full(len(numbers), np.nan)
+    return np.fromiter(numbers, np.float64, len(numbers))
+
+
+def _ids(fixes: list[Point], records: Sequence[Message]) -> list[str]:
+    given: list[Any] = [fix.id for fix in fixes]
+    are_plain = set(map(type, given)) == {str} and max(map(len, given)) <= MAX_ID_LENGTH
+    return given if are_plain else list(map(_id, fixes, records))
+
+
+def _times(fixes: list[Point], records: Sequence[Message]) -> list[float]:
+    given: list[Any] = [fix.time for fix in fixes]
+    return given if set(map(type, given)) == {float} else list(map(_time, fixes, records))
+
+
+def _id(fix: Point, record: Message) -> str:
+    try:
+        name = (record.key() or b"").decode() if fix.id is None else str(fix.id)
+    except UnicodeDecodeError:
+        raise RefusalError(Reason.MALFORMED, "the point has no id, and its key is not UTF-8 text") from None
+    if not name:
+        raise RefusalError(Reason.MALFORMED, "the point has neither an id nor a key")
+    if len(name) > MAX_ID_LENGTH:
+        raise RefusalError(Reason.LIMIT, f"an id may have at most {MAX_ID_LENGTH} characters")
+    return name
+
+
+def _time(fix: Point, record: Message) -> float:
+    if fix.time is None:
+        if (milliseconds := record.timestamp()[1]) < 0:
+            raise RefusalError(Reason.MALFORMED, "the point has no time, and its record has no timestamp")
+        return milliseconds / 1000
+    if not isinstance(fix.time, str):
+        return fix.time
+    try:
+        if fix.time.replace(".", "", 1).isdigit() and math.isfinite(number := float(fix.time)):
+            return number
+        return iso_seconds(fix.time)
+    except ValueError:
+        raise RefusalError(Reason.MALFORMED, NOT_A_TIME) from None

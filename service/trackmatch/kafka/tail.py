@@ -1,0 +1,95 @@
+"""Following every partition of a topic, outside any consumer group."""
+
+import time
+from contextlib import suppress
+from typing import Self
+
+from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, Message, TopicPartition
+
+from trackmatch.errors import UserError
+from trackmatch.kafka.cluster import Cluster
+from trackmatch.kafka.topic_monitor import TopicMonitor
+from trackmatch.kafka.topics import existing_partitions
+from trackmatch.kafka.watermarks import end_offsets
+
+_GROUP = "trackmatch.reader"  # librdkafka wants a name even from a consumer that never joins or commits
+_BATCH = 10_000
+_LOOK_FOR_PARTITIONS_S = 30.0
+_STALL_S = 90.0  # longer than a transaction that a dead client left open lasts by default
+
+
+class TopicReader:
+    """The committed records of an existing topic: all of them, or those written from now on. Close it when done."""
+
+    def __init__(self, cluster: Cluster, topic: str, *, from_start: bool) -> None:
+        self._cluster, self._topic = cluster, topic
+        self._partitions = existing_partitions(cluster, topic)
+        self.monitor = TopicMonitor(cluster, [topic])
+        ends = end_offsets(cluster, topic, range(self._partitions))
+        self._read_to = dict.fromkeys(ends, 0) if from_start else dict(ends)
+        self._aim_at(ends)
+        required = {"enable.partition.eof": True, "auto.offset.reset": "earliest"}
+        self._consumer = cluster.consumer(_GROUP, required=required)
+        self._consumer.assign(
+            [
+                TopicPartition(topic, partition, OFFSET_BEGINNING if from_start else ends[partition])
+                for partition in ends
+            ]
+        )
+        self._looked = self._progressed = time.monotonic()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    @property
+    def caught_up(self) -> bool:
+        """Whether `poll` has given all that was in the topic when this was made, or at the last `mark_end`."""
+        return not self._unreached
+
+    def mark_end(self) -> None:
+        self._aim_at(end_offsets(self._cluster, self._topic, range(self._partitions)))
+
+    def poll(self, timeout_s: float = 0.0) -> list[Message]:
+        """The records that have arrived. It waits only while there is none."""
+        self.monitor.check()
+        now = time.monotonic()
+        if now - self._looked > _LOOK_FOR_PARTITIONS_S:
+            self._follow_new_partitions()
+        if (first := self._consumer.poll(timeout_s)) is None:
+            if self._unreached and now - self._progressed > _STALL_S:
+                raise UserError(f"cannot read topic {self._topic} to its end: check the brokers and open transactions")
+            return []
+        self._progressed, records = now, []
+        for record in (first, *self._consumer.consume(_BATCH, 0)):
+            if (error := record.error()) is None:
+                records.append(record)
+            else:
+                self._note(record, error)
+        return records
+
+    def _aim_at(self, ends: dict[int, int]) -> None:
+        self._unreached = {partition: end for partition, end in ends.items() if end > self._read_to.get(partition, 0)}
+        self._progressed = time.monotonic()
+
+    def _note(self, record: Message, error: KafkaError) -> None:
+        if error.code() == KafkaError._PARTITION_EOF:
+            partition = record.partition() or 0
+            self._read_to[partition] = record.offset() or 0
+            if self._read_to[partition] >= self._unreached.get(partition, 0):
+                self._unreached.pop(partition, None)
+        elif error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:  # the group is never used
+            self._cluster.report(error, f"read topic {self._topic}")
+
+    def _follow_new_partitions(self) -> None:
+        self._looked = time.monotonic()
+        with suppress(KafkaException):  # the brokers are away, and the next look will do
+            count = len(self._consumer.list_topics(self._topic, timeout=1).topics[self._topic].partitions)
+            if new := [TopicPartition(self._topic, n, OFFSET_BEGINNING) for n in range(self._partitions, count)]:
+                self._consumer.incremental_assign(new)
+                self._partitions = count

@@ -1,0 +1,57 @@
+"""The step from points to messages. It does no I/O, so the worker, `match` and the demo all run this same code."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from stream_core import Matcher, Message, Reports, is_cached
+from stream_core.settings import axis_names
+from trackmatch.points import Points
+from trackmatch.queries import Query
+from trackmatch.settings import Settings
+
+SWAPPED = "the fixes lie far from every query but would be near with latitude and longitude swapped: check their order"
+_SWAP_SAMPLE, _SWAP_EVERY = 16, 10_000
+
+
+def compile_matcher(say: Callable[[str], object]) -> None:
+    """Load the compiled code, and say so if that will take a while."""
+    if not is_cached():
+        say("Compiling the matcher for this CPU. That takes under a minute and happens once.")
+    Matcher.compile()
+
+
+class Pipeline:
+    def __init__(self, settings: Settings) -> None:
+        self.matcher = Matcher(settings.matching)
+        self.looks_swapped = False
+        self._settings = settings
+        self._axes = axis_names(settings.curved)
+        self._until_swap_check = 0
+
+    def register(self, query: Query) -> None:
+        """Add or replace a query. Raises QueryError if the matcher refuses it."""
+        position = dict(zip(self._axes, query.position(self._settings.curved), strict=True))
+        sigma, watch = query.properties.get("sigma"), bool(query.properties.get("watch"))
+        self.matcher.register(query.id, **position, sigma=sigma, watch=watch)
+        self._until_swap_check = 0
+
+    def push(self, points: Points, tags: ArrayLike | None = None) -> Reports:
+        self._until_swap_check -= len(points.ids)
+        if self._until_swap_check < 0 and points.ids and self._settings.curved:
+            self._check_swap(points)
+        position = dict(zip(self._axes, (points.first, points.second, points.height), strict=True))
+        return self.matcher.push(
+            points.ids, points.time, **position, accuracy=points.accuracy, end=points.end, tags=tags
+        )
+
+    def emitted(self, messages: Iterable[Message]) -> Iterator[Message]:
+        """Those of the types that the `emit` setting picks."""
+        return (message for message in messages if message.__struct_config__.tag in self._settings.emit)
+
+    def _check_swap(self, points: Points) -> None:
+        sample = np.linspace(0, len(points.ids) - 1, min(_SWAP_SAMPLE, len(points.ids))).astype(int)
+        lat, lon = points.first[sample], points.second[sample]
+        only_swapped = self.matcher.near_queries(lon, lat) & ~self.matcher.near_queries(lat, lon)
+        self.looks_swapped, self._until_swap_check = bool(only_swapped.mean() >= 0.25), _SWAP_EVERY

@@ -1,0 +1,1 @@
+"""The worker as a member of its consumer group: taking partitions over, reading them and committing."""

@@ -1,0 +1,45 @@
+"""Deciding from what was found where a partition goes on, and with which tracks."""
+
+import logging
+import time
+
+from trackmatch.errors import UserError
+from trackmatch.kafka.cluster import Cluster
+from trackmatch.worker.group.restoring import StoredPartition
+from trackmatch.worker.processing.processor import Processor
+from trackmatch.worker.state.frames import UnusableStateError
+
+_log = logging.getLogger(__name__)
+
+
+def adopt(cluster: Cluster, processor: Processor, found: StoredPartition, is_confirmed: bool) -> bool:
+    """Return whether the step has adopted the partition. Tracks are given up only if the finding `is_confirmed`.
+
+    A worker that has been replaced unawares reads a log that the new owner is still writing, and may find nonsense.
+    """
+    settings, now = cluster.settings, time.monotonic()
+    what = f"the tracks in partition {found.partition} of {settings.state_topic}"
+    try:
+        stored = processor.read_log(found.frames) if found.frames else None
+        offset = _start(found, stored.offset if stored else None)
+        if stored and offset < stored.offset:
+            problem = "are ahead of the group's offset, which has been moved back"
+        elif found.committed and not stored and not cluster.is_embedded:
+            problem = "are missing"
+        else:
+            processor.adopt(found.partition, offset, stored, len(found.frames), now)
+            return True
+    except UnusableStateError as error:
+        if is_confirmed and settings.unusable_state == "refuse":
+            raise UserError(f"{what} {error}; or end them unannounced with --unusable-state discard") from None
+        problem = str(error)
+    if is_confirmed:
+        _log.warning("Starting afresh, because %s %s.", what, problem)
+        processor.adopt(found.partition, _start(found, None), None, len(found.frames), now)
+    return is_confirmed
+
+
+def _start(found: StoredPartition, stored_offset: int | None) -> int:
+    """The group's offset counts, since an operator may have moved it. Unlike the stored one, it can expire."""
+    offset = stored_offset if found.committed is None else found.committed
+    return found.points.start if offset is None or offset > found.points.stop else offset

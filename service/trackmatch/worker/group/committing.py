@@ -1,0 +1,68 @@
+"""Writing an outcome in one transaction."""
+
+import math
+import time
+import uuid
+
+from confluent_kafka import TopicPartition
+
+from trackmatch.errors import UserError
+from trackmatch.kafka.cluster import Cluster
+from trackmatch.kafka.writer import FencedError, Writer
+from trackmatch.worker.group.partitions import Partitions
+from trackmatch.worker.processing.outcome import Outcome
+
+# A commit flushes at once, so lingering costs no time and makes fewer, larger requests.
+_PRODUCER = {"linger.ms": 50}
+_PATIENCE_WHEN_STOPPING_S = 10.0
+_TWIN_FENCINGS, _TWIN_WINDOW_S = 6, 30.0
+
+
+class Committer:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster, self._settings = cluster, cluster.settings
+        self._name = f"{self._settings.group}.{self._settings.worker_name or uuid.uuid4().hex}"
+        self._patience_s = math.inf
+        self._fenced_at: list[float] = []
+        self._writer = self._new_writer()
+
+    def hurry(self) -> None:
+        """Stop waiting without end for brokers that are away. Any thread may call this."""
+        self._patience_s = self._writer.patience_s = _PATIENCE_WHEN_STOPPING_S
+
+    def commit(self, outcome: Outcome, partitions: Partitions) -> None:
+        """Raises AbortedError or FencedError if the outcome may not have been committed. Either way it can go on."""
+        topic, log_starts, membership = self._settings.points_topic, partitions.log_starts, partitions.membership()
+        # Beside each offset goes where the next owner may start to read the state topic.
+        offsets = [TopicPartition(topic, n, offset, str(log_starts[n])) for n, offset in outcome.offsets.items()]
+        try:
+            self._send(outcome)
+            self._writer.commit(partitions.consumer, offsets, membership)
+        except FencedError:
+            self._check_for_twin()
+            self._writer = self._new_writer()
+            raise
+
+    def _send(self, outcome: Outcome) -> None:
+        settings, send = self._settings, self._writer.send
+        for name, message in outcome.matches:
+            send(settings.matches_topic, message, name)
+        for key, value, headers in outcome.rejects:
+            send(settings.rejects_topic, value, key, headers=headers)
+        for name, home, value, stamp in outcome.rekeyed:
+            send(settings.points_topic, value, name, -1 if home is None else home, timestamp=stamp)
+        if not self._cluster.is_embedded:
+            for partition, key, value in outcome.frames:
+                send(settings.state_topic, value, key, partition)
+
+    def _check_for_twin(self) -> None:
+        """Outages fence a writer too, but not this often."""
+        now = time.monotonic()
+        self._fenced_at = [now, *(at for at in self._fenced_at if now - at < _TWIN_WINDOW_S)]
+        if self._settings.worker_name and len(self._fenced_at) >= _TWIN_FENCINGS:
+            raise UserError("another worker has this one's worker_name: give each its own")
+
+    def _new_writer(self) -> Writer:
+        writer = Writer(self._cluster, self._name, defaults=_PRODUCER)
+        writer.patience_s = self._patience_s
+        return writer

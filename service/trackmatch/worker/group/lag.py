@@ -1,0 +1,50 @@
+"""How far behind each partition is, and how much time it has spent caught up."""
+
+from typing import NamedTuple
+
+from confluent_kafka import Consumer, TopicPartition
+
+from trackmatch.kafka.cluster import Cluster
+from trackmatch.kafka.watermarks import Watermarks
+
+_PERIOD_S = 0.5
+_LONGEST_PERIOD_S = 10.0  # any longer, and the worker or the brokers were away
+
+
+class LagReading(NamedTuple):
+    lags: dict[int, int]
+    caught_up: dict[int, int]  # since the last reading, and their ends
+    seconds: float
+    log_ends: dict[int, int]
+
+
+class LagMonitor:
+    """Asks the brokers where the partitions end. One is caught up if it has since been read to there.
+
+    Only the brokers' word counts: an outage or a backlog must not look like silence.
+    """
+
+    def __init__(self, cluster: Cluster, consumer: Consumer) -> None:
+        self._cluster, self._consumer = cluster, consumer
+        self._were_caught_up: set[int] = set()
+        self._ask([], 0.0)
+
+    def read(self, offsets: dict[int, int], now: float) -> LagReading | None:
+        """A reading, now and then. `offsets` are those of the next records."""
+        if (seconds := now - self._asked_at) < _PERIOD_S or not (self._ends.is_done and self._log_ends.is_done):
+            return None
+        topic, ends = self._cluster.settings.points_topic, self._ends.offsets()
+        # The client's position also passes the markers and the aborted records of transactions.
+        positions = self._consumer.position([TopicPartition(topic, n) for n in ends.keys() & offsets.keys()])
+        lags = {at.partition: max(ends[at.partition] - max(at.offset, offsets[at.partition]), 0) for at in positions}
+        are_caught_up = {partition for partition, lag in lags.items() if not lag and seconds < _LONGEST_PERIOD_S}
+        caught_up = {partition: ends[partition] for partition in are_caught_up & self._were_caught_up}
+        reading = LagReading(lags, caught_up, seconds, self._log_ends.offsets())
+        self._were_caught_up = are_caught_up
+        self._ask(list(offsets), now)
+        return reading
+
+    def _ask(self, partitions: list[int], now: float) -> None:
+        cluster, self._asked_at = self._cluster, now
+        self._ends = Watermarks(cluster, cluster.settings.points_topic, partitions)
+        self._log_ends = Watermarks(cluster, cluster.settings.state_topic, [] if cluster.is_embedded else partitions)

@@ -1,0 +1,219 @@
+"""The partitions that the group has given this worker: restoring them, reading them and giving them up.
+
+A partition is paused from when it is assigned until its tracks are restored, and only then adopted by the step.
+"""
+
+import logging
+import time
+from collections.abc import Callable, Generator
+from itertools import compress
+from threading import Event
+from typing import Any
+
+import numpy as np
+from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
+
+from stream_core.compiled.arrays import Array
+from trackmatch.errors import UserError
+from trackmatch.kafka.cluster import Cluster
+from trackmatch.kafka.writer import membership
+from trackmatch.worker.group.adopting import adopt
+from trackmatch.worker.group.restoring import StoredPartition, restore
+from trackmatch.worker.metrics.worker import Metrics
+from trackmatch.worker.processing.batch import MAX_PARTITIONS, tags_of
+from trackmatch.worker.processing.processor import Processor
+
+_BATCH = 8192
+_CLASSIC_GROUP = {
+    "partition.assignment.strategy": "cooperative-sticky",
+    "session.timeout.ms": 10_000,
+    "heartbeat.interval.ms": 500,
+}
+# Waking for every few records would cost more than matching them.
+_FETCHING = {"fetch.min.bytes": 262_144, "fetch.wait.max.ms": 25}
+
+_log = logging.getLogger(__name__)
+
+
+def _group_consumer(cluster: Cluster) -> Consumer:
+    settings = cluster.settings
+    if "group.instance.id" in settings.kafka:
+        # Once its session has timed out, a static member of this client can fence itself for good.
+        raise UserError("bad Kafka setting group.instance.id: workers cannot be static members; see --worker-name")
+    protocol = settings.kafka.get("group.protocol")
+    is_classic = not cluster.is_embedded and (protocol is None or protocol.get_secret_value() == "classic")
+    defaults: dict[str, Any] = _FETCHING | (_CLASSIC_GROUP if is_classic else {})
+    return cluster.consumer(settings.group, defaults, {"auto.offset.reset": "earliest"})
+
+
+class Partitions:
+    """`commit` is called before any partition is handed on. `count` is how many partitions the state topic has."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        count: int,
+        processor: Processor,
+        metrics: Metrics,
+        commit: Callable[[], None],
+        ready: Event,
+    ) -> None:
+        self._cluster, self._count, self._processor, self._metrics, self._commit = (
+            cluster,
+            count,
+            processor,
+            metrics,
+            commit,
+        )
+        self._topic = cluster.settings.points_topic
+        self.log_starts: dict[int, int] = {}  # offsets in the state topic at or before the latest checkpoints
+        self.log_ends: dict[int, int] = {}  # and offsets that it is known to have reached
+        self._ready = ready
+        self._member: str | None = None  # the id under which it was given its partitions
+        self._unrestored: set[int] = set()
+        self._restoring: Generator[StoredPartition | None, None, None] | None = None
+        self._restoring_since = 0.0
+        self._last_found: dict[int, int] = {}  # where each log ended
+        self.consumer = _group_consumer(cluster)
+        self.consumer.subscribe([self._topic], on_assign=self._assigned, on_revoke=self._revoked, on_lost=self._lost)
+
+    def read(self, timeout_s: float) -> tuple[list[Message], Array, dict[int, int]]:
+        """The next records of adopted partitions, their tags, and the offsets that they bring the partitions to."""
+        records = self.consumer.consume(_BATCH, timeout_s)
+        if any(map(Message.error, records)):
+            for error in filter(None, map(Message.error, records)):
+                self._cluster.report(error, f"read topic {self._topic}")
+            records = [record for record in records if not record.error()]
+        tags = tags_of(records)
+        offsets, partitions = np.divmod(tags, MAX_PARTITIONS)
+        counts, lasts = np.bincount(partitions), np.zeros(self._count, np.int64)
+        # A rebalance in the midst of the call may have taken some of these partitions away.
+        present = [partition for partition in np.flatnonzero(counts).tolist() if partition in self._processor.offsets]
+        if counts[present].sum() < len(records):
+            is_adopted = np.isin(partitions, present)
+            records, tags = list(compress(records, is_adopted)), tags[is_adopted]
+            offsets, partitions = offsets[is_adopted], partitions[is_adopted]
+        np.maximum.at(lasts, partitions, offsets)
+        reached = {partition: int(lasts[partition]) + 1 for partition in present}
+        for partition, offset in reached.items():
+            skipped = offset - self._processor.offsets[partition] - int(counts[partition])
+            if skipped and not self._accept_jump(partition, skipped, offsets[partitions == partition]):
+                _log.warning("Partition %d of %s went back to earlier offsets.", partition, self._topic)
+                self.rewind()
+                return [], tags[:0], {}
+        return records, tags, reached
+
+    def restore_until(self, deadline: float) -> None:
+        """Get on with restoring, if there is any to do."""
+        while self._unrestored and time.monotonic() < deadline:
+            self._restoring = self._restoring or restore(self._cluster, self.consumer, sorted(self._unrestored))
+            if found := next(self._restoring):
+                self._adopt(found)
+        if self._member is not None and not self._unrestored:
+            self._ready.set()
+
+    def membership(self) -> bytes:
+        """Raises AbortedError if others may have had these partitions meanwhile."""
+        return membership(self.consumer, self._member)
+
+    def rewind(self) -> None:
+        """Drop all that is not committed, and restore every partition again."""
+        adopted = list(self._processor.offsets)
+        self._processor.discard()
+        self._await_restore(adopted)
+
+    def close(self) -> None:
+        self._stop_restoring()
+        self._processor.discard()
+        self.consumer.close()
+
+    def _assigned(self, consumer: Consumer, places: list[TopicPartition]) -> None:
+        self._metrics.rebalances.inc()
+        if (member := consumer.memberid() or "") != self._member:
+            self.rewind()
+        self._member = member
+        if any(place.partition >= self._count for place in places):
+            raise UserError(
+                f"topic {self._topic} has gained partitions: "
+                f"give {self._cluster.settings.state_topic} as many, and start the workers again"
+            )
+        # With no offset, the client would look one up, and refuse to seek until it had.
+        starts = [TopicPartition(self._topic, place.partition, 0) for place in places]
+        if self._is_eager():
+            consumer.assign(starts)
+        else:
+            consumer.incremental_assign(starts)
+        self._await_restore([place.partition for place in places])
+
+    def _is_eager(self) -> bool:
+        strategy = self._cluster.settings.kafka.get("partition.assignment.strategy")
+        return strategy is not None and "cooperative" not in strategy.get_secret_value()
+
+    def _revoked(self, _consumer: Consumer, places: list[TopicPartition]) -> None:
+        self._commit()
+        self._give_up(places)
+
+    def _lost(self, _consumer: Consumer, places: list[TopicPartition]) -> None:
+        _log.warning("The group has dropped this worker, which was out of touch for too long. It will join again.")
+        self.rewind()
+        self._give_up(places)
+        self._member = None
+        self._ready.clear()
+
+    def _give_up(self, places: list[TopicPartition]) -> None:
+        for place in places:
+            if place.partition in self._processor.offsets:
+                self._processor.release(place.partition)
+            self._unrestored.discard(place.partition)
+        self._stop_restoring()
+
+    def _await_restore(self, partitions: list[int]) -> None:
+        if partitions:
+            self.consumer.pause([TopicPartition(self._topic, partition) for partition in partitions])
+            if not self._unrestored:
+                self._restoring_since = time.monotonic()
+            self._unrestored.update(partitions)
+            self._ready.clear()
+            self._stop_restoring()
+
+    def _stop_restoring(self) -> None:
+        if self._restoring:
+            self._restoring.close()
+        self._restoring = None
+
+    def _adopt(self, found: StoredPartition) -> None:
+        partition = found.partition
+        is_confirmed, self._last_found[partition] = self._last_found.get(partition) == found.log_end, found.log_end
+        if not adopt(self._cluster, self._processor, found, is_confirmed):
+            return self._stop_restoring()
+        self._count_lost(partition, found.points.start - self._processor.offsets[partition])
+        self._processor.skip_to({partition: found.points.start})
+        self.log_starts[partition], self.log_ends[partition] = found.log_start, found.log_end
+        try:
+            self.consumer.seek(place := TopicPartition(self._topic, partition, self._processor.offsets[partition]))
+        except KafkaException:  # the client is losing the partition, and has yet to say so
+            self._processor.release(partition)
+            return self._stop_restoring()
+        self.consumer.resume([place])
+        self._unrestored.remove(partition)
+        if not self._unrestored:
+            self._stop_restoring()
+            self._metrics.restore_seconds.observe(seconds := time.monotonic() - self._restoring_since)
+            _log.info(
+                "Restored in %.2f s. Partitions: %s.", seconds, ", ".join(map(str, sorted(self._processor.offsets)))
+            )
+        return None
+
+    def _accept_jump(self, partition: int, skipped: int, offsets: Array) -> bool:
+        """Whether these offsets run forward. Transactions leave gaps among them, and so does retention."""
+        expected = self._processor.offsets[partition]
+        if (np.diff(offsets, prepend=expected - 1) <= 0).any():
+            return False
+        first_kept, _ = self.consumer.get_watermark_offsets(TopicPartition(self._topic, partition), cached=True)
+        self._count_lost(partition, min(skipped, first_kept - expected))
+        return True
+
+    def _count_lost(self, partition: int, lost: int) -> None:
+        if lost > 0:
+            self._metrics.offsets_lost.inc(lost)
+            _log.error("Kafka deleted %d records of partition %d before they were read.", lost, partition)

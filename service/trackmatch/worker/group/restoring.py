@@ -1,0 +1,100 @@
+"""Fetching what is known of some partitions, a little at a time, so that the worker's others keep going."""
+
+import time
+from collections.abc import Collection, Generator
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, TopicPartition
+
+from trackmatch.kafka.cluster import Cluster
+from trackmatch.kafka.problems import DENIED
+from trackmatch.kafka.watermarks import await_offsets
+from trackmatch.worker.state.frames import FIRST_KEY
+
+_PAUSE_S = 0.005
+_BATCH = 1000
+
+
+@dataclass
+class StoredPartition:
+    partition: int
+    committed: int | None  # the group's offset in the points topic
+    log_start: int  # an offset in the state topic at or before the latest checkpoint
+    log_end: int = 0
+    points: range = range(0)  # the offsets that the points topic has
+    frames: list[bytes] = field(default_factory=list)
+
+
+def restore(
+    cluster: Cluster, consumer: Consumer, partitions: Collection[int]
+) -> Generator[StoredPartition | None, None, None]:
+    """Yields each partition once, and None after every short wait. `consumer` is the group's."""
+    settings = cluster.settings
+    # The order matters. The group's offsets come only once the last owner's transaction is settled, and so all of its
+    # frames lie before an end that is asked for afterwards.
+    found = yield from _committed(cluster, consumer, partitions)
+    firsts = yield from await_offsets(cluster, settings.points_topic, partitions, earliest=True)
+    ends = yield from await_offsets(cluster, settings.points_topic, partitions)
+    log_ends = yield from await_offsets(cluster, settings.state_topic, () if cluster.is_embedded else partitions)
+    for partition, one in list(found.items()):
+        one.points, one.log_end = range(firsts[partition], ends[partition]), log_ends.get(partition, 0)
+        if one.log_start >= one.log_end:  # the state topic has been made anew
+            one.log_start = 0
+        if not one.log_end:
+            yield found.pop(partition)
+    if found:
+        yield from _logs(cluster, found)
+
+
+def _committed(
+    cluster: Cluster, consumer: Consumer, partitions: Collection[int]
+) -> Generator[None, None, dict[int, StoredPartition]]:
+    asked, timeout_s = [TopicPartition(cluster.settings.points_topic, partition) for partition in partitions], 0.25
+    while True:
+        try:
+            answers = consumer.committed(asked, timeout=timeout_s)
+            if not (error := next((answer.error for answer in answers if answer.error), None)):
+                return {answer.partition: _from_commit(answer) for answer in answers}
+        except KafkaException as failure:
+            error = failure.args[0]
+        if error.code() in DENIED:
+            raise cluster.explain(error, f"read the offsets of group {cluster.settings.group}")
+        timeout_s = min(1.25 * timeout_s, 5.0)
+        time.sleep(_PAUSE_S)
+        yield None
+
+
+def _from_commit(commit: TopicPartition) -> StoredPartition:
+    note = commit.metadata or ""
+    return StoredPartition(
+        commit.partition, commit.offset if commit.offset >= 0 else None, int(note) if note.isdecimal() else 0
+    )
+
+
+def _logs(cluster: Cluster, unread: dict[int, StoredPartition]) -> Generator[StoredPartition | None, None, None]:
+    topic, required = cluster.settings.state_topic, {"enable.partition.eof": True, "auto.offset.reset": "earliest"}
+    with closing(cluster.consumer(cluster.settings.group, {"fetch.wait.max.ms": 20}, required)) as reader:
+        with suppress(KafkaException):  # left to find the leaders by itself, the client often takes half a second
+            reader.list_topics(topic, timeout=1)
+        reader.assign([TopicPartition(topic, n, one.log_start or OFFSET_BEGINNING) for n, one in unread.items()])
+        while unread:
+            for record in reader.consume(_BATCH, _PAUSE_S):
+                one = unread.get(record.partition() or 0)
+                if (error := record.error()) and error.code() != KafkaError._PARTITION_EOF:
+                    cluster.report(error, f"read topic {topic}")
+                if one and _is_read_to_end(one, record):
+                    yield unread.pop(one.partition)
+            yield None
+
+
+def _is_read_to_end(found: StoredPartition, record: Message) -> bool:
+    """Take in a record. The last offset is a transaction's marker as a rule, so only an event shows the end."""
+    offset, value = record.offset() or 0, record.value()
+    if error := record.error():
+        return error.code() == KafkaError._PARTITION_EOF and offset >= found.log_end
+    if offset < found.log_end and value is not None:
+        if record.key() == FIRST_KEY:
+            found.frames, found.log_start = [], offset
+        found.frames.append(value)
+    return offset >= found.log_end

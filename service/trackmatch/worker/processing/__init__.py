@@ -1,0 +1,1 @@
+"""From consumed records to what a transaction must write. Nothing here does I/O."""

@@ -1,0 +1,56 @@
+"""What one transaction is to write, and what is to be counted once it has been written."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+from confluent_kafka import Message as Record
+
+from stream_core import Drop, Message, Reports
+from stream_core.compiled.arrays import Array, Floats
+from trackmatch.kafka.rejects import Reason, Reject, reject_of
+from trackmatch.worker.state.journal import Frame
+
+_encode = msgspec.json.Encoder().encode
+
+
+class Rekeyed(NamedTuple):
+    key: str
+    partition: int | None  # where its track is, if this worker knows
+    value: bytes | None
+    timestamp: int  # 0 for the present
+
+
+@dataclass
+class Outcome:
+    matches: list[tuple[str, bytes]] = field(default_factory=list)  # key and value
+    rejects: list[Reject] = field(default_factory=list)
+    rekeyed: list[Rekeyed] = field(default_factory=list)
+    frames: list[Frame] = field(default_factory=list)
+    offsets: dict[int, int] = field(default_factory=dict)
+
+    fixes: int = 0
+    drops: Array = field(default_factory=lambda: np.zeros(len(Drop), np.int64))
+    message_types: Counter[type] = field(default_factory=Counter)
+    reasons: Counter[Reason] = field(default_factory=Counter)
+    best_distances: list[Floats] = field(default_factory=list)
+    best_similarities: list[Floats] = field(default_factory=list)
+
+    def publish(self, messages: Iterable[Message]) -> None:
+        messages = list(messages)
+        self.matches += [(message.id, _encode(message)) for message in messages]
+        self.message_types.update(map(type, messages))
+
+    def reject(self, record: Record, reason: Reason, detail: str) -> None:
+        self.rejects.append(reject_of(record, reason, detail))
+        self.reasons[reason] += 1
+
+    def count(self, reports: Reports) -> None:
+        self.drops += np.bincount(reports.dropped.reason, minlength=len(Drop))
+        if len(reports):
+            has_match = np.isfinite(reports.distance_m[:, 0])
+            self.best_distances.append(reports.distance_m[has_match, 0])
+            self.best_similarities.append(reports.similarity[has_match, 0])

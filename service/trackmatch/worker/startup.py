@@ -1,0 +1,60 @@
+"""What must be so before a worker joins its group: the topics, and the queries."""
+
+import logging
+from collections.abc import Iterable
+from pathlib import Path
+
+from trackmatch.errors import UserError
+from trackmatch.kafka.cluster import Cluster
+from trackmatch.kafka.queries import QueryChange, apply_changes
+from trackmatch.kafka.registration import register
+from trackmatch.kafka.topics import ensure_topic
+from trackmatch.pipeline import Pipeline
+from trackmatch.worker.processing.batch import MAX_PARTITIONS
+
+# Kafka never compacts the segment that it is writing, and by default that may hold a gigabyte or a week.
+_STATE_CONFIG = {"segment.bytes": str(64 << 20), "segment.ms": "3600000", "max.compaction.lag.ms": "3600000"}
+
+_log = logging.getLogger(__name__)
+
+
+def prepare_topics(cluster: Cluster) -> int:
+    """Create those that are missing and check the rest. Return how many partitions the points have."""
+    settings = cluster.settings
+    count = ensure_topic(cluster, settings.points_topic)
+    if count > MAX_PARTITIONS:
+        raise UserError(
+            f"topic {settings.points_topic} has {count:,} partitions: use one of {MAX_PARTITIONS:,} at most"
+        )
+    ensure_topic(cluster, settings.matches_topic)
+    ensure_topic(cluster, settings.rejects_topic)
+    if not cluster.is_embedded:
+        logs = ensure_topic(cluster, settings.state_topic, compacted=True, partitions=count, config=_STATE_CONFIG)
+        if logs != count:
+            raise UserError(
+                f"topic {settings.points_topic} has {count} partitions and {settings.state_topic} has {logs}: "
+                "add partitions to the one with fewer until they are equal"
+            )
+    return count
+
+
+def register_routes_file(cluster: Cluster, path: Path) -> None:
+    """Put a file's routes on the queries topic, where every worker and command sees them."""
+    from trackmatch.formats.common.options import Reading
+    from trackmatch.formats.routes.read import read_routes
+
+    try:
+        routes = read_routes(path, Reading(flag_prefix="--route-"), cluster.settings.curved, note=_log.warning)
+    except UserError as error:
+        raise UserError(f"{error}; a file that needs flags must be registered with `trackmatch queries add`") from None
+    plan = register(cluster, routes)
+    counts = len(plan.added), len(plan.replaced), len(plan.unchanged)
+    _log.info("Routes in %s: %d added, %d replaced, %d unchanged.", path, *counts)
+
+
+def apply_queries(pipeline: Pipeline, changes: Iterable[QueryChange]) -> int:
+    """Return how many were bad."""
+    refused = apply_changes(changes, pipeline.register, pipeline.matcher.remove)
+    for name, fault in refused:
+        _log.error("Query %.300r is not in use: %.600r", name, fault)
+    return len(refused)

@@ -1,0 +1,143 @@
+"""Writing the logs: what each transaction changed, and a checkpoint once the changes outweigh one."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stream_core import Matcher
+from stream_core.compiled.arrays import Array, reserve
+from trackmatch.worker.processing.owners import ObjectOwners, id_of
+from trackmatch.worker.state.delta import most_bytes, write_delta
+from trackmatch.worker.state.frames import Entry, FrameWriter, Original, key_of
+
+# A log is at most this many checkpoints long. More would write less and restore more slowly.
+_LOG_PER_CHECKPOINT = 3
+_LEAST_LOG_BYTES = 250_000
+_SAVED_AT_ONCE = 256  # so that their records are still in the CPU's cache when compared
+
+
+class Frame(NamedTuple):
+    partition: int
+    key: bytes
+    value: bytes | None
+
+
+class _Log:
+    def __init__(self, stored_frames: int) -> None:
+        self.writer = FrameWriter()
+        self.stored_frames = stored_frames
+        self.full_size = 0  # a new owner numbers slots and queries anew, so it begins with a checkpoint
+        self.next = Entry()
+        self.queries: dict[int, str] = {}
+        self.waiting: dict[int, Original] = {}
+
+
+class LogWriter:
+    """Is told of every change to the partitions that are open, and turns them into frames."""
+
+    def __init__(self, matcher: Matcher, owners: ObjectOwners, shape: dict[str, Any]) -> None:
+        self.record_type = matcher.save([]).records.dtype
+        self.undecided: dict[int, list[Original]] = {}  # by slot
+        self._matcher, self._owners, self._shape = matcher, owners, shape
+        self._logs: dict[int, _Log] = {}
+        words = self.record_type.itemsize // 8
+        self._image = np.zeros((0, words), np.uint64)  # by slot: the record as the log has it
+        self._is_logged, self._is_touched = np.zeros(0, bool), np.zeros(0, bool)
+        self._delta = np.empty(_SAVED_AT_ONCE * most_bytes(words), np.uint8)
+
+    def open(self, partition: int, stored_frames: int) -> None:
+        self._logs[partition] = _Log(stored_frames)
+
+    def close(self, partition: int) -> None:
+        self.remove(self._owners.slots_on(partition))
+        del self._logs[partition]
+
+    def touch(self, slots: Array, *, has_changed: bool = True) -> None:
+        """Make room for these objects, and note whether their records may have changed."""
+        for table in (self._image, self._is_logged, self._is_touched):
+            reserve(table, len(self._owners.names))
+        self._is_touched[slots] = has_changed
+
+    def remove(self, slots: Array) -> None:
+        """Note that these objects are about to leave the roster."""
+        for slot, partition in zip(slots.tolist(), self._owners.partitions(slots).tolist(), strict=True):
+            self._logs[partition].next.ids[slot] = None
+            self.hold(slot, partition, [])
+        self._is_logged[slots] = self._is_touched[slots] = False
+
+    def hold(self, slot: int, partition: int, originals: list[Original]) -> None:
+        """Replace an object's undecided fixes."""
+        if originals != self.undecided.pop(slot, []):
+            self._logs[partition].next.undecided[slot] = originals
+        if originals:
+            self.undecided[slot] = originals
+
+    def begin_wait(self, partition: int, original: Original) -> None:
+        log = self._logs[partition]
+        log.waiting[original.offset] = log.next.waiting[original.offset] = original
+
+    def end_wait(self, partition: int, offset: int) -> None:
+        log = self._logs[partition]
+        del log.waiting[offset]
+        log.next.waiting[offset] = None
+
+    def write(self, offsets: dict[int, int]) -> list[Frame]:
+        """Log all changes. `offsets` has the next offset to read of every partition that has any."""
+        self._plan_checkpoints(list(offsets))
+        slots = np.flatnonzero(self._is_touched)
+        slots = slots[np.argsort(self._owners.partitions(slots), kind="stable")]
+        partitions, self._is_touched[slots] = self._owners.partitions(slots), False
+        self._introduce(slots[~self._is_logged[slots]])
+        delta, starts, queries = self._compare(slots)
+        frames = []
+        for partition, offset in offsets.items():
+            log, (first, end) = self._logs[partition], partitions.searchsorted((partition, partition + 1))
+            entry, log.next = log.next, Entry()
+            entry.offset, entry.slots = offset, slots[first:end].tolist()
+            entry.delta = delta[starts[first] : starts[end]]
+            if not queries.items() <= log.queries.items():
+                entry.queries = dict(queries.items() - log.queries.items())
+                log.queries |= entry.queries
+            frames += [Frame(partition, *frame) for frame in self._append(log, entry)]
+        return frames
+
+    def _plan_checkpoints(self, partitions: list[int]) -> None:
+        """Of the logs that are too long, only one starts again, to keep the transaction short."""
+        logs = {partition: self._logs[partition] for partition in partitions}
+        due = [partition for partition, log in logs.items() if not log.full_size or self._has_emptied(partition)]
+        too_long = [partition for partition, log in logs.items() if log.writer.size > log.full_size > 0]
+        for partition in due or too_long[:1]:
+            log, slots = logs[partition], self._owners.slots_on(partition)
+            undecided = {slot: self.undecided[slot] for slot in slots.tolist() if slot in self.undecided}
+            log.next = Entry(shape=self._shape, undecided=undecided, waiting=dict(log.waiting))
+            log.writer, log.queries = FrameWriter(), {}
+            self._is_logged[slots], self._is_touched[slots] = False, True
+
+    def _has_emptied(self, partition: int) -> bool:
+        """An idle log would otherwise keep the positions of its last objects for ever."""
+        return bool(self._logs[partition].next.ids) and not len(self._owners.slots_on(partition))
+
+    def _introduce(self, slots: Array) -> None:
+        self._image[slots], self._is_logged[slots] = 0, True
+        for slot, partition in zip(slots.tolist(), self._owners.partitions(slots).tolist(), strict=True):
+            self._logs[partition].next.ids[slot] = id_of(self._owners.names[slot])
+
+    def _compare(self, slots: Array) -> tuple[bytes, Array, dict[int, str]]:
+        """The delta of these slots, where each one's part of it starts, and the queries that they refer to."""
+        parts, sizes, queries = [], np.zeros(len(slots) + 1, np.int64), dict[int, str]()
+        for first in range(0, len(slots), _SAVED_AT_ONCE):
+            some = slots[first : first + _SAVED_AT_ONCE]
+            saved = self._matcher.save(self._owners.names[some].tolist())
+            records = saved.records.view(np.uint64).reshape(len(some), -1)
+            size = write_delta(records, self._image, some, self._delta, sizes[first + 1 :])
+            parts.append(self._delta[:size].tobytes())
+            queries.update(saved.queries)
+        return b"".join(parts), sizes.cumsum(), queries
+
+    def _append(self, log: _Log, entry: Entry) -> list[tuple[bytes, bytes | None]]:
+        frames: list[tuple[bytes, bytes | None]] = list(log.writer.write(entry))
+        if entry.shape is not None:
+            log.full_size = max(_LOG_PER_CHECKPOINT * log.writer.size, _LEAST_LOG_BYTES)
+            frames += [(key_of(number), None) for number in range(log.writer.count, log.stored_frames)]
+        log.stored_frames = log.writer.count
+        return frames

@@ -1,0 +1,313 @@
+"""Sixteen numbers that compiled code works on at once.
+
+Lanes are LLVM vectors, which become whatever the CPU has: one AVX-512 register, two of AVX2 or four of NEON.
+They take + - * / & and comparisons, with each other or with a scalar. `minimum`, `maximum` and `root` take
+plain scalars too, so one piece of geometry serves both.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic, models, overload, register_model
+
+from stream_core.compiled.jit import inline
+
+LANES = 16
+Lanes: TypeAlias = Any
+
+_INT32 = ir.IntType(32)
+_operation: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
+
+
+def whole_lanes(count: int) -> int:
+    """`count`, rounded up to a multiple of LANES."""
+    return -(-count // LANES) * LANES
+
+
+class _LanesType(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"Lanes({dtype})")
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: _LanesType) -> None:
+        super().__init__(manager, lanes, ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), LANES))  # type: ignore[no-untyped-call]
+
+
+def _common(*operands: Any) -> Any:
+    return next((operand for operand in operands if isinstance(operand, _LanesType)), operands[0])
+
+
+def _is_float(operand: Any) -> bool:
+    return isinstance(getattr(operand, "dtype", operand), types.Float)
+
+
+def _shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INT32, LANES), picks))
+
+
+def _coerce(context: Any, builder: Any, value: Any, given: Any, wanted: Any) -> Any:
+    if isinstance(given, _LanesType) or not isinstance(wanted, _LanesType):
+        return context.cast(builder, value, given, wanted)
+    blank = ir.Constant(context.get_value_type(wanted), ir.Undefined)
+    single = builder.insert_element(blank, context.cast(builder, value, given, wanted.dtype), _INT32(0))
+    return _shuffle(builder, single, blank, [0] * LANES)
+
+
+def _call(builder: Any, name: str, operand: Any) -> Any:
+    element = getattr(operand.type, "element", operand.type)
+    suffix = (f"v{LANES}" if element is not operand.type else "") + element.intrinsic_name
+    declared = ir.FunctionType(operand.type, [operand.type])
+    return builder.call(cgutils.get_or_insert_function(builder.module, declared, f"llvm.{name}.{suffix}"), [operand])
+
+
+def _compare(builder: Any, symbol: str, a: Any, b: Any, floats: bool) -> Any:
+    return builder.fcmp_ordered(symbol, a, b) if floats else builder.icmp_signed(symbol, a, b)
+
+
+def _pick(symbol: str) -> Callable[..., Any]:
+    return lambda builder, a, b, floats: builder.select(_compare(builder, symbol, a, b, floats), a, b)
+
+
+def _unary(name: str) -> Callable[..., Any]:
+    def typed(_: Any, a: Any) -> Any:
+        return a(a), lambda context, builder, signature, values: _call(builder, name, values[0])
+
+    return _operation(typed)
+
+
+def _binary(emit: Callable[..., Any], returns: Any = None) -> Callable[..., Any]:
+    def typed(_: Any, a: Any, b: Any) -> Any:
+        common = _common(a, b)
+
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            pair = (_coerce(context, builder, *given, common) for given in zip(values, signature.args, strict=True))
+            return emit(builder, *pair, _is_float(common))
+
+        return (returns or common)(a, b), generate
+
+    return _operation(typed)
+
+
+def _reduction(emit: Callable[..., Any]) -> Callable[..., Any]:
+    def typed(_: Any, lanes: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            folded = values[0]
+            for half in (8, 4, 2, 1):
+                other = _shuffle(builder, folded, folded, [lane ^ half for lane in range(LANES)])
+                folded = emit(builder, folded, other, _is_float(lanes))
+            return builder.extract_element(folded, _INT32(0))
+
+        return lanes.dtype(lanes), generate
+
+    return _operation(typed)
+
+
+def _arithmetic(name: str) -> Callable[..., Any]:
+    def emit(builder: Any, a: Any, b: Any, floats: bool) -> Any:
+        return getattr(builder, f"f{name}")(a, b, flags=["contract"]) if floats else getattr(builder, name)(a, b)
+
+    return _binary(emit)
+
+
+def _comparison(symbol: str) -> Callable[..., Any]:
+    return _binary(lambda builder, a, b, floats: _compare(builder, symbol, a, b, floats), _LanesType(types.boolean))
+
+
+def _overload(operation: Callable[..., Any], *operators: Any) -> None:
+    def choose(a: Any, b: Any) -> Any:
+        return (lambda a, b: operation(a, b)) if isinstance(_common(a, b), _LanesType) else None
+
+    for symbol in operators:
+        overload(symbol, strict=False, jit_options={"forceinline": True})(choose)
+
+
+_overload(_arithmetic("add"), operator.add, operator.iadd)
+_overload(_arithmetic("sub"), operator.sub, operator.isub)
+_overload(_arithmetic("mul"), operator.mul)
+_overload(_arithmetic("div"), operator.truediv)
+_overload(_binary(lambda builder, a, b, _: builder.and_(a, b)), operator.and_)
+_overload(_comparison("<"), operator.lt)
+_overload(_comparison("<="), operator.le)
+_overload(_comparison(">"), operator.gt)
+_overload(_comparison(">="), operator.ge)
+
+# Where the first operand is NaN, these two give the second.
+minimum = _binary(_pick("<"))
+maximum = _binary(_pick(">"))
+least = _reduction(_pick("<"))
+greatest = _reduction(_pick(">"))
+total = _reduction(lambda builder, a, b, _: builder.fadd(a, b))
+root = _unary("sqrt")
+magnitude = _unary("fabs")
+rounded = _unary("rint")
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any, checked: bool = True) -> Any:
+    """Where sixteen elements start. An index is an integer or a tuple; NUMBA_BOUNDSCHECK checks it."""
+    array_type, index_type = signature.args[:2]
+    array = context.make_array(array_type)(context, builder, values[0])
+    is_tuple = isinstance(index_type, types.BaseTuple)
+    given = zip(cgutils.unpack_tuple(builder, values[1]), index_type, strict=True) if is_tuple else None
+    index = [context.cast(builder, *axis, types.intp) for axis in given or [(values[1], index_type)]]
+    if checked and context.enable_boundscheck:
+        ends = [*index[:-1], builder.add(index[-1], index[-1].type(LANES - 1))]
+        for first, last, size in zip(index, ends, cgutils.unpack_tuple(builder, array.shape), strict=True):
+            cgutils.do_boundscheck(context, builder, first, size)
+            cgutils.do_boundscheck(context, builder, last, size)
+    return cgutils.get_item_pointer(context, builder, array_type, array, index)
+
+
+def _lanes_address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    vector = context.get_value_type(_LanesType(signature.args[0].dtype))
+    return builder.bitcast(_address(context, builder, signature, values), vector.as_pointer())
+
+
+@_operation
+def load(_: Any, array: Any, index: Any) -> Any:
+    """Sixteen consecutive elements of a C-contiguous array."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_lanes_address(context, builder, signature, values), align=1)
+
+    return (_LanesType(array.dtype)(array, index), generate) if array.layout == "C" else None
+
+
+def _convert(context: Any, builder: Any, value: Any, given: Any, wanted: Any) -> Any:
+    if not isinstance(given, _LanesType) or given == wanted:
+        return _coerce(context, builder, value, given, wanted)
+    if _is_float(given) and _is_float(wanted):
+        emit = builder.fptrunc if wanted.dtype == types.float32 else builder.fpext
+    else:
+        emit = builder.fptosi if _is_float(given) else builder.sitofp
+    return emit(value, context.get_value_type(wanted))
+
+
+@_operation
+def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
+    """Write sixteen consecutive elements, converted to the array's type."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        value = _convert(context, builder, values[2], lanes, _LanesType(array.dtype))
+        builder.store(value, _lanes_address(context, builder, signature, values), align=1)
+
+    return (types.void(array, index, lanes), generate) if array.layout == "C" else None
+
+
+@_operation
+def local_row(_: Any, vectors: Any, dtype: Any) -> Any:
+    """An array of one row, a constant number of vectors long, which lasts until the calling function returns.
+
+    If every index into it is a constant too, the compiler keeps it in registers.
+    """
+    if not isinstance(vectors, types.IntegerLiteral):
+        return None
+    row, length = types.Array(dtype.dtype, 2, "C"), vectors.literal_value * LANES
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        element, array = context.get_value_type(dtype.dtype), context.make_array(row)(context, builder)
+        memory = builder.bitcast(cgutils.alloca_once(builder, ir.ArrayType(element, length)), element.as_pointer())
+        size = context.get_abi_sizeof(element)
+        shape, strides = ([cgutils.intp_t(n) for n in pair] for pair in ((1, length), (length * size, size)))
+        context.populate_array(array, data=memory, shape=shape, strides=strides, itemsize=size, meminfo=None)
+        return array._getvalue()
+
+    return row(vectors, dtype), generate
+
+
+@_operation
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start fetching the cache line of an element that will soon be needed. Any index is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = builder.bitcast(_address(context, builder, signature, values, checked=False), cgutils.voidptr_t)
+        declared = ir.FunctionType(ir.VoidType(), [address.type, _INT32, _INT32, _INT32])
+        function = cgutils.get_or_insert_function(builder.module, declared, "llvm.prefetch.p0")
+        builder.call(function, [address, _INT32(0), _INT32(3), _INT32(1)])
+
+    return types.void(array, index), generate
+
+
+@_operation
+def as_lanes(_: Any, value: Any, dtype: Any) -> Any:
+    """A scalar in every lane, or lanes in another type. Floats become integers by rounding towards zero."""
+    wanted = _LanesType(dtype.dtype)
+    return wanted(value, dtype), lambda context, builder, _, values: _convert(
+        context, builder, values[0], value, wanted
+    )
+
+
+@_operation
+def lane_numbers(_: Any, dtype: Any) -> Any:
+    """0, 1, ... 15."""
+    wanted = _LanesType(dtype.dtype)
+    return wanted(dtype), lambda context, *_: ir.Constant(context.get_value_type(wanted), list(range(LANES)))
+
+
+@_operation
+def lane(_: Any, lanes: Any, number: Any) -> Any:
+    """The value in one lane."""
+    return lanes.dtype(lanes, number), lambda context, builder, _, values: builder.extract_element(*values)
+
+
+@_operation
+def where(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
+    """`chosen` in the lanes where a comparison held, and `otherwise` in the rest."""
+    common = _common(chosen, otherwise)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pair = (_coerce(context, builder, values[side], signature.args[side], common) for side in (1, 2))
+        return builder.select(values[0], *pair)
+
+    return common(mask, chosen, otherwise), generate
+
+
+@_operation
+def bits(_: Any, mask: Any) -> Any:
+    """A comparison as an integer, with lane 0 as its lowest bit."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.zext(builder.bitcast(values[0], ir.IntType(LANES)), ir.IntType(64))
+
+    return types.int64(mask), generate
+
+
+@inline
+def first_bits(count: int) -> int:
+    """The bits of the first `count` lanes, or of all if there are fewer."""
+    return (1 << min(count, LANES)) - 1
+
+
+@_operation
+def first_lane(_: Any, set_bits: Any) -> Any:
+    """The number of the lowest bit that is set."""
+    return set_bits(set_bits), lambda context, builder, _, values: builder.cttz(values[0], cgutils.false_bit)
+
+
+@_operation
+def shifted(_: Any, lanes: Any, places: Any, entering: Any) -> Any:
+    """Lanes moved up by a constant number of places, with the scalar `entering` in the vacated ones."""
+    if not isinstance(places, types.IntegerLiteral):
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        below = _coerce(context, builder, values[2], entering, lanes)
+        return _shuffle(builder, below, values[0], [LANES - places.literal_value + i for i in range(LANES)])
+
+    return lanes(lanes, places, entering), generate
+
+
+@_operation
+def pulled(_: Any, lanes: Any, entering: Any) -> Any:
+    """Lanes moved down by one place, with the scalar `entering` in the last."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        above = _coerce(context, builder, values[1], entering, lanes)
+        return _shuffle(builder, values[0], above, list(range(1, LANES + 1)))
+
+    return lanes(lanes, entering), generate

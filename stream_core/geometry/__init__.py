@@ -1,0 +1,1 @@
+"""The mathematics that the live and the whole-trip search share."""

@@ -1,0 +1,202 @@
+"""One live search. Candidates come likeliest first: the previous winners, then the index's nearest by end points."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_core.compiled import heap
+from stream_core.compiled.arrays import Array, Record
+from stream_core.compiled.jit import inline, stage
+from stream_core.compiled.lanes import LANES, bits, first_bits, first_lane, lane, least, load, prefetch, root, store
+from stream_core.compiled.vectors import as_point, minus, plus, point_at
+from stream_core.geometry.end_points import SAFETY, mean_cost_bound, spacing_of
+from stream_core.index.queries import Queries, prefetch_samples
+from stream_core.index.tree import TreeMemory, TreeSearch, begin_walk, next_leaf, owner
+from stream_core.search.live.candidate import ceiling, compared_length, end_point_gaps, measure, rotation_sum
+from stream_core.search.live.ranking import NO_QUERY, clear
+from stream_core.search.live.sums import Sums, prefetch_slot, rows_seen, slot_of
+from stream_core.search.live.window import (
+    Window,
+    advance_segments,
+    fit_envelopes,
+    longest_step,
+    unroll,
+    upward,
+)
+from stream_core.search.live.workspace import BLOCKS_AT_ONCE, Workspace
+
+# A candidate whose bound is under this share of the k-th best is measured at once, since it may lower that a lot.
+_PROMISING = 0.4
+
+
+class SearchIndex(NamedTuple):
+    """What is searched."""
+
+    queries: Queries
+    forest: TreeMemory
+    sums: Sums
+    longest_step: float  # between two samples of any query
+
+
+class LastSearch(NamedTuple):
+    """What one track remembers of its last search."""
+
+    memory: Record
+    cuts: Array
+    winners: Array  # [rank, query or end]
+
+
+@inline
+def _prepare(window: Window, past: LastSearch, work: Workspace, tree: Record, query_step: float) -> TreeSearch:
+    rules, points = work.rules, work.warp.a
+    unroll(window, points)
+    step = longest_step(points, window.length)
+    advance_segments(past.memory, past.cuts, window, points, rules.tolerance)
+    up = upward(window.origin, rules.curved) if rules.rotate else (0.0, 0.0, 0.0)
+    cuts, rounding = past.cuts[: past.memory.segments + 1], 4e-6 * step * window.length
+    fit_envelopes(work.segments.envelopes, work.segments.segment_of, cuts, points, up, rounding)
+    end = minus(window.origin, as_point(tree.origin))
+    slack = (window.ring.shape[1] - window.length) * query_step + rounding
+    spacing = spacing_of(window.length, step + query_step + rounding)
+    return TreeSearch(end, plus(end, point_at(points, 0)), slack, spacing, rules.presort)
+
+
+@inline
+def _propose(
+    index: SearchIndex, number: int, diagonal: int, track: int, window: Window, work: Workspace, count: int
+) -> int:
+    candidate = work.proposed[count]
+    candidate.query, candidate.diagonal = number, diagonal & -LANES
+    query = index.queries.table[number]
+    candidate.slot = slot_of(index.sums, track, query, candidate.diagonal)
+    newest = min(window.length, 3 * LANES)
+    prefetch_samples(index.queries, query, window.total - newest + candidate.diagonal, newest + LANES)
+    prefetch_slot(index.sums, candidate.slot)
+    return count + 1
+
+
+@inline
+def _propose_winners(index: SearchIndex, past: LastSearch, window: Window, work: Workspace) -> int:
+    count = 0
+    for rank in range(past.memory.winners if work.rules.presort else 0):
+        diagonal = past.winners[rank, 1] - (past.memory.count - 1)
+        count = _propose(index, past.winners[rank, 0], diagonal, past.memory.serial, window, work, count)
+    work.counts[0].blocks_proposed += count
+    return count
+
+
+@inline
+def _gather(
+    index: SearchIndex, tree: Record, probe: TreeSearch, limit: float, frontier: int, found: Array
+) -> tuple[int, int]:
+    """Take the next blocks from the index. Return how many, and the size of the walk's frontier."""
+    count = 0
+    while frontier and count < BLOCKS_AT_ONCE:
+        leaf, near, bounds, frontier = next_leaf(index.forest, tree, probe, limit, frontier)
+        while near:
+            place, near = first_lane(near), near & (near - 1)
+            block, count = found[count], count + 1
+            block.query, number = owner(index.forest, leaf, place)
+            block.first_end, block.bound = number * LANES, lane(bounds, place)
+            prefetch(index.queries.table, block.query)
+    return count, frontier
+
+
+@inline
+def _sift(index: SearchIndex, found: Array, window: Window, work: Workspace, ranking: Array) -> int:
+    """Keep the blocks that could better their query's best so far, and start fetching their end points."""
+    kept = 0
+    for block in found:
+        query = index.queries.table[block.query]
+        if block.bound <= ceiling(query, work, ranking):
+            prefetch_samples(index.queries, query, block.first_end, LANES)
+            prefetch_samples(index.queries, query, block.first_end - window.length + 1, LANES)
+            found[kept] = block
+            kept += 1
+    return kept
+
+
+@inline
+def _propose_blocks(
+    index: SearchIndex, found: Array, probe: TreeSearch, track: int, window: Window, work: Workspace, ranking: Array
+) -> int:
+    """Propose the candidates that hold these blocks' stretches, where their end points allow a match."""
+    count, counts = 0, work.counts[0]
+    counts.blocks_proposed += len(found)
+    counts.pruned_by_end_points += len(found)
+    for block in found[: _sift(index, found, window, work, ranking)]:
+        query = index.queries.table[block.query]
+        ends, starts = end_point_gaps(index.queries, query, block.first_end, window, work.warp.a)
+        spacing = probe.spacing
+        if 0 < query.count < window.length:
+            spacing = spacing_of(query.count, spacing.closing)
+        hopeful = bits(mean_cost_bound(root(ends), root(starts), spacing) <= ceiling(query, work, ranking))
+        counts.pruned_by_end_points -= hopeful != 0
+        # A block's stretches lie on the diagonals of two candidates.
+        diagonal = block.first_end - (window.total - 1)
+        in_first = LANES - diagonal % LANES
+        if hopeful & first_bits(in_first):
+            count = _propose(index, block.query, diagonal, track, window, work, count)
+        if hopeful >> in_first:
+            count = _propose(index, block.query, diagonal + LANES, track, window, work, count)
+    return count
+
+
+@inline
+def _bound(index: SearchIndex, candidate: Record, track: int, window: Window, work: Workspace, place: int) -> float:
+    """Store a candidate's bounds at `place` and return the least; infinity if this search has had it already."""
+    query = index.queries.table[candidate.query]
+    seen = rows_seen(index.sums, candidate.slot, track, query, candidate.diagonal)
+    if seen == window.total:
+        return np.inf
+    ends, starts = end_point_gaps(index.queries, query, window.total - 1 + candidate.diagonal, window, work.warp.a)
+    cost = ends + starts
+    if not bits(cost < np.inf):
+        return np.inf
+    if work.rules.bound:
+        cost += rotation_sum(index.sums, index.queries, candidate, track, seen, window, work)
+    bounds = cost * (1.0 / compared_length(query, window))
+    store(work.bounds, (place, 0), bounds)
+    return float(least(bounds) * SAFETY)
+
+
+@inline
+def _remember(past: LastSearch, window: Window, ranking: Array) -> None:
+    past.memory.count, past.memory.winners = window.total, 0
+    for rank in range(len(ranking)):
+        past.winners[rank, 0], past.winners[rank, 1] = ranking[rank].query, ranking[rank].end
+        past.memory.winners += ranking[rank].query != NO_QUERY
+
+
+@stage
+def search(index: SearchIndex, tree: Record, window: Window, past: LastSearch, work: Workspace, ranking: Array) -> None:
+    """Fill `ranking` with the queries nearest to the window. `tree` is of the region where the window ends."""
+    counts, track, kth = work.counts[0], past.memory.serial, ranking[len(ranking) - 1]
+    counts.searches += 1
+    clear(ranking, work.rules.limit)
+    probe = _prepare(window, past, work, tree, index.longest_step)
+    frontier, proposed = begin_walk(index.forest, tree), _propose_winners(index, past, window, work)
+    waiting = queued = 0
+    is_first, is_last = True, False
+    while True:
+        for candidate in work.proposed[:proposed]:
+            bound = _bound(index, candidate, track, window, work, waiting)
+            if bound <= ceiling(index.queries.table[candidate.query], work, ranking):
+                work.waiting[waiting] = candidate
+                queued, waiting = heap.push(work.queue, queued, bound * work.rules.presort, waiting), waiting + 1
+            else:
+                counts.pruned_by_rotation += bound < np.inf
+        is_crowded = waiting + len(work.proposed) > len(work.waiting)
+        urgency = 1.0 if is_first or is_last or is_crowded else _PROMISING
+        while queued and heap.least_key(work.queue) <= urgency * kth.mean_cost:
+            place, queued = heap.pop(work.queue, queued)
+            measure(index.queries, work.waiting[place], load(work.bounds, (place, 0)), window, work, ranking)
+        if urgency == 1.0:
+            counts.pruned_by_rotation += queued
+            waiting = queued = 0
+        if is_last:
+            break
+        count, frontier = _gather(index, tree, probe, kth.mean_cost, frontier, work.found)
+        proposed = _propose_blocks(index, work.found[:count], probe, track, window, work, ranking)
+        is_first, is_last = False, not frontier
+    _remember(past, window, ranking)

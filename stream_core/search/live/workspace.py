@@ -1,0 +1,95 @@
+"""The working memory of the live search, its counters, and the switches that benchmarks turn."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_core.compiled.arrays import Array, aligned_zeros, record
+from stream_core.compiled.lanes import LANES
+from stream_core.geometry.dtw import DtwMemory, new_dtw_memory
+from stream_core.geometry.envelope import ENVELOPE
+from stream_core.search.live.sums import Segments
+from stream_core.settings import MatchSettings
+
+CANDIDATE = record(query="i8", diagonal="i8", slot="i8")
+FOUND = record(query="i4", first_end="i4", bound="f4")  # a block from the index
+_WAITING_ROOM = 1024
+
+# Blocks are taken from the index this many or more at a time, so that their reads from memory overlap.
+BLOCKS_AT_ONCE = 24
+
+# Blocks and candidates are sixteen stretches each.
+COUNTS = record(
+    searches="i8",
+    blocks_proposed="i8",  # by the index, or as previous winners
+    pruned_by_end_points="i8",
+    bounds="i8",
+    bounds_reused="i8",  # that were updated rather than summed afresh
+    envelopes_updating="i8",  # measured against, for those updates
+    pruned_by_rotation="i8",
+    dtw_runs="i8",
+    dtw_abandoned="i8",
+    tightness_sum="f8",  # of root bound over root cost, for the DTW runs that were not abandoned
+    passes_refused="i8",  # at least; for want of room under max_passes
+)
+
+
+@dataclass(frozen=True)
+class Ablation:
+    """The ways in which the search saves work. None changes a result; turning one off shows what it is worth."""
+
+    bound: bool = True
+    rotate: bool = True  # without it, the envelopes are axis-aligned as in LB_Keogh
+    incremental: bool = True
+    presort: bool = True
+
+
+class SearchSettings(NamedTuple):
+    band: int
+    limit: float  # on the mean cost
+    tolerance: float
+    far: float  # the mean cost beyond which float32 is too coarse
+    curved: bool
+    bound: bool
+    rotate: bool
+    incremental: bool
+    presort: bool
+
+
+class Workspace(NamedTuple):
+    rules: SearchSettings
+    warp: DtwMemory
+    precise_warp: DtwMemory
+    segments: Segments
+    found: Array
+    proposed: Array
+    waiting: Array  # candidates that have a bound and may need a DTW
+    bounds: Array  # theirs, for each lane
+    queue: Array  # a heap over them
+    counts: Array
+
+
+def new_workspace(settings: MatchSettings, ablation: Ablation) -> Workspace:
+    window, band = settings.window_samples, settings.band_samples
+    rules = SearchSettings(
+        band=band,
+        limit=min(settings.max_distance, 1e15) ** 2,
+        tolerance=settings.segment_tolerance * settings.step,
+        far=(100.0 * settings.step) ** 2,
+        curved=settings.curved,
+        **vars(ablation),
+    )
+    proposals = max(2 * (BLOCKS_AT_ONCE + LANES), settings.k)
+    return Workspace(
+        rules=rules,
+        warp=new_dtw_memory(window, band, np.float32),
+        precise_warp=new_dtw_memory(window, band, np.float64),
+        segments=Segments(np.zeros(window, ENVELOPE), np.zeros(window + LANES, np.int32)),
+        found=np.zeros(BLOCKS_AT_ONCE + LANES, FOUND),
+        proposed=np.zeros(proposals, CANDIDATE),
+        waiting=np.zeros(_WAITING_ROOM + proposals, CANDIDATE),
+        bounds=aligned_zeros((_WAITING_ROOM + proposals, LANES), np.float32),
+        queue=np.zeros(_WAITING_ROOM + proposals, np.int64),
+        counts=np.zeros(1, COUNTS),
+    )

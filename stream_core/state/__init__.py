@@ -1,0 +1,1 @@
+"""What the matcher remembers of each object, and how that is saved and loaded."""

@@ -1,0 +1,178 @@
+import zlib
+
+import numpy as np
+import pytest
+
+from tests.worker.deployment import by_object
+from tests.worker.feed import Feed
+from tests.worker.memory_worker import START, MemoryWorker, drive, fix
+from trackmatch.demo.town import town_routes
+from trackmatch.worker.processing import reorder
+from trackmatch.worker.state import frames, journal
+
+
+def undisturbed(records, **settings):
+    memory = MemoryWorker(**settings)
+    memory.send(records)
+    return memory.messages
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_restarts_change_nothing(seed, monkeypatch):
+    monkeypatch.setattr(frames, "_PIECE_BYTES", 9000)
+    monkeypatch.setattr(journal, "_LEAST_LOG_BYTES", 0)
+    monkeypatch.setattr(journal, "_SAVED_AT_ONCE", 7)
+    feed, random, memory = Feed(20, seed), np.random.default_rng(seed), MemoryWorker(town_routes(), partitions=3)
+    records, restarts = feed.ticks(300, last=True), 0
+    for first in range(0, len(records), 50):
+        for partition in memory.topic:
+            memory.take(
+                [r for r in records[first : first + 50] if zlib.crc32(r[0].encode()) % 3 == partition], partition
+            )
+        memory.commit()
+        if random.random() < 0.05 or first % 1500 == 0:
+            restarts += 1
+            memory.routes = memory.routes[::-1]  # which numbers the queries differently
+            memory.restart()
+    assert by_object(memory.messages) == by_object(undisturbed(records, routes=town_routes()))
+    assert {message["type"] for message in memory.messages} == {"live", "verdict", "completed", "trip"}
+    assert sorted(memory.reasons()) == sorted(feed.rejects)
+    assert sum(frame.key == b"0" for frame in memory.frames) > 3 * (restarts + 1)
+    assert all(list(log) == [b"%d" % n for n in range(len(log))] for log in memory.topic.values())
+
+
+def test_late_and_wild_fixes_are_rejected_with_their_bytes_even_by_a_later_worker():
+    memory, first, middle, late = MemoryWorker(), fix("a", 0, lat=10), fix("a", 6, lat=60), fix("a", 2, note="again")
+    for records in [first], [fix("a", 1)], drive("a", range(2, 6)), [middle], [fix("a", 7), late, fix("a", 7)]:
+        memory.send(records, partition=1)
+        memory.restart()
+    assert memory.reasons() == [("wild", first[1]), ("wild", middle[1]), ("late", late[1])]
+    sources = [(headers["source.partition"], headers["source.offset"]) for headers, _ in memory.rejects]
+    assert sources == [("1", "0"), ("1", "6"), ("1", "8")]
+
+
+def test_a_reject_is_cut_to_fit_its_topic_and_says_so():
+    memory = MemoryWorker()
+    memory.send([("a", b"x" * 5_000_000)])
+    [(headers, value)] = memory.rejects
+    assert (headers["reason"], headers["truncated"], len(value)) == ("limit", "true", 900_000)
+
+
+def test_emit_picks_the_types():
+    assert [m["type"] for m in undisturbed([*drive("a", range(9)), fix("a", 9, end=True)], emit="trip")] == ["trip"]
+
+
+def test_keyless_points_go_round_again_to_their_track():
+    memory = MemoryWorker()
+    memory.send(drive("known", [0]), partition=1)
+    memory.send([(None, fix("known", 1)[1]), (b"", fix("new", 1, time=None)[1]), fix("keyed", 1)])
+    assert [(again.key, again.partition, again.timestamp) for again in memory.rekeyed] == [
+        ("known", 1, 0),
+        ("new", None, 1000 * START),
+    ]
+    assert memory.step.pipeline.matcher.census().objects == 2
+
+
+def test_keyless_points_can_be_rejected_instead():
+    memory = MemoryWorker(keyless="reject")
+    memory.send([(None, value := fix("a", 1)[1])])
+    assert (memory.reasons(), memory.rekeyed) == ([("keyless", value)], [])
+
+
+def test_an_id_on_two_partitions_is_two_whole_tracks_and_is_counted():
+    memory, one, other = MemoryWorker(), drive("a", range(20)), [fix("a", number, lon=8.0005) for number in range(20)]
+    memory.send(other[:10], partition=1)
+    memory.send(one[:10], partition=0)
+    assert memory.step.owners.splits == 1
+    memory.restart()
+    memory.send(other[10:], partition=1)
+    memory.send(one[10:], partition=0)
+    for records, lon in (one, 8.0), (other, 8.0005):
+        expected = [message for message in undisturbed(records) if message["type"] == "live"]
+        assert [message for message in memory.of_type("live") if message["lon"] == lon] == expected != []
+
+
+def test_max_tracks_refuses_new_objects_but_never_restored_ones():
+    memory = MemoryWorker(max_tracks=2)
+    memory.send([fix(name, 0) for name in "abc"])
+    memory.restart(max_tracks=1)
+    memory.send(drive("a", range(1, 5)) + drive("b", range(1, 5)) + drive("d", [0]))
+    assert memory.reasons() == [("limit", fix("c", 0)[1]), ("limit", fix("d", 0)[1])]
+    assert "max_tracks (2)" in memory.rejects[0][0]["detail"]
+    assert set(by_object(memory.messages)) == {"a", "b"}
+
+
+def test_silence_counts_only_time_caught_up_and_starts_afresh_after_a_restore():
+    memory = MemoryWorker()
+    memory.send(drive("a", range(9)))
+    memory.wait(5000, caught_up=[1])
+    memory.wait(899)
+    memory.restart()
+    memory.wait(899)
+    assert not memory.of_type("trip")
+    memory.wait(1)
+    memory.restart()
+    memory.wait(900)
+    assert [trip["reason"] for trip in memory.of_type("trip")] == ["silence"]
+
+
+def test_stale_repeats_keep_an_object_known_and_then_nothing_of_it_is_left():
+    memory = MemoryWorker()
+    memory.send(drive("secret", range(9)))
+    for _ in range(4):
+        memory.wait(1000)
+        memory.send(drive("secret", [7, 8]))
+    assert len(memory.of_type("trip")) == 1 and memory.step.pipeline.matcher.census().trips == 0
+    memory.wait(1800)
+    assert memory.step.pipeline.matcher.census().objects == 0
+    assert [b"secret" in value for value in memory.topic[0].values()] == [False]
+
+
+def test_a_suspect_is_rejected_when_its_object_falls_silent():
+    memory = MemoryWorker()
+    memory.send([*drive("a", range(3)), wild := fix("a", 3, lat=60)])
+    memory.wait(900)
+    assert memory.reasons() == [("wild", wild[1])]
+
+
+def test_memory_and_the_log_stay_flat_while_ids_come_and_go():
+    memory, sizes = MemoryWorker(), []
+    memory.send(drive("stays", [0]))
+    for turn in range(200):
+        memory.send([*drive("stays", [0]), *(r for n in range(10) for r in drive(f"{turn}.{n}", range(3)))])
+        memory.wait(600)
+        sizes.append((len(memory.step.owners.names), sum(map(len, memory.topic[0].values()))))
+    assert sizes[-1][0] == sizes[10][0] and max(size for _, size in sizes) < 300_000
+    memory.restart()
+    assert memory.step.pipeline.matcher.census().objects == 21
+
+
+def test_the_reorder_delay_sorts_an_upload_that_came_newest_first_across_a_restart():
+    memory, records = MemoryWorker(reorder_delay=5), drive("a", range(20))
+    memory.send(records[:9:-1])
+    memory.wait(4)
+    memory.restart()
+    memory.send(records[9::-1])
+    memory.wait(4)
+    assert not memory.messages
+    memory.wait(1)
+    memory.restart()
+    memory.wait(10)
+    assert (memory.messages, memory.rejects) == (undisturbed(records), [])
+
+
+def test_the_waiting_room_is_bounded(monkeypatch):
+    monkeypatch.setattr(reorder, "MAX_WAITING", 5)
+    memory, records = MemoryWorker(reorder_delay=5), drive("a", range(20))
+    memory.send(records)
+    memory.wait(0)
+    assert memory.messages == undisturbed(records[:15])
+
+
+def test_a_released_partition_leaves_nothing_behind():
+    memory = MemoryWorker(reorder_delay=5)
+    memory.send(drive("goes", range(9)), partition=1)
+    memory.send(drive("stays", range(9)))
+    memory.step.release(1)
+    memory.wait(5)
+    assert set(by_object(memory.messages)) == {"stays"}
