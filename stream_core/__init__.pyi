@@ -5,9 +5,11 @@ from .geometry.similarity import point_similarity as point_similarity
 from .geometry.space import to_space as to_space
 from .matcher import Matcher as Matcher
 from .messages import Completed as Completed
+from .messages import Detour as Detour
 from .messages import Live as Live
 from .messages import Match as Match
 from .messages import Message as Message
+from .messages import Progress as Progress
 from .messages import Trip as Trip
 from .messages import TripMatch as TripMatch
 from .messages import Verdict as Verdict

@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias
 from msgspec import Struct
 
 Change: TypeAlias = Literal["joined", "left", "switched", "refined"]
+LeavingReason: TypeAlias = Literal["detour", "finished", "removed"]
 TripEnd: TypeAlias = Literal["end", "gap", "jump", "silence"]
 
 
@@ -22,6 +23,24 @@ class Match(Struct, gc=False):
     progress_m: float
 
 
+class Progress(Struct, gc=False):
+    """Where the fix lies along a query, and how far beside it. On a detour, `progress_m` is where the object left."""
+
+    query: str
+    progress_m: float
+    remaining_m: float
+    offset_m: float
+
+
+class Detour(Struct, gc=False):
+    """A detour that has come back to its query. `length_m` is the way that the object took in between."""
+
+    query: str
+    started: float
+    length_m: float
+    max_offset_m: float
+
+
 class Live(_Message, tag="live", kw_only=True, omit_defaults=True):
     """The nearest queries to an object's latest window. The position is the fix's, in the matcher's space."""
 
@@ -34,14 +53,25 @@ class Live(_Message, tag="live", kw_only=True, omit_defaults=True):
     window_m: float
     matches: list[Match]
     following: list[str]
+    progress: list[Progress] = []
 
 
-class Verdict(_Message, tag="verdict"):
-    """The queries that best explain the trip have changed."""
+class Verdict(_Message, tag="verdict", omit_defaults=True):
+    """The queries that best explain the trip have changed. The position is that of the fix which showed it.
+
+    `reason` comes with the changes `left` and `switched`, and `progress_m` says where a detour began.
+    """
 
     following: list[str]
     previous: list[str]
     change: Change
+    lat: float | None = None
+    lon: float | None = None
+    x: float | None = None
+    y: float | None = None
+    reason: LeavingReason | None = None
+    progress_m: float | None = None
+    detour: Detour | None = None
 
 
 class Completed(_Message, tag="completed"):

@@ -60,6 +60,8 @@ class Settings(MatchSettings):
     """The topic of results."""
     rejects_topic: Topic = "trackmatch.rejects"
     """The topic of messages that could not be used."""
+    arrivals_topic: Topic = "trackmatch.arrivals"
+    """The topic of stop arrivals and ETAs."""
     group: Topic = "trackmatch"
     """The consumer group. Workers in one group share the points between them."""
     state_topic: Topic = "trackmatch.state"
