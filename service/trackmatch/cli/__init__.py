@@ -18,6 +18,9 @@ _COMMANDS = {
     "evaluate": "Measure the bounds and presorts on your own trajectories.",
     "ingest": "Turn another feed into keyed points.",
     "map": "Serve a live map of routes and objects.",
+    "arrivals": "Work out when each vehicle reached its stops, and when it will reach the next.",
+    "learn": "Find the routes that objects repeat in a file of points.",
+    "serve": "Serve an HTTP API, the map and GTFS-realtime feeds.",
 }
 
 
