@@ -6,7 +6,8 @@ import pytest
 
 
 @pytest.mark.parametrize(
-    "module", ["similarity", "whole.preparation", "whole.warping", "whole.bounds", "whole.collection"]
+    "module",
+    ["geometry.similarity", *(f"search.whole.{name}" for name in ("preparation", "warping", "bounds", "collection"))],
 )
 def test_docstring_examples(module):
     failed, attempted = doctest.testmod(import_module(f"stream_core.{module}"))

@@ -45,7 +45,6 @@ def test_on_the_sphere_offsets_are_east_north_and_up(lat, lon):
     [
         equalise,
         normalise,
-        lambda bad: dtw_distance(bad, bad, 1),
         lambda bad: lb_keogh(bad, bad, 1),
         lambda bad: lb_rotation(bad, bad, 1),
         lambda bad: Collection().add("a", bad),
@@ -67,3 +66,12 @@ def test_on_the_sphere_offsets_are_east_north_and_up(lat, lon):
 def test_a_bad_trajectory_gets_a_clear_error(use, bad, message):
     with pytest.raises(ValueError, match=message):
         use(bad)
+
+
+@pytest.mark.parametrize(
+    ("bad", "message"),
+    [([], "at least one point"), (np.zeros((2, 2, 2)), "a row of numbers"), ([0, np.nan], "row 1 .* NaN")],
+)
+def test_a_bad_series_gets_a_clear_error(bad, message):
+    with pytest.raises(ValueError, match=message):
+        dtw_distance(bad, bad)

@@ -32,7 +32,7 @@ def evaluate(trajectories: Mapping[str, Floats], plan: Experiment, track: Track)
             "check that each has an id of its own"
         )
     plan = replace(plan, searches=min(plan.searches, len(trajectories)), band=min(plan.band, plan.points - 1))
-    collection = Collection(plan.points, plan.band, normalised=plan.normalised, curved=plan.curved)
+    collection = Collection(plan.points, plan.band, normalised=plan.normalised, curved=plan.curved, by_distance=False)
     names, rng = sorted(trajectories), np.random.default_rng(plan.seed)
     for name in track(names, "Preparing"):
         collection.add(name, trajectories[name])

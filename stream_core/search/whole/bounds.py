@@ -9,9 +9,7 @@ from numpy.typing import ArrayLike
 from stream_core.compiled.arrays import Floats
 from stream_core.compiled.jit import kernel
 from stream_core.compiled.vectors import as_point
-from stream_core.search.whole.preparation import checked
-from stream_core.search.whole.segments import FITS, SEGMENTERS, Fit, Segmenter, end_points, window_end
-from stream_core.search.whole.tube import (
+from stream_core.search.whole.band_envelope import (
     UNROTATED,
     ZERO,
     QueryEnvelope,
@@ -22,7 +20,9 @@ from stream_core.search.whole.tube import (
     sum_terms,
     usual_tolerance,
 )
-from stream_core.search.whole.warping import checked_band, checked_pair
+from stream_core.search.whole.preparation import checked
+from stream_core.search.whole.segments import FITS, SEGMENTERS, Fit, Segmenter, end_points, window_end
+from stream_core.search.whole.warping import checked_band
 
 
 @kernel
@@ -47,6 +47,13 @@ class _RunningSum:
         self.bound = math.sqrt(_take_segment(self._envelope, query, start, end, direction, self._candidate))
 
 
+def _checked_pair(a: ArrayLike, b: ArrayLike) -> tuple[Floats, Floats]:
+    one, other = checked(a), checked(b)
+    if one.shape != other.shape:
+        raise ValueError(f"trajectories of shapes {one.shape} and {other.shape} cannot be compared: equalise them")
+    return one, other
+
+
 def _checked_tolerance(tolerance: float) -> float:
     if not tolerance >= 0:
         raise ValueError(f"tolerance must be a distance of 0 or more, not {tolerance}")
@@ -60,7 +67,7 @@ def lb_keogh(query: ArrayLike, candidate: ArrayLike, band: int) -> float:
     >>> lb_keogh(diagonal, beside, band=1)
     0.0
     """
-    own, other = checked_pair(query, candidate)
+    own, other = _checked_pair(query, candidate)
     total = _RunningSum(other, band)
     total.take(as_axes(own), 0, len(own), np.array(UNROTATED))
     return total.bound
@@ -85,7 +92,7 @@ def lb_rotation(
     """
     if segmenter not in SEGMENTERS or fit not in FITS:
         raise ValueError(f"segmenter must be {' or '.join(SEGMENTERS)}, and fit must be {' or '.join(FITS)}")
-    own, other = checked_pair(query, candidate)
+    own, other = _checked_pair(query, candidate)
     axes, total = as_axes(own), _RunningSum(other, band)
     tolerance = usual_tolerance(axes, len(own)) if tolerance is None else _checked_tolerance(tolerance)
     for start, end in pairwise(SEGMENTERS[segmenter](axes, len(own), tolerance)):

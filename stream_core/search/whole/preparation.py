@@ -1,6 +1,7 @@
 """Bringing trajectories to one length and, if only their shape matters, to one place and size."""
 
 import math
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,9 +9,21 @@ from numpy.typing import ArrayLike
 from stream_core.compiled.arrays import Floats
 from stream_core.compiled.jit import inline, kernel
 from stream_core.compiled.vectors import Point, as_point, assign, minus, plus, scaled
+from stream_core.geometry.polylines import points_at, vertex_distances
+from stream_core.geometry.space import to_space
 
 # Costs between coordinates of this size still fit the float32 keys of a heap.
 MAX_COORDINATE = 1e15
+
+
+class ShapelyLine(Protocol):
+    """What is used of a Shapely LineString, so that Shapely need not be installed."""
+
+    @property
+    def coords(self) -> Any: ...
+
+
+Trajectory: TypeAlias = ArrayLike | ShapelyLine
 
 
 @kernel
@@ -22,13 +35,46 @@ def _first_bad_row(points: Floats) -> int:
     return -1
 
 
-def checked(trajectory: ArrayLike) -> Floats:
-    """A trajectory as an (n, 2) or (n, 3) array. Raises ValueError if it is empty or has a point that is not finite."""
+def is_geometry(trajectory: object) -> bool:
+    return isinstance(getattr(trajectory, "geom_type", None), str)
+
+
+def _as_array(trajectory: Any) -> Floats:
+    if is_geometry(trajectory):
+        if trajectory.geom_type not in ("LineString", "LinearRing", "Point"):
+            raise ValueError(f"a {trajectory.geom_type} is not one line: merge its parts, or give one of them")
+        trajectory = trajectory.coords
     points = np.array(trajectory, np.float64, order="C")
     if not points.size:
         raise ValueError("a trajectory must have at least one point")
+    return points
+
+
+def checked(trajectory: Trajectory) -> Floats:
+    """A trajectory as an (n, 2) or (n, 3) array. Raises ValueError if it is empty or has a point that is not finite."""
+    points = _as_array(trajectory)
     if points.ndim != 2 or points.shape[1] not in (2, 3):
         raise ValueError(f"a trajectory must have a row of 2 or 3 coordinates for each point, not shape {points.shape}")
+    return _finite(points)
+
+
+def checked_series(series: Trajectory) -> Floats:
+    """Like `checked`, but a point may have any number of coordinates, or be a plain number."""
+    points = _as_array(series)
+    if points.ndim not in (1, 2):
+        raise ValueError(f"a series must have a number or a row of numbers for each point, not shape {points.shape}")
+    return _finite(points.reshape(len(points), -1))
+
+
+def on_sphere(line: Trajectory) -> Floats:
+    """A line of longitudes and latitudes, as `to_space` places it. Its heights are left out."""
+    lon, lat = checked(line).T[:2]
+    if np.isnan(points := to_space(lat, lon)).any():
+        raise ValueError("a curved line must be in degrees of longitude and latitude: convert it to EPSG:4326")
+    return points
+
+
+def _finite(points: Floats) -> Floats:
     if (row := _first_bad_row(points)) >= 0:
         raise ValueError(f"row {row} of a trajectory is NaN or beyond {MAX_COORDINATE:g}: drop or mend that point")
     return points
@@ -96,7 +142,7 @@ def equalise_buckets(means: Floats, size: int, count: int, equalised: Floats) ->
         _aggregate(means, size, count, equalised)
 
 
-def equalise(trajectory: ArrayLike, points: int = 128) -> Floats:
+def equalise(trajectory: Trajectory, points: int = 128) -> Floats:
     """Bring a trajectory to this many points.
 
     A shorter one is interpolated linearly between its points, and keeps its ends. A longer one is cut into equal
@@ -114,10 +160,26 @@ def equalise(trajectory: ArrayLike, points: int = 128) -> Floats:
         return given
     equalised = np.empty((points, 3))
     equalise_buckets(in_3d(given), 1, len(given), equalised)
-    return equalised[:, : given.shape[1]].clip(-MAX_COORDINATE, MAX_COORDINATE)  # which rounding can pass
+    return equalised[:, : given.shape[1]].clip(-MAX_COORDINATE, MAX_COORDINATE)  # rounding can exceed the limit
 
 
-def centre(trajectory: ArrayLike, *, curved: bool = False) -> Floats:
+def space_evenly(trajectory: Trajectory, points: int, *, curved: bool = False) -> Floats:
+    """This many points at equal distances along a trajectory, from its first point to its last.
+
+    >>> space_evenly([[0, 0], [1, 0], [1, 0], [8, 0]], 3).tolist()
+    [[0.0, 0.0], [4.0, 0.0], [8.0, 0.0]]
+    """
+    given = checked(trajectory)
+    distances = vertex_distances(given)
+    along = np.linspace(0, distances[-1], points)
+    spaced = points_at(along, distances, given)
+    if curved:  # a long leg passes under the surface, so its points are lifted back
+        radii = np.linalg.norm(spaced, axis=1)
+        spaced *= (np.interp(along, distances, np.linalg.norm(given, axis=1)) / np.where(radii > 0, radii, 1))[:, None]
+    return spaced
+
+
+def centre(trajectory: Trajectory, *, curved: bool = False) -> Floats:
     """Offsets from the centroid. If `curved`, points come from `to_space` and offsets are east, north and up.
 
     >>> centre([[10, 5], [14, 5]]).tolist()
@@ -142,7 +204,7 @@ def deviation(offsets: Floats) -> float:
     return math.sqrt(np.square(offsets).sum() / len(offsets))
 
 
-def normalise(trajectory: ArrayLike, *, curved: bool = False) -> Floats:
+def normalise(trajectory: Trajectory, *, curved: bool = False) -> Floats:
     """A trajectory's shape: centred, and scaled to a deviation of 1. A constant trajectory becomes zeros.
 
     All axes are scaled alike, or the noise beside a straight road would count as much as the road. Bearings are kept.

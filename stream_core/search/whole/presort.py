@@ -1,6 +1,6 @@
 """The paper's presorting: a cheap guess at the nearest trajectories, whose costs then prune the rest of a scan.
 
-Each index is built from `shelf`, which is [slot, axis, point], and the slots that are in use.
+Each index is built from `stored`, which is [slot, axis, point], and the slots that are in use.
 """
 
 import math
@@ -29,9 +29,9 @@ def last_point(axes: Floats) -> Floats:
 class PointPresort:
     """An R-tree of one point for each trajectory."""
 
-    def __init__(self, shelf: Floats, slots: Array, summary: Callable[[Floats], Floats]) -> None:
+    def __init__(self, stored: Floats, slots: Array, summary: Callable[[Floats], Floats]) -> None:
         self._summary = summary
-        points = summary(shelf)[slots]
+        points = summary(stored)[slots]
         self._rtree = Index((slots, points, points), properties=Property(dimension=3))
 
     def likeliest(self, query: Floats, count: int) -> Array:
@@ -43,13 +43,13 @@ class PointPresort:
 class GeohashPresort:
     """A Bloom filter of the Geohash cells that each trajectory visits. Off the sphere, the cells are squares."""
 
-    def __init__(self, shelf: Floats, slots: Array, curved: bool) -> None:
+    def __init__(self, stored: Floats, slots: Array, curved: bool) -> None:
         self._slots, self._curved = slots, curved
-        sample = shelf[slots[:: math.ceil(len(slots) / _SAMPLE)]]
+        sample = stored[slots[:: math.ceil(len(slots) / _SAMPLE)]]
         typical = np.median(np.linalg.norm(np.diff(sample), axis=1).sum(axis=1))
         self._cell_size = max(float(typical) / _CELLS_ALONG, 1e-15 * np.abs(sample).max()) or 1.0
-        self._hash_bits = max(math.ceil(math.log2(_BITS_PER_POINT * shelf.shape[2])), 6)
-        self._filters = np.array([self._filter(shelf[slot]) for slot in slots])
+        self._hash_bits = max(math.ceil(math.log2(_BITS_PER_POINT * stored.shape[2])), 6)
+        self._filters = np.array([self._filter(stored[slot]) for slot in slots])
         self._counts = self._estimate(self._filters)
 
     def likeliest(self, query: Floats, count: int) -> Array:

@@ -3,6 +3,8 @@
 `scan` is the paper's search, in an order that the caller gives. `best_bound_first` keeps pages and trajectories in one
 heap and always works on the one with the lowest bound, tightening it a stage at a time. It thus runs the fewest DTWs
 that its bounds allow. Both keep every tie with the k-th best, for the caller to settle by name.
+
+A search only reads the trajectories and their index. It writes to its own `SearchMemory`, so threads can share them.
 """
 
 import math
@@ -12,13 +14,12 @@ import numpy as np
 
 from stream_core.compiled import heap
 from stream_core.compiled.arrays import Array, Floats, record
-from stream_core.compiled.jit import kernel, stage
-from stream_core.compiled.lanes import LANES, bits, first_lane, lane
+from stream_core.compiled.jit import inline, stage
+from stream_core.compiled.lanes import LANES, as_lanes, bits, first_lane, lane, lane_numbers, where
 from stream_core.compiled.vectors import load_points, minus, point_at, store_points
-from stream_core.geometry.dtw import DtwMemory, new_dtw_memory
+from stream_core.geometry.dtw import DtwMemory, banded_dtw, new_dtw_memory
 from stream_core.geometry.segmenter import segment_end
-from stream_core.search.whole.sketches import Pages, page_bounds, sketch_bounds, sketch_query
-from stream_core.search.whole.tube import (
+from stream_core.search.whole.band_envelope import (
     UNROTATED,
     ZERO,
     QueryEnvelope,
@@ -27,42 +28,59 @@ from stream_core.search.whole.tube import (
     new_query_envelope,
     usual_tolerance,
 )
-from stream_core.search.whole.warping import cost_within
+from stream_core.search.whole.sketches import Pages, page_bounds, sketch_bounds, sketch_query
+from stream_core.search.whole.threads import nogil_kernel
 
 _SHORTEST = 2  # points in a segment; a wide band adds to it, so that the envelopes stay small
 _SAME_ROOT = 1 + 1e-15  # costs this near each other may round to one distance, and so be a tie
-_FOUND = record(cost="f8", slot="i8")
-_TALLY = record(found="i8", bounds="i8", dtws="i8")
-_PAGE, _SKETCHED, _UNROTATED, _ROTATED = range(4)  # what an item in the heap is, and so where its bound is from
+FOUND = record(cost="f8", slot="i8")
+COUNTS = record(found="i8", bounds="i8", dtws="i8")
+_PAGE, _SKETCHED, _UNROTATED, _ROTATED = range(4)  # which bound an item in the heap has so far
 
 
 class SearchMemory(NamedTuple):
+    """The scratch memory of one search at a time."""
+
     warp: DtwMemory  # its `a` is the query
     keogh: QueryEnvelope
     rotation: QueryEnvelope
-    probe: Floats
-    frontier: Array  # needs room for every page and trajectory
+    query_boxes: Floats
+    queue: Array  # a heap, which needs room for every page and trajectory
     found: Array  # cheapest first; needs room for every trajectory
-    tally: Array
+    counts: Array
 
 
-def new_workspace(length: int, band: int, pages: Pages) -> SearchMemory:
+def new_search_memory(length: int, band: int, pages: Pages) -> SearchMemory:
     return SearchMemory(
         warp=new_dtw_memory(length, band, np.float64),
         keogh=new_query_envelope(length, band, 1),
         rotation=new_query_envelope(length, band, math.ceil(length / (_SHORTEST + band // LANES))),
-        probe=np.zeros((2, len(pages.cuts) - 1, 3)),
-        frontier=np.zeros(0, np.int64),
-        found=np.zeros(0, _FOUND),
-        tally=np.zeros(1, _TALLY),
+        query_boxes=np.zeros((2, len(pages.cuts) - 1, 3)),
+        queue=np.zeros(0, np.int64),
+        found=np.zeros(0, FOUND),
+        counts=np.zeros(1, COUNTS),
     )
+
+
+@inline
+def load_query(work: SearchMemory, query: Floats) -> None:
+    for first in range(0, work.keogh.length, LANES):
+        store_points(work.warp.a, first, load_points(query, first))
+
+
+@stage
+def unrotated_envelope(work: SearchMemory, pages: Pages) -> int:
+    """Make the query's LB_Keogh envelope and its boxes for the index. Return how many rows the envelope fills."""
+    rows = enclose(work.keogh, ZERO, work.warp.a, ZERO, work.keogh.length, UNROTATED)
+    sketch_query(pages.cuts, work.keogh, work.warp.a, work.query_boxes)
+    return rows
 
 
 @stage
 def _begin(work: SearchMemory) -> int:
     """Segment the query, and return how many rows its rotated envelopes fill."""
-    tally, query, length = work.tally[0], work.warp.a, work.rotation.length
-    tally.found = tally.bounds = tally.dtws = 0
+    counts, query, length = work.counts[0], work.warp.a, work.rotation.length
+    counts.found = counts.bounds = counts.dtws = 0
     tolerance, start, rows = usual_tolerance(query, length), ZERO, ZERO
     while start < length:
         end = segment_end(query, start, start + _SHORTEST + work.rotation.band // LANES, length, tolerance)
@@ -72,68 +90,102 @@ def _begin(work: SearchMemory) -> int:
 
 
 @stage
-def _measure(work: SearchMemory, shelf: Floats, slot: int, k: int, limit: float) -> float:
+def _measure(work: SearchMemory, stored: Floats, slot: int, k: int, limit: float) -> float:
     """Run a candidate's DTW, and return the k-th best cost after it."""
-    tally, found, length, band = work.tally[0], work.found, work.rotation.length, work.rotation.band
+    counts, found, length, band = work.counts[0], work.found, work.rotation.length, work.rotation.band
     for first in range(0, length, LANES):
-        store_points(work.warp.b, band + first, load_points(shelf[slot], first))
-    tally.dtws += 1
-    cost = cost_within(work.warp, length, band, limit)
+        store_points(work.warp.b, band + first, load_points(stored[slot], first))
+    counts.dtws += 1
+    # Only the first lane is wanted. A budget of -1 keeps the others from holding up an early abandon.
+    budgets = where(lane_numbers(np.int32) < 1, as_lanes(limit, np.float64), -1.0)
+    cost = float(lane(banded_dtw(work.warp, 0, length, band, budgets), 0))
     if cost > limit:
         return limit
-    rank = tally.found
+    rank = counts.found
     while rank and found[rank - 1].cost > cost:
         found[rank] = found[rank - 1]
         rank -= 1
     found[rank].cost, found[rank].slot = cost, slot
-    tally.found += 1
-    return float(found[k - 1].cost) * _SAME_ROOT if tally.found >= k else limit
+    counts.found += 1
+    return float(found[k - 1].cost) * _SAME_ROOT if counts.found >= k else limit
 
 
-@kernel
-def scan(work: SearchMemory, shelf: Floats, order: Array, k: int) -> None:
-    """Search these slots of `shelf`, which is [slot, axis, point], one after another."""
+@nogil_kernel
+def scan(work: SearchMemory, stored: Floats, order: Array, k: int) -> None:
+    """Search these slots of `stored`, which is [slot, axis, point], one after another."""
     rows, limit = _begin(work), np.inf
-    work.tally[0].bounds = len(order)
+    work.counts[0].bounds = len(order)
     for slot in order:
-        if cost_bound(work.rotation, rows, shelf[slot]) <= limit:
-            limit = _measure(work, shelf, slot, k, limit)
+        if cost_bound(work.rotation, rows, stored[slot]) <= limit:
+            limit = _measure(work, stored, slot, k, limit)
 
 
 @stage
-def _queue(frontier: Array, size: int, bound: float, item: int, limit: float) -> int:
+def _enqueue(queue: Array, size: int, bound: float, item: int, limit: float) -> int:
     # A key is a float32, which must not round upwards.
     key = max(bound * (1 - 1e-6) - 1e-37, 0.0)
-    return heap.push(frontier, size, key, item) if key <= limit else size
+    return heap.push(queue, size, key, item) if key <= limit else size
 
 
-@kernel
-def best_bound_first(work: SearchMemory, shelf: Floats, pages: Pages, excluded: int, k: int) -> None:
+@nogil_kernel
+def best_bound_first(work: SearchMemory, stored: Floats, pages: Pages, excluded: int, k: int) -> None:
     """Search every slot in the pages but the one that is `excluded`."""
-    query, frontier, probe = work.warp.a, work.frontier, work.probe
+    queue, query_boxes = work.queue, work.query_boxes
     rows, limit, size = _begin(work), np.inf, ZERO
-    keogh_rows = enclose(work.keogh, ZERO, query, ZERO, work.keogh.length, UNROTATED)
-    sketch_query(pages.cuts, work.keogh, query, probe)
+    keogh_rows = unrotated_envelope(work, pages)
     for group in range(len(pages.boxes)):
-        bounds = page_bounds(pages, group, probe)
+        bounds = page_bounds(pages, group, query_boxes)
         in_use = bits(bounds < np.inf)
         while in_use:
             place, in_use = first_lane(in_use), in_use & (in_use - 1)
-            size = _queue(frontier, size, lane(bounds, place), (group * LANES + place) << 2 | _PAGE, limit)
-    while size and heap.least_key(frontier) <= limit:
-        item, size = heap.pop(frontier, size)
+            size = _enqueue(queue, size, lane(bounds, place), (group * LANES + place) << 2 | _PAGE, limit)
+    while size and heap.least_key(queue) <= limit:
+        item, size = heap.pop(queue, size)
         number, kind = item >> 2, item & 3
         if kind == _PAGE:
             for first in range(0, pages.sizes[number], LANES):
-                bounds = sketch_bounds(pages, number, first, probe)
+                bounds = sketch_bounds(pages, number, first, query_boxes)
                 for place in range(min(pages.sizes[number] - first, LANES)):
                     slot = pages.slots[number, first + place]
                     if slot != excluded:
-                        size = _queue(frontier, size, lane(bounds, place), slot << 2 | _SKETCHED, limit)
+                        size = _enqueue(queue, size, lane(bounds, place), slot << 2 | _SKETCHED, limit)
         elif kind == _SKETCHED:
-            size = _queue(frontier, size, cost_bound(work.keogh, keogh_rows, shelf[number]), item + 1, limit)
+            size = _enqueue(queue, size, cost_bound(work.keogh, keogh_rows, stored[number]), item + 1, limit)
         elif kind == _UNROTATED:
-            work.tally[0].bounds += 1
-            size = _queue(frontier, size, cost_bound(work.rotation, rows, shelf[number]), item + 1, limit)
+            work.counts[0].bounds += 1
+            size = _enqueue(queue, size, cost_bound(work.rotation, rows, stored[number]), item + 1, limit)
         else:
-            limit = _measure(work, shelf, number, k, limit)
+            limit = _measure(work, stored, number, k, limit)
+
+
+@nogil_kernel
+def search_each(
+    work: SearchMemory,
+    stored: Floats,
+    pages: Pages,
+    name_order: Array,
+    queries: Floats,
+    rows: Array,
+    excluded: Array,
+    found: Array,
+    counts: Array,
+) -> None:
+    """Search for these `rows` of `queries`, and fill a row of `found` and of `counts` for each.
+
+    `found` is k wide. Of equal distances, it keeps the slots that are lowest in `name_order`.
+    """
+    k = found.shape[1]
+    for number in range(len(rows)):
+        load_query(work, queries[rows[number]])
+        best_bound_first(work, stored, pages, excluded[number], k)
+        kept = found[number]
+        for place in range(work.counts[0].found):
+            new, rank = work.found[place], min(place, k)
+            key = math.sqrt(new.cost), name_order[new.slot]
+            while rank and key < (math.sqrt(kept[rank - 1].cost), name_order[kept[rank - 1].slot]):
+                if rank < k:
+                    kept[rank] = kept[rank - 1]
+                rank -= 1
+            if rank < k:
+                kept[rank] = new
+        counts[number] = work.counts[0]

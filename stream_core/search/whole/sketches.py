@@ -14,7 +14,7 @@ from stream_core.compiled.jit import inline, kernel
 from stream_core.compiled.lanes import LANES, Lanes, as_lanes, bits, first_lane, least
 from stream_core.compiled.vectors import as_point, assign, dot, load_points, minus, plus, point_at, scaled
 from stream_core.geometry.envelope import box_gap
-from stream_core.search.whole.tube import ROUNDING, QueryEnvelope
+from stream_core.search.whole.band_envelope import ROUNDING, QueryEnvelope
 
 PAGE_SIZE = 64
 _INNER_PIECES = 6
@@ -30,54 +30,56 @@ class Pages(NamedTuple):
 
 
 @inline
-def sketch_query(cuts: Array, keogh: QueryEnvelope, query: Floats, probe: Floats) -> None:
-    """Fill `probe`, which is [centre or half size, piece, axis], with the query's box for each piece."""
+def sketch_query(cuts: Array, keogh: QueryEnvelope, query: Floats, query_boxes: Floats) -> None:
+    """Fill `query_boxes`, which is [centre or half size, piece, axis], with the query's box for each piece."""
     for piece in range(1, len(cuts) - 2):
         middle = half = 0.0, 0.0, 0.0
         for i in range(cuts[piece], cuts[piece + 1]):
             middle = plus(middle, point_at(keogh.centres[i // LANES], i % LANES))
             half = plus(half, point_at(keogh.half_sizes[i // LANES], i % LANES))
         share = 1 / (cuts[piece + 1] - cuts[piece])
-        assign(probe[_CENTRE, piece], scaled(middle, share))
-        assign(probe[_HALF_SIZE, piece], scaled(half, share))
-    assign(probe[_CENTRE, 0], point_at(query, 0))
-    assign(probe[_CENTRE, len(cuts) - 2], point_at(query, keogh.length - 1))
+        assign(query_boxes[_CENTRE, piece], scaled(middle, share))
+        assign(query_boxes[_HALF_SIZE, piece], scaled(half, share))
+    assign(query_boxes[_CENTRE, 0], point_at(query, 0))
+    assign(query_boxes[_CENTRE, len(cuts) - 2], point_at(query, keogh.length - 1))
 
 
 @inline
-def page_bounds(pages: Pages, group: int, probe: Floats) -> Lanes:
+def page_bounds(pages: Pages, group: int, query_boxes: Floats) -> Lanes:
     """For each of sixteen pages, a lower bound on the cost of all that it holds."""
     bounds, boxes = as_lanes(0.0, np.float64), pages.boxes[group]
     for piece in range(len(pages.cuts) - 1):
-        offset = minus(load_points(boxes[_CENTRE, piece], 0), as_point(probe[_CENTRE, piece]))
-        half = plus(load_points(boxes[_HALF_SIZE, piece], 0), as_point(probe[_HALF_SIZE, piece]))
+        offset = minus(load_points(boxes[_CENTRE, piece], 0), as_point(query_boxes[_CENTRE, piece]))
+        half = plus(load_points(boxes[_HALF_SIZE, piece], 0), as_point(query_boxes[_HALF_SIZE, piece]))
         bounds += box_gap(offset, half) * (pages.cuts[piece + 1] - pages.cuts[piece])
     return bounds
 
 
 @inline
-def sketch_bounds(pages: Pages, page: int, first: int, probe: Floats) -> Lanes:
+def sketch_bounds(pages: Pages, page: int, first: int, query_boxes: Floats) -> Lanes:
     """Lower bounds on the costs of sixteen of a page's trajectories."""
     bounds = as_lanes(0.0, np.float64)
     for piece in range(len(pages.cuts) - 1):
-        offset = minus(load_points(pages.sketches[page, piece], first), as_point(probe[_CENTRE, piece]))
-        bounds += box_gap(offset, as_point(probe[_HALF_SIZE, piece])) * (pages.cuts[piece + 1] - pages.cuts[piece])
+        offset = minus(load_points(pages.sketches[page, piece], first), as_point(query_boxes[_CENTRE, piece]))
+        bounds += box_gap(offset, as_point(query_boxes[_HALF_SIZE, piece])) * (
+            pages.cuts[piece + 1] - pages.cuts[piece]
+        )
     return bounds
 
 
 @kernel
-def _likest_page(boxes: Floats, sketch: Floats) -> int:
+def _closest_page(boxes: Floats, sketch: Floats) -> int:
     """The page whose box is nearest to a sketch or, of several that hold it, whose centre is. -1 if all are empty."""
-    likest, lowest = -1, np.inf
+    closest, lowest = -1, np.inf
     for group in range(len(boxes)):
-        unlike = as_lanes(0.0, np.float64)
+        gaps = as_lanes(0.0, np.float64)
         for piece in range(len(sketch)):
             offset = minus(load_points(boxes[group, _CENTRE, piece], 0), as_point(sketch[piece]))
-            unlike += box_gap(offset, load_points(boxes[group, _HALF_SIZE, piece], 0)) + dot(offset, offset) * 0.01
-        if least(unlike) < lowest:
-            lowest = least(unlike)
-            likest = group * LANES + first_lane(bits(unlike <= lowest))
-    return likest
+            gaps += box_gap(offset, load_points(boxes[group, _HALF_SIZE, piece], 0)) + dot(offset, offset) * 0.01
+        if least(gaps) < lowest:
+            lowest = least(gaps)
+            closest = group * LANES + first_lane(bits(gaps <= lowest))
+    return closest
 
 
 class SketchIndex:
@@ -99,7 +101,7 @@ class SketchIndex:
 
     def add(self, slot: int, points: Floats) -> None:
         pages, sketch = self.pages, np.add.reduceat(points, self.pages.cuts[:-1]) / self._lengths
-        page = _likest_page(pages.boxes, sketch)
+        page = _closest_page(pages.boxes, sketch)
         if page < 0:
             page = self._take_page()
         place = pages.sizes[page]

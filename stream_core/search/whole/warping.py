@@ -1,18 +1,22 @@
-"""The DTW of two whole trajectories, which is the first lane of the live match's DTW."""
+"""The DTW of two series of any lengths, and its warping path.
+
+    cost(i, j) = |a[i] - b[j]|^2 + min(cost(i-1, j-1), cost(i-1, j), cost(i, j-1))
+
+With a band, j may be at most `band` ahead of or behind i. The longer series may also be ahead by the difference of the
+lengths, or the last points could not be paired. dtaidistance does the same, with `window = band + 1`.
+"""
 
 import math
 import operator
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from stream_core.compiled.arrays import Array, Floats
-from stream_core.compiled.jit import inline, kernel
-from stream_core.compiled.lanes import LANES, as_lanes, lane, lane_numbers, where
-from stream_core.geometry.dtw import DtwMemory, banded_dtw, new_dtw_memory
-from stream_core.search.whole.preparation import checked
+from stream_core.search.whole.preparation import Trajectory, checked_series
+from stream_core.search.whole.threads import nogil_kernel
 
-MAX_PATH_CELLS = 1 << 22
+MAX_PATH_CELLS = 1 << 27  # one byte each
+_DIAGONAL, _UP, _LEFT = range(3)
 
 
 def checked_band(band: int, length: int) -> int:
@@ -22,66 +26,67 @@ def checked_band(band: int, length: int) -> int:
     return min(operator.index(band), length - 1)
 
 
-def checked_pair(a: ArrayLike, b: ArrayLike) -> tuple[Floats, Floats]:
-    one, other = checked(a), checked(b)
-    if one.shape != other.shape:
-        raise ValueError(f"trajectories of shapes {one.shape} and {other.shape} cannot be compared: equalise them")
-    return one, other
+@nogil_kernel
+def _cost(a: Floats, b: Floats, behind: int, ahead: int, costs: Floats, steps: Array) -> float:
+    """The least cost where i - behind <= j <= i + ahead. `costs` starts infinite, and holds one row at j + 1.
+
+    If `steps` has rows, each records where the best path to its cells came from, starting at the row's first j.
+    """
+    for i in range(len(a)):
+        first, left = max(i - behind, 0), np.inf
+        diagonal = costs[first] if i else 0.0
+        for j in range(first, min(i + ahead + 1, len(b))):
+            squared, up = 0.0, costs[j + 1]
+            for axis in range(a.shape[1]):
+                squared += (a[i, axis] - b[j, axis]) ** 2
+            best = min(min(diagonal, up), left)
+            if len(steps):
+                steps[i, j - first] = _DIAGONAL if diagonal == best else _UP if up == best else _LEFT
+            costs[j + 1] = left = squared + best
+            diagonal = up
+    return float(costs[len(b)])
 
 
-@inline
-def cost_within(warp: DtwMemory, length: int, band: int, budget: float) -> float:
-    """The cost of `warp.a` against `warp.b`. It may be infinite if it is over the budget."""
-    budgets = where(lane_numbers(np.int32) < 1, as_lanes(budget, np.float64), -1.0)
-    return float(lane(banded_dtw(warp, 0, length, band, budgets), 0))
+def _prepared(a: Trajectory, b: Trajectory, band: int | None) -> tuple[Floats, Floats, int, int]:
+    """The two series, and how far j may be behind and ahead of i."""
+    one, other = checked_series(a), checked_series(b)
+    if one.shape[1] != other.shape[1]:
+        raise ValueError(f"points of {one.shape[1]} and of {other.shape[1]} coordinates cannot be compared")
+    longest, extra = max(len(one), len(other)), len(other) - len(one)
+    band = checked_band(longest if band is None else band, longest)
+    return one, other, band + max(-extra, 0), band + max(extra, 0)
 
 
-@kernel
-def _cost(warp: DtwMemory, length: int, band: int) -> float:
-    return cost_within(warp, length, band, np.inf)
+def dtw_distance(a: Trajectory, b: Trajectory, band: int | None = None) -> float:
+    """The root of the least sum of squared distances along a warping path.
 
-
-def _loaded(a: Floats, b: Floats, band: int, *, keep_table: bool) -> DtwMemory:
-    length, axes = a.shape
-    warp = new_dtw_memory(length, band, np.float64, keep_table=keep_table)
-    warp.a[:axes, :length], warp.b[:axes, band : band + length] = a.T, b.T
-    return warp
-
-
-def dtw_distance(a: ArrayLike, b: ArrayLike, band: int) -> float:
-    """The root of the least sum of squared distances along a warping path, for two trajectories of one length.
-
-    Point i of one may be paired with point j of the other where |i - j| <= `band`.
+    A series has a number or a row of coordinates for each point. Without a `band`, any two points may be paired.
 
     >>> early, late = [[0, 0], [3, 4], [3, 4]], [[0, 0], [0, 0], [3, 4]]
     >>> dtw_distance(early, late, band=0), dtw_distance(early, late, band=1)
     (5.0, 0.0)
+    >>> dtw_distance([1, 2, 3], [1, 1, 2, 5])
+    2.0
     """
-    one, other = checked_pair(a, b)
-    band = checked_band(band, len(one))
-    return math.sqrt(_cost(_loaded(one, other, band, keep_table=False), len(one), band))
+    one, other, behind, ahead = _prepared(a, b, band)
+    return math.sqrt(_cost(one, other, behind, ahead, np.full(len(other) + 1, np.inf), np.empty((0, 0), np.int8)))
 
 
-def warping_path(a: ArrayLike, b: ArrayLike, band: int) -> Array:
+def warping_path(a: Trajectory, b: Trajectory, band: int | None = None) -> Array:
     """The pairs (i, j) that give `dtw_distance`, from the first points to the last. Among equals it goes diagonally.
 
     >>> warping_path([[0, 0], [3, 4], [3, 4]], [[0, 0], [0, 0], [3, 4]], band=1).tolist()
     [[0, 0], [0, 1], [1, 2], [2, 2]]
     """
-    one, other = checked_pair(a, b)
-    length = len(one)
-    band = checked_band(band, length)
-    if length * (2 * band + 1) > MAX_PATH_CELLS:
+    one, other, behind, ahead = _prepared(a, b, band)
+    width = min(behind + ahead + 1, len(other))
+    if len(one) * width > MAX_PATH_CELLS:
         raise ValueError(f"a path may be sought among {MAX_PATH_CELLS:,} pairs: use fewer points or a narrower band")
-    warp = _loaded(one, other, band, keep_table=True)
-    _cost(warp, length, band)
-
-    def cost_to(pair: tuple[int, int]) -> float:
-        i, j = pair
-        return float(warp.table[i, (j - i + band) * LANES]) if min(i, j) >= 0 and abs(i - j) <= band else math.inf
-
-    path = [(length - 1, length - 1)]
+    steps = np.empty((len(one), width), np.int8)
+    _cost(one, other, behind, ahead, np.full(len(other) + 1, np.inf), steps)
+    path = [(len(one) - 1, len(other) - 1)]
     while path[-1] != (0, 0):
         i, j = path[-1]
-        path.append(min((i - 1, j - 1), (i - 1, j), (i, j - 1), key=cost_to))
+        step = steps.item(i, j - max(i - behind, 0))
+        path.append((i - (step != _LEFT), j - (step != _UP)))
     return np.array(path[::-1])

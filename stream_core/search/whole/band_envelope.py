@@ -2,7 +2,10 @@
 
 Point i of a candidate can only be paired with the query's points i - band to i + band. Each segment that has some of
 those encloses them in a box, in its own rotated frame, and the point costs at least its gap to the nearest such box.
-LB_Keogh is the case of one segment that is not rotated. A row of the tube has one segment's boxes for sixteen points.
+LB_Keogh is the case of one segment that is not rotated. A row has one segment's boxes for sixteen points.
+
+The rotation and the gap to a box are those of the live search, in geometry/envelope.py. Its envelopes would not serve
+here: each is one float32 shape for up to sixteen evenly spaced samples, whatever the band.
 """
 
 from typing import NamedTuple, cast
@@ -55,7 +58,7 @@ def new_query_envelope(length: int, band: int, segments: int) -> QueryEnvelope:
 
 
 def as_axes(points: Floats) -> Floats:
-    """A row for each axis, with the room to spare that the segmenter and the tube read into."""
+    """A row for each axis, with the room to spare that the segmenter and the envelopes read into."""
     axes = np.zeros((3, whole_lanes(len(points)) + LANES))
     axes[: points.shape[1], : len(points)] = points.T
     return axes
