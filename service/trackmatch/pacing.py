@@ -1,4 +1,4 @@
-"""Letting fixes through at the pace of their own times."""
+"""Replaying fixes at the speed at which they were recorded, or at a multiple of it."""
 
 import time
 from collections.abc import Iterable, Iterator
@@ -21,7 +21,7 @@ def paced(batches: Iterable[Points], speed: float) -> Iterator[Points]:
             now = first_time + (time.monotonic() - started) * speed
             due = int(np.searchsorted(points.time, now, side="right"))
             if due > sent:
-                yield Points._make(column[sent:due] for column in points)
+                yield points[sent:due]
                 sent = due
             else:
                 time.sleep(min((points.time[sent] - now) / speed, _LONGEST_SLEEP_S))

@@ -1,20 +1,17 @@
 """A batch of fixes as columns: what every source of points produces and the pipeline takes."""
 
-from datetime import UTC, datetime
-from typing import NamedTuple
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stream_core.compiled.arrays import Floats
 
-NOT_A_TIME = "time is not epoch seconds, epoch milliseconds or ISO 8601"
 
-# As seconds this is the year 5138, and as milliseconds it is 1973.
-_LEAST_MILLISECONDS = 1e11
-
-
-class Points(NamedTuple):
+@dataclass(frozen=True, eq=False, slots=True)
+class Points:
     """`first`, `second` and `height` are lat, lon and alt, or x, y and z. A number that is not known is NaN."""
 
     ids: list[str]
@@ -24,14 +21,16 @@ class Points(NamedTuple):
     height: Floats
     accuracy: Floats
     end: NDArray[np.bool_]
+    trips: list[str | None] | None = None  # the trip that each fix says it is on, if the source gives any
 
+    def __iter__(self) -> Iterator[Any]:
+        """The columns that every batch has, which are all but `trips`."""
+        return iter((self.ids, self.time, self.first, self.second, self.height, self.accuracy, self.end))
 
-def epoch_seconds(times: Floats) -> Floats:
-    """Epoch times in seconds, from any mix of seconds and milliseconds."""
-    return np.where(np.abs(times) >= _LEAST_MILLISECONDS, times / 1000, times)
+    def __getitem__(self, rows: slice) -> "Points":
+        columns: list[Any] = [column[rows] for column in self]
+        return replace(Points(*columns), trips=self.trips and self.trips[rows])
 
-
-def iso_seconds(text: str) -> float:
-    """An ISO 8601 time as epoch seconds. It is UTC if it has no zone. Raises ValueError."""
-    moment = datetime.fromisoformat(text)
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    def _replace(self, **columns: Any) -> Self:
+        """A copy with other columns, as a named tuple gives one."""
+        return replace(self, **columns)

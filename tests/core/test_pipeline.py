@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from trackmatch.pipeline import Pipeline
-from trackmatch.points import Points, epoch_seconds
+from trackmatch.points import Points
 from trackmatch.queries import Query
 from trackmatch.settings import Settings
+from trackmatch.times import epoch_seconds
 
 
 def pipeline_after(lat, lon, route_at, swap=False, **settings):

@@ -44,7 +44,7 @@ def test_ids(given, name):
 
 def test_all_fields_and_unknown_ones():
     points = decode({"lat": "1.5", "lon": 2, "alt": 3, "accuracy": 4, "end": True, "speed": {"a": [1]}}).points
-    assert [column[0] for column in points[2:]] == [1.5, 2, 3, 4, True]
+    assert [column[0] for column in list(points)[2:]] == [1.5, 2, 3, 4, True]
 
 
 def test_a_null_position_is_left_for_cleaning_to_count():

@@ -13,10 +13,11 @@ from jmespath.visitor import TreeInterpreter
 from stream_core.settings import axis_names
 from trackmatch.errors import UserError
 from trackmatch.feeds.mapping import Mapping
-from trackmatch.feeds.payloads import MalformedError
+from trackmatch.feeds.payloads import MalformedError, shared_labels
 from trackmatch.feeds.values import Fix, NoPositionError, make_fix
 
 _DEFAULT_FIELDS = {"id": "key()", "time": "received()"}
+_MOST_SHARED_LABELS = 100_000
 
 
 @dataclass
@@ -36,10 +37,14 @@ def _text(given: bytes | str | None, what: str) -> str | None:
 
 
 class _MessageFunctions(Functions):
-    """The functions by which an expression reaches outside its record."""
+    """JMESPath functions that give an expression what lies outside its record."""
 
     source: Message
     document: Any
+
+    def __init__(self) -> None:
+        self._shared_labels: set[str] = set()
+        self._counted: Any = None  # the document whose labels were last counted
 
     @signature()
     def _func_key(self) -> str | None:
@@ -52,6 +57,19 @@ class _MessageFunctions(Functions):
     @signature()
     def _func_message(self) -> Any:
         return self.document
+
+    @signature({"types": []}, {"types": []})
+    def _func_label_or_entity(self, label: Any, entity: Any) -> Any:
+        """The name of a GTFS-realtime vehicle that has no id: its label, with its entity's id if others have that too.
+
+        A shared label is remembered, so that a vehicle keeps its name when the others have left the feed.
+        """
+        if self._counted is not self.document:
+            self._counted, kept = self.document, len(self._shared_labels) < _MOST_SHARED_LABELS
+            self._shared_labels = (self._shared_labels if kept else set()) | shared_labels(self.document)
+        if label is None or label == "":
+            return entity
+        return f"{label}/{entity}" if str(label) in self._shared_labels else label
 
     @signature()
     def _func_received(self) -> float | None:
@@ -73,7 +91,7 @@ def _parse(expression: str, flag: str) -> _Expression:
 
 class Converter:
     def __init__(self, mapping: Mapping, curved: bool) -> None:
-        known = ("id", "time", *axis_names(curved), "accuracy", "end")
+        known = ("id", "time", *axis_names(curved), "accuracy", "end", "trip")
         if unknown := sorted(mapping.fields.keys() - known):
             raise UserError(f"there is no field {unknown[0]!r} in this --space: the fields are {', '.join(known)}")
         if missing := [name for name in axis_names(curved)[:2] if name not in mapping.fields]:

@@ -45,10 +45,11 @@ PRESETS = {
         records="entity || entities",
         when="vehicle.position && !isdeleted",
         fields={
-            "id": "vehicle.vehicle.id || vehicle.vehicle.label || id",
-            "time": "vehicle.timestamp || message().header.timestamp",
+            "id": "vehicle.vehicle.id || label_or_entity(vehicle.vehicle.label, id)",
+            "time": "vehicle.timestamp || message().header.timestamp || received()",
             "lat": "vehicle.position.latitude",
             "lon": "vehicle.position.longitude",
+            "trip": "vehicle.trip.tripid",
         },
     ),
     "geojson": Mapping(

@@ -1,5 +1,6 @@
 """From a feed's bytes to plain lists and dicts."""
 
+from collections import defaultdict
 from typing import Any
 
 import msgspec
@@ -31,6 +32,18 @@ def from_gtfs_realtime(value: bytes) -> Any:
     if not isinstance(message := _one_spelling(message), dict) or not message.keys() & {"header", "entity", "entities"}:
         raise MalformedError("not a GTFS-realtime FeedMessage: it has no header and no entities")
     return message
+
+
+def shared_labels(feed: Any) -> set[str]:
+    """The labels that several vehicles without ids have, in a FeedMessage as `from_gtfs_realtime` gives it."""
+    entities = defaultdict[str, set[str]](set)
+    match feed:
+        case {"entity": list(members)} | {"entities": list(members)}:
+            for entity in members:
+                match entity:
+                    case {"vehicle": {"vehicle": {"label": label} as vehicle}} if not vehicle.get("id"):
+                        entities[str(label)].add(str(entity.get("id")))
+    return {label for label, ids in entities.items() if len(ids) > 1}
 
 
 def _from_protobuf(value: bytes) -> dict[str, Any]:

@@ -1,22 +1,20 @@
 """Checking what a mapping's expressions gave, and making a fix of it."""
 
 import math
-import re
 from contextlib import suppress
 from typing import Any
 
 from stream_core.settings import MAX_ID_LENGTH, axis_names
 from trackmatch.feeds.payloads import MalformedError
-from trackmatch.points import NOT_A_TIME, iso_seconds
+from trackmatch.kafka.point_schema import usable_trip
+from trackmatch.times import NOT_A_TIME, parse_time
 
 Fix = dict[str, Any]
 """A message of the points topic."""
 
-_GO_ZONE = re.compile(r" ([+-]\d{4})(?: \S+)?$")  # as in 06:17:43.375540658 +0000 UTC
-
 
 class NoPositionError(Exception):
-    """A record is sound, but tells of no position. The text says why."""
+    """A record is valid, but holds no position. The text says why."""
 
 
 def _number(given: Any, name: str) -> float | None:
@@ -39,16 +37,12 @@ def _id(given: Any) -> str:
 
 
 def _time(given: Any) -> float:
-    """Epoch milliseconds stay as they are, since the points topic takes them."""
-    try:
-        if (epoch := _number(given, "time")) is not None:
-            return epoch
-    except MalformedError:
-        try:
-            return iso_seconds(_GO_ZONE.sub(r"\1", given))
-        except (TypeError, ValueError):
-            raise MalformedError(NOT_A_TIME) from None
-    raise MalformedError("no time: say where it is with --field time=EXPRESSION")
+    if given is None or given == "":
+        raise MalformedError("no time: say where it is with --field time=EXPRESSION")
+    if type(given) in (str, int, float):
+        with suppress(ValueError, OverflowError):
+            return float(parse_time(given))
+    raise MalformedError(NOT_A_TIME)
 
 
 def make_fix(values: dict[str, Any], curved: bool) -> Fix:
@@ -66,6 +60,8 @@ def make_fix(values: dict[str, Any], curved: bool) -> Fix:
         fix[axes[2]] = height
     if accuracy is not None and accuracy > 0:  # devices say "unknown" with 0 or -1
         fix["accuracy"] = accuracy
+    if trip := usable_trip(values.get("trip")):
+        fix["trip"] = trip
     if (end := values.get("end")) not in (None, True, False):
         raise MalformedError("end is not true or false")
     return fix | {"end": True} if end else fix

@@ -1,6 +1,5 @@
-"""From records of the points topic to columns. Each rule has a test on the whole batch that usual input passes."""
+"""From records of the points topic to columns. A batch is checked as a whole, and record by record if that fails."""
 
-import math
 import re
 from collections.abc import Sequence
 from itertools import accumulate
@@ -14,10 +13,11 @@ from confluent_kafka import Message
 from stream_core.compiled.arrays import Floats
 from stream_core.settings import MAX_ID_LENGTH, axis_names
 from trackmatch.errors import UserError
-from trackmatch.kafka.point_schema import GeographicPoint, PlanarPoint, Point
+from trackmatch.kafka.point_schema import GeographicPoint, PlanarPoint, Point, usable_trip
 from trackmatch.kafka.rejects import Reason, RefusalError
-from trackmatch.points import NOT_A_TIME, Points, epoch_seconds, iso_seconds
+from trackmatch.points import Points
 from trackmatch.settings import Settings
+from trackmatch.times import NOT_A_TIME, epoch_seconds, parse_time
 
 MAX_POINT_BYTES = 65_536
 MAX_NESTING = 256
@@ -32,10 +32,13 @@ class Decoded(NamedTuple):
 
 
 class PointDecoder:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, *, trips: bool = False) -> None:
+        """With `trips`, each point's `trip` is read too. It is ignored unless it is text."""
         fields = msgspec.structs.fields(GeographicPoint if settings.curved else PlanarPoint)
-        declared = [(field.name, field.type, field.default) for field in fields]
+        declared = [(field.name, field.type, field.default) for field in fields if field.name != "trip"]
         names: dict[str, str] = {str(name): own for name, own in settings.point_fields.items()}
+        self._with_trips = trips and ("trip" in names or "trip" not in names.values())  # or it is another field's name
+        declared += [("trip", msgspec.Raw, msgspec.Raw())] if self._with_trips else []
         try:
             renamed = msgspec.defstruct("Point", declared, rename=names, kw_only=True, gc=False)
         except ValueError:
@@ -67,7 +70,9 @@ class PointDecoder:
         ids, times = _ids(fixes, records), _times(fixes, records)
         first, second, height, accuracy = (_column(list(map(number, fixes))) for number in self._numbers)
         ends = _column([fix.end for fix in fixes]) > 0
-        return Points(ids, epoch_seconds(_column(times)), first, second, height, accuracy, ends)
+        trips = list(map(_trip, fixes)) if self._with_trips else []
+        seconds = epoch_seconds(_column(times))
+        return Points(ids, seconds, first, second, height, accuracy, ends, trips if any(trips) else None)
 
     def _parse_all(self, records: Sequence[Message]) -> list[Point]:
         values: list[Any] = list(map(Message.value, records))
@@ -127,6 +132,14 @@ def _id(fix: Point, record: Message) -> str:
     return name
 
 
+def _trip(fix: Any) -> str | None:
+    """It is decoded apart from the point, so that a bad one never costs the fix."""
+    try:
+        return usable_trip(msgspec.json.decode(fix.trip, type=str)) if fix.trip else None
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return None
+
+
 def _time(fix: Point, record: Message) -> float:
     if fix.time is None:
         if (milliseconds := record.timestamp()[1]) < 0:
@@ -135,8 +148,6 @@ def _time(fix: Point, record: Message) -> float:
     if not isinstance(fix.time, str):
         return fix.time
     try:
-        if fix.time.replace(".", "", 1).isdigit() and math.isfinite(number := float(fix.time)):
-            return number
-        return iso_seconds(fix.time)
+        return parse_time(fix.time)
     except ValueError:
         raise RefusalError(Reason.MALFORMED, NOT_A_TIME) from None

@@ -1,6 +1,6 @@
 """A message of the points topic."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
@@ -14,10 +14,11 @@ class _Point(Struct, kw_only=True, gc=False):
     id: Annotated[Id | int | None, Meta(description="The object. By default, the record's key.")] = None
     time: Annotated[
         float | str | None,
-        Meta(description="Epoch seconds or milliseconds, or ISO 8601. By default, the record's timestamp."),
+        Meta(description="An epoch number, from seconds to nanoseconds, or ISO 8601. By default, the record's."),
     ] = None
     accuracy: Annotated[float | None, Meta(description="Metres.")] = None
     end: Annotated[bool | None, Meta(description="True on a trip's last fix.")] = None
+    trip: Annotated[Any, Meta(description="The timetable's trip, as text. Another type is ignored.")] = None
 
 
 class GeographicPoint(_Point, kw_only=True):
@@ -37,3 +38,8 @@ class PlanarPoint(_Point, kw_only=True):
 
 
 Point = GeographicPoint | PlanarPoint
+
+
+def usable_trip(given: object) -> str | None:
+    """A point's `trip` counts only if it is text that could be an id."""
+    return given if isinstance(given, str) and 0 < len(given) <= MAX_ID_LENGTH else None

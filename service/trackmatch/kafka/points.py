@@ -14,7 +14,8 @@ from trackmatch.settings import Settings
 
 def _message_type(curved: bool) -> Any:
     numbers = [(name, float | None, None) for name in ("time", *axis_names(curved), "accuracy")]
-    return msgspec.defstruct("Point", [("id", str), *numbers, ("end", bool, False)], omit_defaults=True, gc=False)
+    fields: list[Any] = [("id", str), *numbers, ("end", bool, False), ("trip", str | None, None)]
+    return msgspec.defstruct("Point", fields, omit_defaults=True, gc=False)
 
 
 _MESSAGE_TYPES = {curved: _message_type(curved) for curved in (True, False)}
@@ -29,7 +30,8 @@ def _known(column: Floats) -> list[float | None]:
 def encode_points(points: Points, curved: bool = True) -> list[bytes]:
     """Each fix as a message of the points topic, without the fields that are not known."""
     numbers = map(_known, (points.time, points.first, points.second, points.height, points.accuracy))
-    return list(map(_ENCODER.encode, map(_MESSAGE_TYPES[curved], points.ids, *numbers, points.end.tolist())))
+    columns = [points.ids, *numbers, points.end.tolist(), *([points.trips] if points.trips else [])]
+    return list(map(_ENCODER.encode, map(_MESSAGE_TYPES[curved], *columns)))
 
 
 def send_points(writer: Writer, points: Points, settings: Settings) -> None:

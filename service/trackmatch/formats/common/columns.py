@@ -44,6 +44,7 @@ _NAMES = {
     "z": ("z",),
     "accuracy": ("accuracy horizontalaccuracy", "acc hacc"),
     "end": ("end",),
+    "trip": ("trip", "tripid"),
     "sequence": ("shapeptsequence sequence seq", "pointorder vertexindex vertex order ptsequence pointsequence"),
     "geometry": ("geometry geom wkt thegeom wkbgeometry", "polyline encodedpolyline", "shape"),
 }
@@ -108,6 +109,12 @@ def choose_id(table: Table, reading: Reading, roles: Roles, of_routes: bool = Fa
     return roles | {"id": name} if name else roles
 
 
+def choose_trip(table: Table, reading: Reading, roles: Roles) -> Roles:
+    """The roles with `trip`, if a column that is not the id holds the timetable's trips."""
+    name = _Chooser(table, reading).choose("trip", [name for name in table.names if name not in roles.values()])
+    return roles | {"trip": name} if name else roles
+
+
 def with_joined_id(table: Table, reading: Reading) -> Table:
     """The table with a column such as `route+direction`, if the user names that as the id."""
     joined = reading.columns.get("id", "")
@@ -134,7 +141,7 @@ class _Chooser:
         if role in self._given:
             return self._given[role]
         found = _candidates(role, self._free if among is None else among)
-        if len(found) > 1:
+        if len(found) > 1 and role != "trip":  # which is only a hint, and not worth refusing a file for
             raise FormatError(f"{listed(found)} could each be the {role}: choose with {self._flag} {role}=NAME")
         return found[0] if found else role if role in self._table.unseen else None
 

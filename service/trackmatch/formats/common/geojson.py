@@ -21,7 +21,7 @@ def is_geojson(value: Any) -> bool:
     if not isinstance(value, dict):
         return False
     kind = value.get("type")
-    return kind in ("FeatureCollection", "ParsedFeature") or (
+    return kind in ("FeatureCollection", "Feature") or (
         kind in _GEOMETRIES and bool(value.keys() & {"coordinates", "geometries"})
     )
 

@@ -9,7 +9,8 @@ from trackmatch import wording
 Note = Callable[[str], object]
 """Is told, in one line, of anything that a reader left out or assumed."""
 
-ROLES = ("id", "time", "date", "lat", "lon", "alt", "x", "y", "z", "accuracy", "end", "sequence", "geometry")
+ROLES = ("id", "time", "date", "lat", "lon", "alt", "x", "y", "z", "accuracy", "end", "trip", "sequence", "geometry")
+PLAN_ROLES = ("objects", "valid_from", "valid_until", "stops")  # the query properties that any column can be named for
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from trackmatch.formats.common.model import FLAW, PLACE, Table
 from trackmatch.formats.common.numbers import Numbers
 from trackmatch.formats.common.options import FormatError, Note, Reading, quoted
 from trackmatch.formats.common.projection import is_degrees, to_degrees
-from trackmatch.formats.common.times import Times
+from trackmatch.formats.common.time_column import TimeColumn
 
 PROBLEM = "\0problem"
 _OUT_OF_RANGE = "its position is out of range for degrees"
@@ -33,10 +33,12 @@ def read_rows(
     """A column for each role, PLACE, and PROBLEM, which is null in a good row. Columns in `keep` get a "+" in front."""
     crs = (reading.crs or table.crs) if curved else None
     numbers = Numbers(reading, degrees=curved and is_degrees(crs))
-    times, parts = Times(reading, numbers), []
+    times, parts = TimeColumn(reading, numbers), []
     for chunk in table.chunks(list(dict.fromkeys([*roles.values(), *keep]))):
-        cells = {role: simple(chunk[name]) for role, name in roles.items()}
+        cells = {role: simple(chunk[name]) for role, name in roles.items() if role != "trip"}
         typed = _typed(cells, numbers, times, crs) | {f"+{name}": tidy(chunk[name]) for name in keep}
+        if "trip" in roles:
+            typed["trip"] = _trips(chunk[roles["trip"]], is_named="trip" in reading.columns)
         part = pl.DataFrame(typed).with_columns(chunk[PLACE], chunk[FLAW])
         if typed["east"].has_nulls():  # blank rows are not worth a mention
             part = part.filter(reduce(operator.or_, (tidy(cell).is_not_null() for cell in cells.values()), chunk[FLAW]))
@@ -55,7 +57,7 @@ def read_rows(
     return rows
 
 
-def _typed(cells: dict[str, pl.Series], numbers: Numbers, times: Times, crs: str | None) -> dict[str, pl.Series]:
+def _typed(cells: dict[str, pl.Series], numbers: Numbers, times: TimeColumn, crs: str | None) -> dict[str, pl.Series]:
     if "geometry" in cells:
         typed = point_coordinates(cells["geometry"])
     else:
@@ -74,6 +76,14 @@ def _typed(cells: dict[str, pl.Series], numbers: Numbers, times: Times, crs: str
     if "end" in cells:
         typed["end"] = truths(cells["end"])
     return typed
+
+
+def _trips(column: pl.Series, is_named: bool) -> pl.Series:
+    """A column of another type than text is ignored, unless the user has named it."""
+    if not is_named and column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return pl.repeat(None, len(column), dtype=pl.Categorical, eager=True)
+    text = id_text(simple(column))
+    return text.set((text.str.len_chars() > MAX_ID_LENGTH).fill_null(False), None).cast(pl.Categorical)
 
 
 def _problems(

@@ -9,12 +9,12 @@ import numpy as np
 import polars as pl
 
 from stream_core.compiled.arrays import Floats
-from trackmatch.formats.common.columns import choose_columns, choose_id
+from trackmatch.formats.common.columns import choose_columns, choose_id, choose_trip
 from trackmatch.formats.common.model import Lines, Table, whole_table
 from trackmatch.formats.common.names import line_ids, numbered
 from trackmatch.formats.common.options import FormatError, Note, Reading, listed, quoted
 from trackmatch.formats.common.rows import read_rows, without_problems
-from trackmatch.formats.content import open_content
+from trackmatch.formats.readers.content import open_content
 from trackmatch.points import Points
 
 
@@ -28,6 +28,7 @@ class FixTable:
         self._names[ids.to_physical().to_numpy()] = self.ids
         order = slice(None) if rows["time"].is_sorted() else np.argsort(rows["time"].to_numpy(), kind="stable")
         roles = ("id", "time", "east", "north", "up", "accuracy", "end")
+        self._trips = rows["trip"][order] if "trip" in rows and rows["trip"].count() else None
         # One column at a time, so that memory holds the file little more than once.
         self._columns = {
             role: rows.drop_in_place(role).to_physical().to_numpy()[order] for role in roles if role in rows
@@ -46,6 +47,7 @@ class FixTable:
                 batch["time"],
                 *(batch.get(role, unknown) for role in (*self._axes, "accuracy")),  # type: ignore[call-arg]
                 batch.get("end", np.zeros(len(unknown), bool)),
+                None if self._trips is None else self._trips.slice(first, size).to_list(),
             )
 
 
@@ -59,7 +61,7 @@ def read_fixes(
         roles = choose_columns(data, reading, curved, ("time", "date", "accuracy", "end"))
         if "time" not in roles:
             raise FormatError(f"found no time among the columns {listed(data.names)}: name it with --column time=NAME")
-        roles = choose_id(data, reading, roles)
+        roles = choose_trip(data, reading, choose_id(data, reading, roles))
         rows = read_rows(data, roles, reading, curved, on_chunk=lambda: on_progress(file.tell() / size))
         rows = without_problems(rows, data, note)
         if "id" not in roles:

@@ -6,11 +6,11 @@ from typing import Any
 import polars as pl
 
 from trackmatch.formats.common.cells import trimmed
-from trackmatch.formats.common.delimited import read_delimited
 from trackmatch.formats.common.files import Input
 from trackmatch.formats.common.model import Lines
 from trackmatch.formats.common.options import FormatError, Note, Reading
 from trackmatch.formats.common.projection import DEGREES
+from trackmatch.formats.readers.delimited import read_delimited
 from trackmatch.formats.routes.lines import table_lines
 
 _SHAPE = {"id": "shape_id", "lat": "shape_pt_lat", "lon": "shape_pt_lon", "sequence": "shape_pt_sequence"}

@@ -13,7 +13,7 @@ from trackmatch.formats.common.names import line_ids, numbered, refuse_clashes
 from trackmatch.formats.common.options import FormatError, Note, Reading, quoted
 from trackmatch.formats.common.projection import to_degrees
 from trackmatch.formats.common.rows import not_degrees
-from trackmatch.formats.content import open_content
+from trackmatch.formats.readers.content import open_content
 from trackmatch.formats.routes.lines import table_lines
 from trackmatch.queries import Properties, Query
 from trackmatch.settings import describe_invalid

@@ -13,7 +13,7 @@ from trackmatch.formats.common.model import FLAW, PLACE, Table
 Path = tuple[str, ...]
 
 # A point's optional fields, which may first appear on the last line.
-_OPTIONAL = ("accuracy", "alt", "z", "end")
+_OPTIONAL = ("accuracy", "alt", "z", "end", "trip")
 _SAMPLE, _MAX_DEPTH = 2000, 4
 
 

@@ -8,7 +8,7 @@ import msgspec
 from trackmatch.formats.common import files, geojson
 from trackmatch.formats.common.model import Lines, Table
 from trackmatch.formats.common.options import FormatError, Note, Reading
-from trackmatch.formats.common.records import json_object, read_records, split_lines
+from trackmatch.formats.readers.records import json_object, read_records, split_lines
 
 _RECORDS_IN_A_BLOCK = 50_000
 

@@ -1,60 +1,32 @@
-"""Times as people write them. Each spelling is learnt from one value and then read for a whole column at once."""
+"""A column of times. Each spelling in `trackmatch.times` is learnt from one value, then read in bulk by Polars."""
 
 import re
+from contextlib import suppress
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
 
 from stream_core.compiled.arrays import Floats
+from trackmatch import times
 from trackmatch.formats.common.cells import trimmed
 from trackmatch.formats.common.numbers import Numbers
 from trackmatch.formats.common.options import FormatError, Reading, quoted
-from trackmatch.points import epoch_seconds
 
-_MONTH = r"(?i:(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*)"
-_WEEKDAY = r"(?i:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*)"
-# Day and month, in whichever order, are {0} and {1}.
-_DATES = {
-    r"\d{4}([-/.:])\d\d?[-/.:]\d\d?": r"%Y\1%m\1%d",
-    r"\d\d?\.( ?)\d\d?\. ?\d{4}": r"%d.\1%m.\1%Y",
-    r"\d\d?\.\d\d?\.\d\d": "%d.%m.%y",
-    r"\d\d?([-/])\d\d?[-/]\d{4}": r"{0}\1{1}\1%Y",
-    r"\d\d?([-/])\d\d?[-/]\d\d": r"{0}\1{1}\1%y",
-    rf"\d\d?(\.? |[-/]|){_MONTH}(,? |[-/]|)\d{{4}}": r"%d\1%B\2%Y",
-    rf"\d\d?([-/ ]){_MONTH}[-/ ]\d\d": r"%d\1%B\1%y",
-    rf"{_MONTH}(\.?) \d\d?(,?) \d{{4}}": r"%B\1 %d\2 %Y",
-    r"\d{4}([-/ ])" + _MONTH + r"[-/ ]\d\d?": r"%Y\1%B\1%d",
-    r"\d{8}": "%Y%m%d",
-}
-_SPELLING = (
-    rf"^(?P<weekday>{_WEEKDAY},? )?(?P<date>{'|'.join(_DATES)})(?P<gap>[T_:-]|,? +| at | - )"
-    r"(?:(?P<compact>\d{6})|\d\d?(?P<colon>[:.])\d\d(?P<seconds>[:.]\d\d)?)(?P<fraction>\.\d+)?"
-    r"(?P<half> ?(?i:[ap]m))?(?P<utc> ?(?:Z|z|UTC|GMT))?(?P<offset> ?[+-]\d\d(?::?\d\d)?)?$"
-)
 _CLOCK = r"^\d\d?:\d\d"
-_COMPACT = (19700101000000, 21000101000000)  # as milliseconds, these would be in the 27th century
+_RARE_ISO = r"^\d{4}-?(W\d\d-?\d|\d\d-?\d\d)[T ]\d\d"  # such as a week date, or an hour without minutes
 _MAX_SPELLINGS = 32
 _EXCEL_EPOCH_DAYS, _DAY = 25569, 86400
+# By the end of a column's name, as in time_ms, timeMillis or "Time (ms)".
+_PER_SECOND = {"ms|msec|millis|milliseconds": 1e3, "us|usec|micros|microseconds": 1e6, "ns|nanos|nanoseconds": 1e9}
 
 
-def _pattern(text: str) -> tuple[str, bool]:
-    """The strftime pattern of a value that fits _SPELLING, and whether it states its zone."""
-    parts = re.match(_SPELLING, text).groupdict("")  # type: ignore[union-attr]
-    date = next(match.expand(new) for old, new in _DATES.items() if (match := re.fullmatch(old, parts["date"])))
-    fields = ["%I" if parts["half"] else "%H", "%M", *(["%S%.f"] if parts["seconds"] or parts["compact"] else [])]
-    pieces = (
-        re.sub("[A-Za-z]+", "%A", parts["weekday"]),
-        date,
-        parts["gap"],
-        parts["colon"].join(fields),
-        re.sub(r"\S+", "%p", parts["half"]),
-        parts["utc"],
-        re.sub(r"\S+", "%#z", parts["offset"]),
-    )
-    return "".join(pieces), bool(parts["utc"] or parts["offset"])
+def _units_per_second(name: str) -> float | None:
+    stated = (size for unit, size in _PER_SECOND.items() if re.search(rf"(?i)([\W_]|time|stamp)({unit})\W*$", name))
+    return next(stated, None)
 
 
-class Times:
+class TimeColumn:
     """Reads the times of one file as epoch seconds, chunk by chunk.
 
     Whether 01/02 is in January may show only in a later chunk, so each is read both ways until `settle`.
@@ -70,19 +42,20 @@ class Times:
         """With the day first and with the month first. Null where there is no time."""
         if isinstance(time.dtype, pl.Datetime):
             return (seconds := self._seconds(time, zoned=False)), seconds
+        per_second = _units_per_second(time.name)
         if date is not None:
             clock = trimmed(time)
             time = (trimmed(date) + " " + clock).zip_with(clock.str.contains(_CLOCK).fill_null(False), clock)
         if "%" in (pattern := self._reading.time_format or ""):
             day_first = month_first = self._parse(trimmed(time), pattern, zoned=False)
         elif time.dtype.is_numeric() or _mostly_numbers(time := trimmed(time)):
-            day_first = month_first = self._from_numbers(self._numbers.read(time))
+            day_first = month_first = self._from_numbers(self._numbers.read(time), per_second)
             if day_first.null_count() > time.null_count():
                 day_first, month_first = self._from_text(trimmed(time), day_first)
         else:
             day_first, month_first = self._from_text(time, pl.Series(dtype=pl.Float64).extend_constant(None, len(time)))
             if day_first.null_count() > time.null_count():
-                numeric = self._from_numbers(self._numbers.read(time))
+                numeric = self._from_numbers(self._numbers.read(time), per_second)
                 day_first, month_first = day_first.fill_null(numeric), month_first.fill_null(numeric)
         if self.unread is None and day_first.null_count() > time.null_count():
             self.unread = str(time.filter(day_first.is_null()).drop_nulls()[0])
@@ -102,20 +75,21 @@ class Times:
             )
         return day_first if needs_day_first else month_first
 
-    def _from_numbers(self, numbers: pl.Series) -> pl.Series:
-        self._numeric, values = True, numbers.to_numpy()
+    def _from_numbers(self, numbers: pl.Series, per_second: float | None) -> pl.Series:
+        self._numeric, values = not per_second, numbers.to_numpy()
         if self._reading.time_format == "excel":
             milliseconds = ((numbers - _EXCEL_EPOCH_DAYS) * _DAY * 1000).round().cast(pl.Int64, strict=False)
             return self._seconds(milliseconds.cast(pl.Datetime("ms")), zoned=False)
         if self._reading.time_format == "seconds":
             return numbers
-        if (compact := numbers.is_between(*_COMPACT).fill_null(False)).any():
-            dates = self._parse(numbers.cast(pl.Int64, strict=False).cast(pl.String), "%Y%m%d%H%M%S", zoned=False)
-            return dates.zip_with(compact, self._from_numbers(numbers.set(compact, None)))
-        # Each pass takes off a factor of 1000 where there is one: nanoseconds, microseconds, milliseconds.
-        while (np.abs(values) >= 1e14).any():
-            values = np.where(np.abs(values) >= 1e14, values / 1000, values)
-        return pl.Series(epoch_seconds(values), nan_to_null=True)
+        if (compact := numbers.is_between(*times.DATE_DIGITS).fill_null(False)).any():
+            digits = numbers.cast(pl.Int64, strict=False).cast(pl.String)
+            dates = self._parse(digits, times.DATE_DIGITS_PATTERN, zoned=False)
+            return dates.zip_with(compact, self._from_numbers(numbers.set(compact, None), per_second))
+        seconds = times.epoch_seconds(values)
+        if per_second:  # the name decides for numbers whose size does not, such as the time since a logger started
+            seconds = np.where(seconds == values, values / per_second, seconds)
+        return pl.Series(seconds, nan_to_null=True)
 
     def _from_text(self, text: pl.Series, known: pl.Series) -> tuple[pl.Series, pl.Series]:
         day_first = month_first = known
@@ -123,18 +97,26 @@ class Times:
             text = text.str.replace(r"(:\d\d),(\d)", "$1.$2").str.replace_all(r"\s", " ")
         left, tried = text.filter(known.is_null()).drop_nulls(), set[tuple[str, bool]]()
         while len(tried) < _MAX_SPELLINGS and (example := _next_spelling(left, tried)):
-            tried.add(spelling := _pattern(example))
+            tried.add(spelling := times.strftime_pattern(example))
             pattern, zoned = spelling
-            orders = {"dmy": pattern.format("%d", "%m"), "mdy": pattern.format("%m", "%d")}
             if self._reading.date_order or "{0}" not in pattern:
-                first = second = self._parse(text, orders[self._reading.date_order or "dmy"], zoned)
+                first = second = self._parse(text, times.in_order(pattern, self._reading.date_order or "dmy"), zoned)
             else:
-                first, second = (self._parse(text, order, zoned) for order in orders.values())
+                first = self._parse(text, times.in_order(pattern, "dmy"), zoned)
+                second = self._parse(text, times.in_order(pattern, "mdy"), zoned)
                 self._doubtful = self._doubtful or example
             day_first = day_first.fill_null(first)
             month_first = month_first.fill_null(second) if self._doubtful else day_first
             left = text.filter(day_first.is_null() & month_first.is_null()).drop_nulls()
+        if len(rare := left.filter(left.str.contains(_RARE_ISO) & ~left.str.contains(times.SPELLING)).unique()):
+            singly = text.replace_strict(rare, list(map(self._parse_one, rare)), default=None, return_dtype=pl.Float64)
+            return day_first.fill_null(singly), month_first.fill_null(singly)
         return day_first, month_first
+
+    def _parse_one(self, text: str) -> float | None:
+        with suppress(ValueError):
+            return times.parse_time(text, ZoneInfo(self._reading.timezone))
+        return None
 
     def _parse(self, text: pl.Series, pattern: str, zoned: bool) -> pl.Series:
         try:
@@ -151,16 +133,16 @@ class Times:
         # NumPy divides exactly, where Polars would multiply by the reciprocal.
         return pl.Series(moments.dt.epoch("us").to_numpy() / 1e6, nan_to_null=True)
 
-    def _refuse_days(self, times: Floats) -> None:
+    def _refuse_days(self, seconds: Floats) -> None:
         """A spreadsheet's count of days would pass for seconds, with the fixes all but simultaneous."""
-        gaps, flag = np.diff(np.unique(times)), self._reading.flag("time-format")
+        gaps, flag = np.diff(np.unique(seconds)), self._reading.flag("time-format")
         if (
             len(gaps)
-            and np.all((times > _EXCEL_EPOCH_DAYS) & (times < 3 * _EXCEL_EPOCH_DAYS))
+            and np.all((seconds > _EXCEL_EPOCH_DAYS) & (seconds < 3 * _EXCEL_EPOCH_DAYS))
             and np.median(gaps) < 0.5
         ):
             raise FormatError(
-                f"times such as {times[0]:g} may be a spreadsheet's days: use {flag} excel or {flag} seconds"
+                f"times such as {seconds[0]:g} may be a spreadsheet's days: use {flag} excel or {flag} seconds"
             )
 
 
@@ -171,8 +153,14 @@ def _mostly_numbers(text: pl.Series) -> bool:
 
 def _next_spelling(left: pl.Series, tried: set[tuple[str, bool]]) -> str | None:
     """A value of a spelling that has not been tried."""
-    if len(left) and re.match(_SPELLING, left[0]) and _pattern(left[0]) not in tried:
+    if len(left) and _is_new(left[0], tried):
         return str(left[0])
-    dates = left.filter(left.str.contains(_SPELLING))
+    dates = left.filter(left.str.contains(times.SPELLING))
     shapes = dates.filter(dates.str.replace_all(r"\d", "0").is_first_distinct())
-    return next((text for text in shapes if re.match(_SPELLING, text) and _pattern(text) not in tried), None)
+    return next((text for text in shapes if _is_new(text, tried)), None)
+
+
+def _is_new(text: str, tried: set[tuple[str, bool]]) -> bool:
+    with suppress(ValueError):
+        return times.strftime_pattern(text) not in tried
+    return False

@@ -11,13 +11,13 @@ import polars as pl
 from trackmatch.errors import UserError
 from trackmatch.formats.common import files
 from trackmatch.formats.common.columns import has_position, with_joined_id
-from trackmatch.formats.common.delimited import read_delimited
 from trackmatch.formats.common.geometry import POLYLINE
-from trackmatch.formats.common.jsonfile import read_json
 from trackmatch.formats.common.model import Lines, Table, whole_table
 from trackmatch.formats.common.options import FormatError, Note, Reading, listed
-from trackmatch.formats.common.parquet import read_parquet
 from trackmatch.formats.common.projection import is_degrees
+from trackmatch.formats.readers.delimited import read_delimited
+from trackmatch.formats.readers.jsonfile import read_json
+from trackmatch.formats.readers.parquet import read_parquet
 from trackmatch.formats.routes.gtfs import is_gtfs, read_gtfs
 
 # An object, an array, or records that follow a comment or end the lines of a log.
@@ -87,7 +87,7 @@ def _read(file: IO[bytes], reading: Reading, curved: bool, note: Note) -> Table 
     if opening[:1000].count("\0") > 10:
         raise FormatError(f"it is not {reading.encoding} text: {_FORMATS}, or name its {reading.flag('encoding')}")
     if opening.startswith("<") and not has_position(opening.partition("\n")[0].split(","), reading):
-        from trackmatch.formats.common.markup import read_markup
+        from trackmatch.formats.readers.markup import read_markup
 
         return read_markup(file, note)
     if all(POLYLINE.fullmatch(word) for word in opening.split()[:100]) and not has_position(
