@@ -18,6 +18,7 @@ PointField = Literal["id", "time", "lat", "lon", "alt", "x", "y", "z", "accuracy
 Topic = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
 
 _PREFIX = "TRACKMATCH_"
+_CLIENT_TABLES = "kafka", "schema_registry_config"
 
 
 def _split_commas(given: Any) -> Any:
@@ -25,13 +26,18 @@ def _split_commas(given: Any) -> Any:
 
 
 def _client_settings(given: Any, prefix: str = "") -> Any:
-    """As librdkafka takes them. TOML reads an unquoted `security.protocol` as a table, and `false` as a boolean."""
+    """Flatten a table to the names and texts that clients take.
+
+    TOML reads an unquoted `security.protocol` as a nested table and `false` as a boolean, and Helm writes 5 as 5.0.
+    """
     if not isinstance(given, dict):
         return given
     flat: dict[str, Any] = {}
     for name, value in given.items():
         if isinstance(value, dict):
             flat |= _client_settings(value, f"{prefix}{name}.")
+        elif isinstance(value, float) and value.is_integer():
+            flat[f"{prefix}{name}"] = int(value)
         else:
             flat[f"{prefix}{name}"] = str(value).lower() if isinstance(value, bool) else value
     return flat
@@ -43,6 +49,15 @@ def _brokers(given: str) -> str:
     return given
 
 
+def _registry_urls(given: SecretStr) -> SecretStr:
+    if not all(url.strip().startswith(("http://", "https://")) for url in given.get_secret_value().split(",")):
+        raise ValueError("give the registry's URL, which starts with http:// or https://")
+    return given
+
+
+ClientSettings = Annotated[dict[str, SecretStr], BeforeValidator(_client_settings)]
+
+
 class Settings(MatchSettings):
     model_config = MatchSettings.model_config | {"coerce_numbers_to_str": True, "hide_input_in_errors": True}
 
@@ -50,8 +65,14 @@ class Settings(MatchSettings):
     """The message types to publish, separated by commas."""
     bootstrap: Annotated[str, AfterValidator(_brokers)] = "localhost:9092"
     """Kafka brokers, as host:port separated by commas."""
-    kafka: Annotated[dict[str, SecretStr], BeforeValidator(_client_settings)] = Field(default_factory=dict)
+    kafka: ClientSettings = Field(default_factory=dict)
     """Any librdkafka setting, such as security.protocol=SASL_SSL."""
+    schema_registry: Annotated[SecretStr, AfterValidator(_registry_urls)] | None = None
+    """The URL of a Schema Registry, for Avro, Protobuf and JSON Schema records."""
+    schema_registry_config: ClientSettings = Field(default_factory=dict)
+    """A setting of the registry's client, such as basic.auth.user.info=KEY:SECRET."""
+    publish_as: Literal["json", "avro"] = "json"
+    """The format of the matches and arrivals topics. Avro needs a Schema Registry."""
     points_topic: Topic = "trackmatch.points"
     """The topic of GPS fixes."""
     queries_topic: Topic = "trackmatch.queries"
@@ -67,7 +88,7 @@ class Settings(MatchSettings):
     state_topic: Topic = "trackmatch.state"
     """The compacted topic of tracks. Unless given, it is named after the group."""
     worker_name: Topic | None = None
-    """A lasting name that only this worker has, so that a crash's transaction is undone at once."""
+    """A name that is unique to this worker and survives restarts, so that it resumes at once after a crash."""
     routes: Path | None = None
     """A file of routes to register at start."""
     point_fields: dict[PointField, Annotated[str, Field(pattern=r'^[^"\\\x00-\x1f]+$')]] = Field(default_factory=dict)
@@ -93,9 +114,15 @@ class Settings(MatchSettings):
 
     @model_validator(mode="after")
     def _check_topics_differ(self) -> Self:
-        topics = [self.points_topic, self.queries_topic, self.matches_topic, self.rejects_topic, self.state_topic]
+        topics = [getattr(self, name) for name in Settings.model_fields if name.endswith("_topic")]
         if len(set(topics)) < len(topics):
-            raise ValueError("the points, queries, matches, rejects and state topics must all have different names")
+            raise ValueError("the points, queries, matches, rejects, arrivals and state topics need different names")
+        return self
+
+    @model_validator(mode="after")
+    def _check_registry_is_named(self) -> Self:
+        if not self.schema_registry and (self.publish_as == "avro" or self.schema_registry_config):
+            raise ValueError("schema_registry: publish_as=avro and schema_registry_config need the registry's URL")
         return self
 
     @property
@@ -107,20 +134,38 @@ class _Environment(BaseSettings, Settings):
     model_config = SettingsConfigDict(env_prefix=_PREFIX)
 
 
+def _our_variables() -> dict[str, str]:
+    return {name[len(_PREFIX) :].upper(): text for name, text in os.environ.items() if name.upper().startswith(_PREFIX)}
+
+
 def _refuse_misspelt_variables() -> None:
-    """Only near misses, since Kubernetes sets variables such as TRACKMATCH_PORT for a service of that name."""
+    """Only names close to a setting's are refused: Kubernetes sets TRACKMATCH_PORT=tcp://... and more for a service."""
     known = [name.upper() for name in Settings.model_fields]
-    for name in (name.upper().removeprefix(_PREFIX) for name in os.environ if name.upper().startswith(_PREFIX)):
-        if name not in known and (like := get_close_matches(name, known, 1, 0.85)):
+    for variable, value in _our_variables().items():
+        name = variable.partition("__")[0]
+        if name not in known and not value.startswith("tcp://") and (like := get_close_matches(name, known, 1, 0.85)):
             raise UserError(f"{_PREFIX}{name} is no setting: did you mean {_PREFIX}{like[0]}?")
+
+
+def _client_variables() -> dict[str, dict[str, str]]:
+    """TRACKMATCH_KAFKA__SASL_PASSWORD gives `sasl.password` in `kafka`, so that a secret can have its own variable."""
+    tables: dict[str, dict[str, str]] = {}
+    for variable, value in _our_variables().items():
+        table, _, name = variable.lower().partition("__")
+        if table in _CLIENT_TABLES and name:
+            tables.setdefault(table, {})[name.replace("_", ".")] = value
+    return tables
 
 
 def load_settings(flags: Mapping[str, Any], file: Path | None = None) -> Settings:
     _refuse_misspelt_variables()
     try:
-        layers = tomllib.loads(file.read_text("utf-8-sig")) if file else {}, EnvSettingsSource(_Environment)(), flags
+        from_file = tomllib.loads(file.read_text("utf-8-sig")) if file else {}
+        layers = from_file, EnvSettingsSource(_Environment)(), _client_variables(), flags
         merged: dict[str, Any] = {}
         for name, value in (pair for layer in layers for pair in layer.items()):
+            if name in _CLIENT_TABLES:
+                value = _client_settings(value)
             both_tables = isinstance(value, dict) and isinstance(merged.get(name), dict)
             merged[name] = merged[name] | value if both_tables else value
         return Settings(**merged)

@@ -45,3 +45,32 @@ def test_a_misspelt_variable_is_refused_and_one_from_kubernetes_is_not(monkeypat
     monkeypatch.setenv("TRACKMATCH_MAX_DISTNCE", "3")
     with pytest.raises(UserError, match="did you mean TRACKMATCH_MAX_DISTANCE"):
         load_settings({})
+
+
+def test_a_client_setting_may_have_a_variable_of_its_own(file, monkeypatch):
+    file.write_text('[kafka]\nsasl.username = "file"\nsasl.password = "file"\nlinger.ms = 5.0')
+    monkeypatch.setenv("TRACKMATCH_KAFKA__SASL_PASSWORD", 'a "quoted" \\ secret')
+    monkeypatch.setenv("TRACKMATCH_SCHEMA_REGISTRY", "https://registry.example")
+    monkeypatch.setenv("TRACKMATCH_SCHEMA_REGISTRY_PORT", "tcp://10.0.0.1:8081")
+    monkeypatch.setenv("TRACKMATCH_SCHEMA_REGISTRY_CONFIG__BASIC_AUTH_USER_INFO", "key:hidden")
+    settings = load_settings({}, file)
+    expected = {"sasl.username": "file", "sasl.password": 'a "quoted" \\ secret', "linger.ms": "5"}
+    assert client_settings(settings) == expected
+    assert settings.schema_registry_config["basic.auth.user.info"].get_secret_value() == "key:hidden"
+    assert "hidden" not in repr(settings)
+    monkeypatch.setenv("TRACKMATCH_KAFAKA__SASL_USERNAME", "me")
+    with pytest.raises(UserError, match="did you mean TRACKMATCH_KAFKA"):
+        load_settings({})
+
+
+@pytest.mark.parametrize(
+    ("given", "complaint"),
+    [
+        ({"schema_registry": "registry:8081"}, "starts with http"),
+        ({"publish_as": "avro"}, "need the registry's URL"),
+        ({"arrivals_topic": "trackmatch.matches"}, "different names"),
+    ],
+)
+def test_settings_that_cannot_work_are_refused(given, complaint):
+    with pytest.raises(UserError, match=complaint):
+        load_settings(given)

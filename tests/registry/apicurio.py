@@ -1,0 +1,60 @@
+"""A real Schema Registry: Apicurio, built once from its Maven jars. It keeps its schemas in memory."""
+
+import hashlib
+import shutil
+import subprocess
+import tempfile
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from urllib.request import urlopen
+
+import platformdirs
+
+from tests.broker import eventually
+from tests.deploy.tools import free_port, tool
+
+POM = Path(__file__).with_name("pom.xml")
+
+# Unless Quarkus is told to index this jar, it finds no API in it and answers 404 to everything.
+_PROPERTIES = """
+quarkus.index-dependency.app.group-id=io.apicurio
+quarkus.index-dependency.app.artifact-id=apicurio-registry-app
+"""
+
+
+def _jar():
+    cache = platformdirs.user_cache_path("trackmatch-registry", ensure_exists=True)
+    folder = cache / hashlib.sha256(POM.read_bytes()).hexdigest()[:16]
+    if not folder.is_dir():
+        with tempfile.TemporaryDirectory(dir=cache) as scratch:
+            shutil.copy(POM, scratch)
+            resources = Path(scratch, "src/main/resources")
+            resources.mkdir(parents=True)
+            (resources / "application.properties").write_text(_PROPERTIES)
+            options = "--batch-mode", "--quiet", "--global-settings", POM.with_name("maven-settings.xml")
+            subprocess.run([tool("mvn"), *options, "package"], cwd=scratch, check=True)
+            with suppress(OSError):  # another test run got there first
+                Path(scratch, "target").rename(folder)
+    return folder / "registry-1-runner.jar"
+
+
+@contextmanager
+def apicurio(folder):
+    """Runs one on loopback, and gives the URL of its Confluent API."""
+    port = free_port()
+    url = f"http://127.0.0.1:{port}/apis/ccompat/v6"
+    quick = "-Xmx256m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"
+    address = "-Dquarkus.http.host=127.0.0.1", f"-DHTTP_PORT={port}"
+    command = [tool("java"), *quick, *address, "-jar", _jar()]
+
+    def answers():
+        assert server.poll() is None, (folder / "log").read_text()
+        with suppress(OSError), urlopen(f"{url}/subjects", timeout=10):
+            return True
+
+    with (folder / "log").open("w") as log, subprocess.Popen(command, stdout=log, stderr=log, cwd=folder) as server:
+        try:
+            eventually(answers, timeout_s=180)
+            yield url
+        finally:
+            server.kill()
