@@ -42,6 +42,12 @@ class RealtimeFeeds:
         self.etas.pop(name, None)
         self._reached_early.pop(name, None)
 
+    def copy(self) -> "RealtimeFeeds":
+        """A snapshot that later messages do not change, so that another thread can build a feed from it."""
+        snapshot = RealtimeFeeds()
+        snapshot.etas, snapshot._reached_early = dict(self.etas), dict(self._reached_early)
+        return snapshot
+
     def vehicle_positions(self, fixes: Iterable[VehicleFix], now: float) -> bytes:
         """`fixes` has the latest of each vehicle that is to be in the feed."""
         feed, on_trips = _new_feed(now), self._on_trips(now)
