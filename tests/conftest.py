@@ -1,3 +1,4 @@
+import faulthandler
 import os
 from contextlib import ExitStack
 
@@ -6,20 +7,27 @@ import pytest
 from tests.broker import Broker, NoBrokerError, Sandbox
 
 
-def _started(stack, **options):
+def started(stack, brokers):
     try:
-        return stack.enter_context(Broker(**options))
+        return stack.enter_context(brokers)
     except NoBrokerError as error:
         if os.environ.get("CI", "").lower() in ("true", "1"):
             pytest.fail(f"CI must run the broker tests: {error}", pytrace=False)
         pytest.skip(str(error))
 
 
+@pytest.fixture(autouse=True)
+def _outlive_stop_signals():
+    """A command that is signalled inside this process sets a timer that would end the process."""
+    yield
+    faulthandler.cancel_dump_traceback_later()
+
+
 @pytest.fixture(scope="session")
 def broker():
     """The broker that tests share. It has a secure listener too. A test that stops it must start it again."""
     with ExitStack() as stack:
-        yield _started(stack, secure=True)
+        yield started(stack, Broker(secure=True))
 
 
 @pytest.fixture

@@ -1,6 +1,8 @@
 """The HTTP server for /metrics, /healthz and /readyz."""
 
+import math
 import socket
+import time
 from collections.abc import Callable, Iterable
 from socketserver import ThreadingMixIn
 from threading import Thread
@@ -8,9 +10,36 @@ from typing import Any
 from wsgiref.simple_server import WSGIRequestHandler, WSGIServer
 from wsgiref.types import StartResponse, WSGIEnvironment
 
-from prometheus_client import CollectorRegistry, make_wsgi_app
+from prometheus_client import CollectorRegistry, Gauge, make_wsgi_app
 
 from trackmatch.errors import UserError
+
+UNREADY_AFTER_S, UNHEALTHY_AFTER_S = 10.0, 60.0
+
+
+class LoopHealth:
+    """The health and readiness of a command that runs a loop. A loop that has not begun is healthy and not ready."""
+
+    def __init__(self, is_working: Callable[[], bool] = lambda: True, *, longest_pause_s: float = 0.0) -> None:
+        """`is_working` is a further condition for being ready. The loop may rest `longest_pause_s` between turns."""
+        self._is_working, self._longest_pause_s = is_working, longest_pause_s
+        self._due_at, self._has_contact = math.inf, False
+
+    def note_turn(self, has_contact: bool) -> None:
+        """Call this on each turn of the loop, with whether the brokers answer."""
+        self._due_at, self._has_contact = time.monotonic() + self._longest_pause_s, has_contact
+
+    def is_healthy(self) -> bool:
+        return time.monotonic() < self._due_at + UNHEALTHY_AFTER_S
+
+    def is_ready(self) -> bool:
+        return self._has_contact and time.monotonic() < self._due_at + UNREADY_AFTER_S and self._is_working()
+
+    def checks(self, registry: CollectorRegistry, prefix: str = "trackmatch_") -> dict[str, Callable[[], bool]]:
+        """The checks for a MonitoringServer. Each is also added to the registry as a gauge."""
+        Gauge(f"{prefix}healthy", "1 while /healthz succeeds.", registry=registry).set_function(self.is_healthy)
+        Gauge(f"{prefix}ready", "1 while /readyz succeeds.", registry=registry).set_function(self.is_ready)
+        return {"/healthz": self.is_healthy, "/readyz": self.is_ready}
 
 
 class _QuietHandler(WSGIRequestHandler):
@@ -45,7 +74,7 @@ class MonitoringServer(ThreadingMixIn, WSGIServer):
         self.server_close()
 
     def handle_error(self, request: Any, client_address: Any) -> None:
-        """A client that hangs up or stalls is no news."""
+        """Print nothing when a client hangs up or stalls."""
 
     def _answer(self, request: WSGIEnvironment, start: StartResponse) -> Iterable[bytes]:
         if request["PATH_INFO"] == "/metrics":

@@ -3,5 +3,6 @@
 from tests.broker.broker import Broker
 from tests.broker.hosts import NoBrokerError
 from tests.broker.sandbox import Sandbox, eventually
+from tests.broker.three_nodes import ThreeNodes
 
-__all__ = ["Broker", "NoBrokerError", "Sandbox", "eventually"]
+__all__ = ["Broker", "NoBrokerError", "Sandbox", "ThreeNodes", "eventually"]

@@ -54,7 +54,7 @@ _PASSWORDS = {"admin": "admin-secret", "limited": "limited-secret"}
 _SCRAM = ("SCRAM-SHA-256", "SCRAM-SHA-512")
 
 
-def _free_ports(*wanted):
+def free_ports(*wanted):
     """A free port for each 0, and each other port once it is known to be free."""
     with ExitStack() as held:
         try:
@@ -71,8 +71,10 @@ class Broker:
     suits tests and not benchmarks. `properties` go into server.properties.
     """
 
-    def __init__(self, *, port=0, secure=False, hasty=True, heap="512m", properties=None):
-        self._ports, self._secure = _free_ports(port, 0, 0), secure
+    replicas = 1
+
+    def __init__(self, *, port=0, ports=None, secure=False, hasty=True, heap="512m", properties=None, host=find_host):
+        self._ports, self._secure, self._find_host = ports or free_ports(port, 0, 0), secure, host
         self.bootstrap, self.secure_bootstrap, self._controller = (f"127.0.0.1:{port}" for port in self._ports)
         self._java_options = [f"-Xmx{heap}", *(QUICK_START if hasty else ())]
         self._properties = _SINGLE_NODE | (_HASTY if hasty else {}) | (properties or {})
@@ -80,7 +82,7 @@ class Broker:
     def __enter__(self):
         with ExitStack() as stack:
             self._folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="trackmatch-kafka-")))
-            self._host = find_host(self._folder)
+            self._host = self._find_host(self._folder)
             properties = self._addresses() | (self._security() if self._secure else {}) | self._properties
             users = [
                 f"--add-scram={mechanism}=[name={user},password={password}]"

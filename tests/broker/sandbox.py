@@ -63,7 +63,7 @@ class Sandbox:
 
     def create(self, topic, partitions=2, config=None):
         admin = self.broker.admin()
-        admin.create_topics([NewTopic(topic, partitions, 1, config=config or {})])[topic].result()
+        admin.create_topics([NewTopic(topic, partitions, self.broker.replicas, config=config or {})])[topic].result()
         eventually(lambda: topic in admin.list_topics(timeout=30).topics)
 
     def delete(self, topic):
@@ -74,7 +74,14 @@ class Sandbox:
     def write(self, topic, records, **options):
         """Records are (key, value); a value that is not text, bytes or None goes as JSON. Options go to produce."""
         failures = []
-        producer = Producer(self._client | {"partitioner": "murmur2_random", "queue.buffering.max.messages": 0})
+        producer = Producer(
+            self._client
+            | {
+                "partitioner": "murmur2_random",
+                "queue.buffering.max.messages": 0,
+                "enable.idempotence": self.broker.replicas > 1,
+            }
+        )
         for key, value in records:
             producer.produce(topic, _as_bytes(value), key, on_delivery=lambda e, _: failures.append(e), **options)
         assert producer.flush(60) == 0

@@ -7,7 +7,7 @@ from confluent_kafka.admin import AclBinding, NewPartitions
 
 from tests.broker import eventually
 from trackmatch.errors import UserError
-from trackmatch.kafka import tail
+from trackmatch.kafka import stalls, tail
 from trackmatch.kafka.cluster import Cluster
 from trackmatch.kafka.matches import MatchReader
 from trackmatch.kafka.queries import QueryReader
@@ -139,6 +139,27 @@ def test_a_subscriber_starts_at_the_present_and_skips_foreign_records(kafka):
         kafka.write(topic, [("x", "junk"), ("x", None), ("new", verdict | {"id": "new"})])
         assert [message.id for message in eventually(reader.messages)] == ["new"]
         assert reader.unreadable == 2
+
+
+def test_a_reader_can_start_at_a_time(kafka):
+    kafka.create(kafka.prefix, 2, {"retention.ms": "-1"})
+    for partition, stamp in (0, 1000), (1, 1000), (1, 2000), (1, 3000):
+        kafka.write(kafka.prefix, [("k", str(stamp))], partition=partition, timestamp=stamp)
+    with tail.TopicReader(Cluster(kafka.settings), kafka.prefix, from_start=False, since=2) as reader:
+        read = []
+        eventually(lambda: read.extend(reader.poll(0.1)) or reader.caught_up)
+    assert [record.value() for record in read] == [b"2000", b"3000"]
+
+
+def test_a_reader_whose_client_stops_fetching_goes_on_from_where_it_was(kafka, monkeypatch):
+    monkeypatch.setattr(stalls, "PERIOD_S", 0.05)
+    kafka.create(kafka.prefix, 1)
+    kafka.write(kafka.prefix, [("k", "before")])
+    with tail.TopicReader(Cluster(kafka.settings), kafka.prefix, from_start=True) as reader:
+        eventually(reader.poll)
+        reader._consumer.pause([TopicPartition(kafka.prefix, 0)])
+        kafka.write(kafka.prefix, [("k", "after")])
+        assert [record.value() for record in eventually(reader.poll)] == [b"after"]
 
 
 def test_records_and_offsets_commit_together(kafka):

@@ -62,7 +62,7 @@ def test_points_are_keyed_and_the_malformed_rejected(kafka, feed, ingest):
     assert first.value() == mixed.encode()
     assert dict(first.headers()) == {
         "reason": b"malformed",
-        "detail": b"time is not epoch seconds, epoch milliseconds or ISO 8601",
+        "detail": b"time is not an epoch number, ISO 8601 or another spelling that can be read in only one way",
         "source.topic": feed.encode(),
         "source.partition": b"0",
         "source.offset": b"0",

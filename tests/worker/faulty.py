@@ -7,13 +7,13 @@ follows a good one, and prints that it did.
 import os
 import signal
 import sys
-import time
+import threading
 
 from confluent_kafka import KafkaError, KafkaException
 
+from trackmatch import monitoring
 from trackmatch.cli import main
 from trackmatch.kafka.cluster import Cluster
-from trackmatch.worker import runner
 
 STEPS = ("begun", "matches", "rejects", "state", "offsets", "committed")
 _ERRORS = {
@@ -63,8 +63,8 @@ class FaultyProducer:
             case "freeze":
                 os.kill(os.getpid(), signal.SIGSTOP)
             case "hang":
-                runner.STUCK_AFTER_S = 1
-                time.sleep(600)
+                monitoring.UNREADY_AFTER_S = monitoring.UNHEALTHY_AFTER_S = 1
+                threading.Event().wait()
             case error:
                 raise KafkaException(_ERRORS[error])
 

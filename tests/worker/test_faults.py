@@ -132,11 +132,21 @@ def test_a_completion_and_an_expiry_happen_once_across_crashes_while_queries_cha
     assert [message["reason"] for message in deployment.messages("trip")] == ["silence"]
 
 
-def test_a_stuck_loop_fails_the_health_check(deployment):
+def test_a_client_call_that_never_returns_fails_the_checks_and_is_then_given_up(deployment):
+    with Feed().flowing(deployment.prepare().settings) as feed:
+        worker = start_faulty(deployment, ["offsets:hang", "committed:hang"], kafka={"transaction.timeout.ms": 2000})
+        eventually(lambda: (worker.get("/healthz")[0], worker.get("/readyz")[0]) == (503, 503), 240)
+        eventually(lambda: worker.log.count("struck") == 2)
+    deployment.check(feed)
+    worker.ready().stop()
+
+
+def test_sigterm_stops_a_worker_whose_client_hangs(deployment):
     with Feed().flowing(deployment.prepare().settings):
-        worker = start_faulty(deployment, ["committed:hang"])
-        eventually(lambda: worker.get("/healthz")[0] == 503, 240)
-    assert worker.metric("healthy") == 0
+        worker = start_faulty(deployment, ["offsets:hang"], kafka={"transaction.timeout.ms": 600_000})
+        eventually(lambda: "struck" in worker.log, 240)
+        worker.stop()
+    assert "without a last commit" in worker.log
 
 
 def test_a_worker_whose_member_id_has_gone_cannot_commit(deployment, monkeypatch):

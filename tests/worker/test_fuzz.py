@@ -74,7 +74,7 @@ def test_points(seed):
         memory.wait(1)
         if turn % 7 == 0:
             memory.restart()
-    assert len(memory.rejects) > 300 and still_works(memory)
+    assert 300 < len(memory.rejects) < 1400 and still_works(memory)
 
 
 def test_queries(seed):
@@ -85,7 +85,7 @@ def test_queries(seed):
         change = QueryChange(name := chance.choice([*"abcdef", "", "g" * 300]), record(name, spoilt(good, chance)))
         bad += apply_queries(memory.step.pipeline, [change])
         memory.send(drive("bus", [turn % 30]))
-    assert bad > 100 and still_works(memory)
+    assert 100 < bad < 200 and still_works(memory)
 
 
 def test_damaged_frames_are_always_noticed(seed):

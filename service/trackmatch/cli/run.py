@@ -9,6 +9,7 @@ import click
 
 from trackmatch.cli.console import start_logging
 from trackmatch.cli.options import KAFKA, MATCHING, with_settings
+from trackmatch.cli.stopping import on_stop_signal
 from trackmatch.settings import Settings
 
 _WORKER = (
@@ -44,14 +45,13 @@ def command(settings: Settings) -> None:
     gc.set_threshold(200_000)
     worker = Worker(settings)
 
-    def stop(*_: object) -> None:
+    def stop() -> None:
         for number in _STOP_SIGNALS:
             signal.signal(number, signal.SIG_DFL)  # a second one ends it at once, which is safe too
         if worker.is_starting:
             sys.exit()
         worker.stop()
 
-    for number in _STOP_SIGNALS:
-        signal.signal(number, stop)
-    worker.run()
+    with on_stop_signal(stop):
+        worker.run()
     logging.info("Stopped.")

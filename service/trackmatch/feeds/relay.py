@@ -1,16 +1,16 @@
 """Republishing a feed as keyed points: from a topic exactly once, or from a polled URL."""
 
 import logging
+import math
 import time
 import uuid
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import closing, suppress
+from contextlib import closing
 
 import msgspec
 from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
 
-from trackmatch.errors import UserError
 from trackmatch.feeds.converter import Converted, Converter
 from trackmatch.kafka.cluster import REQUEST_TIMEOUT_S, Cluster
 from trackmatch.kafka.rejects import Reason, reject_of
@@ -34,7 +34,7 @@ class Republisher:
             ensure_topic(cluster, topic)
         self._monitor = TopicMonitor(cluster, topics)
         self._transactional_id = f"{group}.{uuid.uuid4().hex}"
-        self._writer = self._new_writer()
+        self._writer = Writer(cluster, self._transactional_id, patience_s=math.inf)
         self._member: str | None = None  # the id under which it was given its partitions
         self._published = 0
         self._skipped: Counter[str] = Counter()
@@ -53,7 +53,7 @@ class Republisher:
             gone = {place.partition for place in partitions}
             batch[:] = [(source, converted) for source, converted in batch if source.partition() not in gone]
 
-        with closing(self._cluster.consumer(self._group, {"session.timeout.ms": 10_000})) as consumer:
+        with closing(self._cluster.consumer(self._group)) as consumer:
             consumer.subscribe([topic], on_assign=take_up, on_revoke=give_up, on_lost=give_up)
             while True:
                 monitor.check()
@@ -90,13 +90,7 @@ class Republisher:
         return f"Points published: {self._published:,}. Skipped: {skipped}. Rejected: {rejected}."
 
     def close(self) -> None:
-        """Readers of the points topic would wait for a transaction that was left open."""
-        self._writer.patience_s = 0
-        with suppress(UserError):
-            self._writer.abort()
-
-    def _new_writer(self) -> Writer:
-        return Writer(self._cluster, self._transactional_id, patience_s=float("inf"))
+        self._writer.close()
 
     def _commit(self, batch: Batch, consumer: Consumer | None, offsets: list[TopicPartition]) -> bool:
         settings = self._cluster.settings
@@ -113,7 +107,7 @@ class Republisher:
         except (AbortedError, FencedError) as error:
             _log.warning("Repeating a transaction: %s", error)
             if isinstance(error, FencedError):
-                self._writer = self._new_writer()
+                self._writer.restart()
             return False
         for _, converted in batch:
             self._published += len(converted.fixes)

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Mapping
+from concurrent.futures import wait
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -11,6 +12,8 @@ from confluent_kafka.admin import AdminClient
 from confluent_kafka.admin._metadata import ClusterMetadata
 
 from trackmatch.errors import UserError
+from trackmatch.kafka.backends import Backend, backend_of
+from trackmatch.kafka.background import discard, in_background
 from trackmatch.kafka.problems import DENIED, TOO_LARGE, ClientLog, plain
 from trackmatch.settings import Settings
 
@@ -18,13 +21,14 @@ Config = Mapping[str, Any]
 Client = TypeVar("Client")
 
 REQUEST_TIMEOUT_S = 30.0
+_CLOSE_S = 5.0
 
 _COMMON = {"client.id": "trackmatch", "socket.keepalive.enable": True, "reconnect.backoff.max.ms": 2000}
 _PRODUCER = {
     "enable.idempotence": True,
     "partitioner": "murmur2_random",  # as Java's clients do, so that both send a key to the same partition
     "compression.type": "lz4",
-    # Bootstrapping again after an outage drops the group's coordinator, for which a transaction then waits for ever.
+    # Bootstrapping again would drop the group's coordinator in mid-transaction. A stuck writer starts anew instead.
     "metadata.recovery.strategy": "none",
 }
 _CONSUMER = {
@@ -34,6 +38,12 @@ _CONSUMER = {
     "fetch.wait.max.ms": 100,
     "fetch.queue.backoff.ms": 10,  # the default leaves a quick reader idle for a second at a time
     "fetch.error.backoff.ms": 100,
+}
+# The newer group protocol leaves these to the brokers, and refuses a client that sets them.
+_CLASSIC_GROUP = {
+    "partition.assignment.strategy": "cooperative-sticky",
+    "session.timeout.ms": 10_000,
+    "heartbeat.interval.ms": 500,
 }
 _RESERVED = {
     "bootstrap.servers": "use --bootstrap",
@@ -47,6 +57,13 @@ _RESERVED = {
 _log = logging.getLogger(__name__)
 
 
+class _PromptlyClosingConsumer(Consumer):
+    def close(self) -> None:
+        """Leaving a group waits for its coordinator without a timeout. If that is away, the session expires instead."""
+        for closed in wait([in_background(super().close)], _CLOSE_S).done:
+            closed.result()
+
+
 class Cluster:
     """Brokers that have answered and accepted the credentials. Making one raises UserError if they do not.
 
@@ -58,23 +75,36 @@ class Cluster:
             raise UserError(f"bad Kafka setting {name}: {_RESERVED[name]}")
         self.settings = settings
         self._client_log = ClientLog(settings)
-        self.is_embedded = False
-        """Whether this is librdkafka's mock cluster, which has no transactions, compaction or admin API."""
+        self.backend = Backend()
         errors: list[KafkaError] = []
         self.admin = self._client(AdminClient, {}, {"error_cb": errors.append, "log_level": 0})
-        metadata = self._first_answer(errors, patience_s)
-        self.is_embedded = (metadata.cluster_id or "").startswith("mockCluster")
-        self.broker_count = len(metadata.brokers)
+        self.backend = backend_of(self._first_answer(errors, patience_s))
+        if self.backend.client_config != Backend.client_config:
+            self.renew_admin()
+
+    def renew_admin(self) -> None:
+        """Replace the admin client with one that starts again from the bootstrap addresses."""
+        discard(self.admin)
+        self.admin = self._client(AdminClient, {}, {"log_level": 0})
 
     def producer(self, defaults: Config | None = None, required: Config | None = None) -> Producer:
         """The user's `kafka` settings override `defaults`, and not `required`."""
         return self._client(Producer, {**_PRODUCER, **(defaults or {})}, required or {})
 
     def consumer(self, group: str, defaults: Config | None = None, required: Config | None = None) -> Consumer:
-        """It reads committed records, starts from the earliest, and commits no offset by itself."""
-        embedded = {"group.protocol": "consumer", "fetch.wait.max.ms": 20} if self.is_embedded else {}
-        config = {**_CONSUMER, **embedded, **(defaults or {})}
-        return self._client(Consumer, config, {"group.id": group, **(required or {})})
+        """It reads committed records, starts from the earliest, and commits no offset by itself.
+
+        Either group protocol works. Of the `defaults`, those that only the classic one takes are left out otherwise.
+        """
+        config = {**_CONSUMER, **_CLASSIC_GROUP, **self.backend.consumer_config, **(defaults or {})}
+        if self.client_setting("group.protocol", config["group.protocol"]).lower() != "classic":
+            config = {name: value for name, value in config.items() if name not in _CLASSIC_GROUP}
+        return self._client(_PromptlyClosingConsumer, config, {"group.id": group, **(required or {})})
+
+    def client_setting(self, name: str, default: object) -> str:
+        """What the user gave for a librdkafka setting, or else the default."""
+        given = self.settings.kafka.get(name)
+        return str(default) if given is None else given.get_secret_value()
 
     def explain(self, error: KafkaError, doing: str) -> UserError:
         """The error to raise when Kafka would not let us do something, such as "write to trackmatch.points"."""
@@ -82,7 +112,7 @@ class Cluster:
         return UserError(f"cannot {doing}: {plain(error.str(), self.settings).rstrip('.')}; {fix}")
 
     def report(self, error: KafkaError, doing: str) -> None:
-        """Raise an error that a consumer gave if it will last. The client gets over any other, so that is logged."""
+        """Raise a consumer's error if it is permanent. Any other is only logged, since the client retries."""
         if error.fatal() or error.code() in (KafkaError._FATAL, *DENIED):
             raise self.explain(error, doing)
         _log.warning("%s", self.explain(error, doing))
@@ -92,9 +122,8 @@ class Cluster:
         ours = {
             "bootstrap.servers": self.settings.bootstrap,
             "logger": self._client_log,
-            "error_cb": lambda _error: None,  # the log has told of it, and a fatal one comes up in the next call
-            # A topic that a broker made unasked would have the wrong partitions and no compaction.
-            "allow.auto.create.topics": self.is_embedded,
+            "error_cb": lambda _error: None,  # errors are logged too, and the next call raises a fatal one
+            **self.backend.client_config,
         }
         try:
             return kind({**_COMMON, **ours, **defaults, **given, **required})

@@ -99,10 +99,9 @@ class QueriesTopic:
             for query, value in changes.items():
                 for partition in self._reader.partitions_of(query) or [-1]:
                     writer.send(self._topic, value, query, partition)
-        except KeyboardInterrupt:
-            writer.abort()  # or readers would wait for the transaction to time out
-            raise
-        writer.commit()
+            writer.commit()
+        finally:
+            writer.close()
 
     def _check_totals(self, plan: QueryChanges, samples: dict[str, int]) -> None:
         """A topic that is over a limit already may still be changed, as long as it does not grow."""
@@ -122,8 +121,7 @@ class QueriesTopic:
                 raise UserError(f"{new:,} would exceed {name} ({most:,}): raise it here and on the workers")
 
     def _size_limit(self) -> tuple[int, str]:
-        given = self._cluster.settings.kafka.get("message.max.bytes")
-        client = int(given.get_secret_value()) if given else _DEFAULT_MESSAGE_BYTES
+        client = int(self._cluster.client_setting("message.max.bytes", _DEFAULT_MESSAGE_BYTES))
         topic = int(topic_config(self._cluster, self._topic).get("max.message.bytes", client))
         return min((client, "--kafka message.max.bytes"), (topic, f"max.message.bytes of topic {self._topic}"))
 

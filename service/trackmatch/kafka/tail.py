@@ -1,5 +1,6 @@
 """Following every partition of a topic, outside any consumer group."""
 
+import logging
 import time
 from contextlib import suppress
 from typing import Self
@@ -8,34 +9,34 @@ from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, Messag
 
 from trackmatch.errors import UserError
 from trackmatch.kafka.cluster import Cluster
+from trackmatch.kafka.stalls import StallMonitor
 from trackmatch.kafka.topic_monitor import TopicMonitor
 from trackmatch.kafka.topics import existing_partitions
-from trackmatch.kafka.watermarks import end_offsets
+from trackmatch.kafka.watermarks import end_offsets, offsets_at
 
 _GROUP = "trackmatch.reader"  # librdkafka wants a name even from a consumer that never joins or commits
 _BATCH = 10_000
 _LOOK_FOR_PARTITIONS_S = 30.0
-_STALL_S = 90.0  # longer than a transaction that a dead client left open lasts by default
+_GIVE_UP_S = 90.0  # by default, the brokers undo a dead client's open transaction sooner
+
+_log = logging.getLogger(__name__)
 
 
 class TopicReader:
-    """The committed records of an existing topic: all of them, or those written from now on. Close it when done."""
+    """The committed records of an existing topic. Close it when done.
 
-    def __init__(self, cluster: Cluster, topic: str, *, from_start: bool) -> None:
+    It gives all of them `from_start`, or else those stamped `since` a time in epoch seconds, or else those to come.
+    """
+
+    def __init__(self, cluster: Cluster, topic: str, *, from_start: bool, since: float | None = None) -> None:
         self._cluster, self._topic = cluster, topic
         self._partitions = existing_partitions(cluster, topic)
         self.monitor = TopicMonitor(cluster, [topic])
         ends = end_offsets(cluster, topic, range(self._partitions))
-        self._read_to = dict.fromkeys(ends, 0) if from_start else dict(ends)
+        starts = ends | (offsets_at(cluster, topic, ends, since) if since is not None else {})
+        self._read_to = dict.fromkeys(ends, 0) if from_start else dict(starts)
         self._aim_at(ends)
-        required = {"enable.partition.eof": True, "auto.offset.reset": "earliest"}
-        self._consumer = cluster.consumer(_GROUP, required=required)
-        self._consumer.assign(
-            [
-                TopicPartition(topic, partition, OFFSET_BEGINNING if from_start else ends[partition])
-                for partition in ends
-            ]
-        )
+        self._open(dict.fromkeys(ends, OFFSET_BEGINNING) if from_start else starts)
         self._looked = self._progressed = time.monotonic()
 
     def __enter__(self) -> Self:
@@ -62,8 +63,10 @@ class TopicReader:
         if now - self._looked > _LOOK_FOR_PARTITIONS_S:
             self._follow_new_partitions()
         if (first := self._consumer.poll(timeout_s)) is None:
-            if self._unreached and now - self._progressed > _STALL_S:
+            if self._unreached and now - self._progressed > _GIVE_UP_S:
                 raise UserError(f"cannot read topic {self._topic} to its end: check the brokers and open transactions")
+            if self._stalls.is_stalled(self._starts):
+                self._reopen()
             return []
         self._progressed, records = now, []
         for record in (first, *self._consumer.consume(_BATCH, 0)):
@@ -72,6 +75,18 @@ class TopicReader:
             else:
                 self._note(record, error)
         return records
+
+    def _open(self, starts: dict[int, int]) -> None:
+        required = {"enable.partition.eof": True, "auto.offset.reset": "earliest"}
+        self._starts, self._consumer = starts, self._cluster.consumer(_GROUP, required=required)
+        self._consumer.incremental_assign([TopicPartition(self._topic, *start) for start in starts.items()])
+        self._stalls = StallMonitor(self._cluster, self._consumer, self._topic)
+
+    def _reopen(self) -> None:
+        _log.warning("The Kafka client has stopped fetching topic %s. Going on with a new one.", self._topic)
+        places = self._consumer.position([TopicPartition(self._topic, partition) for partition in self._starts])
+        self.close()
+        self._open(self._starts | {place.partition: place.offset for place in places if place.offset >= 0})
 
     def _aim_at(self, ends: dict[int, int]) -> None:
         self._unreached = {partition: end for partition, end in ends.items() if end > self._read_to.get(partition, 0)}
@@ -92,4 +107,5 @@ class TopicReader:
             count = len(self._consumer.list_topics(self._topic, timeout=1).topics[self._topic].partitions)
             if new := [TopicPartition(self._topic, n, OFFSET_BEGINNING) for n in range(self._partitions, count)]:
                 self._consumer.incremental_assign(new)
+                self._starts |= {place.partition: place.offset for place in new}
                 self._partitions = count

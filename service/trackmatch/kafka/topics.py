@@ -3,32 +3,34 @@
 import logging
 import time
 from collections.abc import Mapping
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException
-from confluent_kafka.admin import ConfigResource, ResourceType  # type: ignore[attr-defined]
+from confluent_kafka.admin import ConfigResource, ConfigSource, ResourceType  # type: ignore[attr-defined]
+from confluent_kafka.admin._metadata import ClusterMetadata
 from confluent_kafka.cimpl import NewTopic
 
 from trackmatch.errors import UserError
 from trackmatch.kafka.cluster import REQUEST_TIMEOUT_S, Cluster
+from trackmatch.kafka.problems import DENIED
 
 PARTITIONS = 12
-MOST_REPLICAS = 3
+REPLICAS = 3  # unless the cluster has a policy, or fewer brokers
 
+_DAY_MS = 86_400_000
+# Rejects hold positions. Kafka deletes whole segments, so a reject is gone after eight days at most.
+_REJECTS_CONFIG = {"retention.ms": str(7 * _DAY_MS), "segment.ms": str(_DAY_MS)}
+_CLUSTER_DEFAULT = -1
+_ATTEMPT_S = 5.0
 
 _log = logging.getLogger(__name__)
 
 
 def partition_count(cluster: Cluster, topic: str) -> int:
     """0 if there is no such topic."""
-    # The embedded cluster creates a topic when a client that allows it asks.
-    client = cluster.producer() if cluster.is_embedded else cluster.admin
-    try:
-        found = client.list_topics(topic, timeout=REQUEST_TIMEOUT_S).topics[topic]
-    except KafkaException as error:
-        raise cluster.explain(error.args[0], f"look up topic {topic}") from None
-    if found.error and found.error.code() not in (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError.LEADER_NOT_AVAILABLE):
-        raise cluster.explain(found.error, f"use topic {topic}")
-    return len(found.partitions)
+    return len(_metadata(cluster, topic).topics[topic].partitions)
 
 
 def existing_partitions(cluster: Cluster, topic: str) -> int:
@@ -50,45 +52,118 @@ def ensure_topic(
 
     One that must be `compacted` is refused if retention could delete its records.
     """
-    if count := partition_count(cluster, topic):
+    if partition_count(cluster, topic):
         if compacted:
             _check_compacted(cluster, topic)
-        return count
-    policy = {"cleanup.policy": "compact"} if compacted else {}
-    new = NewTopic(topic, partitions, min(cluster.broker_count, MOST_REPLICAS), config={**policy, **(config or {})})
-    try:
-        cluster.admin.create_topics([new], request_timeout=REQUEST_TIMEOUT_S)[topic].result()
-    except KafkaException as error:
-        if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
-            raise UserError(
-                f"topic {topic} does not exist and cannot be created ({error.args[0].str().rstrip('.')}): "
-                f"have it created with {partitions} partitions{' and cleanup.policy=compact' * compacted}"
-            ) from None
+    else:
+        _create(cluster, topic, partitions, {**({"cleanup.policy": "compact"} if compacted else {}), **(config or {})})
     deadline = time.monotonic() + REQUEST_TIMEOUT_S
-    while not (count := partition_count(cluster, topic)):
+    while not (found := (metadata := _metadata(cluster, topic)).topics[topic].partitions):
         if time.monotonic() > deadline:
             raise UserError(f"topic {topic} was created but has not appeared: check the brokers and try again")
         time.sleep(0.05)
-    return count
+    replicas, possible = min(len(one.replicas) for one in found.values()), min(REPLICAS, len(metadata.brokers))
+    if replicas < possible:
+        _log.warning(
+            "Topic %s has a replication factor of %d, though the cluster could give %d.", topic, replicas, possible
+        )
+    return len(found)
+
+
+def ensure_rejects_topic(cluster: Cluster) -> None:
+    ensure_topic(cluster, cluster.settings.rejects_topic, config=_REJECTS_CONFIG)
 
 
 def topic_config(cluster: Cluster, topic: str) -> dict[str, str]:
     """The topic's settings, or nothing if this user may not see them."""
-    if cluster.is_embedded:
+    if not cluster.backend.describable([topic]):
         return {}
-    resource = ConfigResource(ResourceType.TOPIC, topic)
+    return {name: entry.value for name, entry in _describe(cluster, ResourceType.TOPIC, topic).items()}
+
+
+def _metadata(cluster: Cluster, topic: str) -> ClusterMetadata:
+    deadline = time.monotonic() + REQUEST_TIMEOUT_S
+    while True:
+        try:
+            metadata = cluster.admin.list_topics(topic, timeout=_ATTEMPT_S)
+            break
+        except KafkaException as error:
+            _raise_unless_transient(cluster, error.args[0], f"look up topic {topic}", deadline)
+    problem = metadata.topics[topic].error
+    if problem and problem.code() not in (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError.LEADER_NOT_AVAILABLE):
+        raise cluster.explain(problem, f"use topic {topic}")
+    return metadata
+
+
+def _describe(cluster: Cluster, kind: ResourceType, name: str) -> dict[str, Any]:
+    """The config entries of a topic or a broker, or none if this user may not see them."""
+    resource, deadline = ConfigResource(kind, name), time.monotonic() + REQUEST_TIMEOUT_S
+    while True:
+        try:
+            return dict(_answer(cluster.admin.describe_configs([resource], request_timeout=_ATTEMPT_S)[resource]))
+        except KafkaException as error:
+            if error.args[0].code() in (*DENIED, KafkaError.UNKNOWN_TOPIC_OR_PART):
+                return {}
+            _raise_unless_transient(
+                cluster, error.args[0], f"read the settings of {kind.name.lower()} {name}", deadline
+            )
+
+
+def _raise_unless_transient(cluster: Cluster, error: KafkaError, doing: str, deadline: float) -> None:
+    """A request that went to a broker as it stopped is worth repeating, until the deadline."""
+    if error.code() > 0 or time.monotonic() > deadline:  # the client's own errors are negative
+        raise cluster.explain(error, doing) from None
+    time.sleep(0.1)
+
+
+def _answer(request: Future[Any]) -> Any:
     try:
-        entries = cluster.admin.describe_configs([resource], request_timeout=REQUEST_TIMEOUT_S)[resource].result()
-    except KafkaException as error:
-        if error.args[0].code() in (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.UNKNOWN_TOPIC_OR_PART):
-            return {}
-        raise cluster.explain(error.args[0], f"read the settings of topic {topic}") from None
-    return {name: entry.value for name, entry in entries.items()}
+        return request.result(REQUEST_TIMEOUT_S)
+    except TimeoutError:
+        raise KafkaException(KafkaError(KafkaError._TIMED_OUT)) from None
+
+
+def _replication_factors(cluster: Cluster, topic: str) -> list[int]:
+    """The factors to ask for, in order, until the cluster accepts one.
+
+    Brokers that are down are missing from the metadata, yet the controller places replicas on them. So the only way
+    to learn how many it can give is to ask for the most.
+    """
+    for broker in _metadata(cluster, topic).brokers:
+        with suppress(UserError):  # a broker that has just died is still listed
+            policy = _describe(cluster, ResourceType.BROKER, str(broker)).get("default.replication.factor")
+            if policy and ConfigSource(policy.source) != ConfigSource.DEFAULT_CONFIG:
+                return [_CLUSTER_DEFAULT]
+            break
+    return [*range(REPLICAS, 1, -1), _CLUSTER_DEFAULT]
+
+
+def _create(cluster: Cluster, topic: str, partitions: int, config: dict[str, str]) -> None:
+    factors, deadline = _replication_factors(cluster, topic), time.monotonic() + REQUEST_TIMEOUT_S
+    while True:
+        new = NewTopic(topic, partitions, factors[0], config=config)
+        try:
+            _answer(cluster.admin.create_topics([new], request_timeout=2 * _ATTEMPT_S)[topic])
+            return
+        except KafkaException as failure:
+            error = failure.args[0]
+        if error.code() == KafkaError.TOPIC_ALREADY_EXISTS:
+            return
+        if error.code() < 0:
+            _raise_unless_transient(cluster, error, f"create topic {topic}", deadline)
+        elif error.code() in (KafkaError.INVALID_REPLICATION_FACTOR, KafkaError.POLICY_VIOLATION) and factors[1:]:
+            del factors[0]
+        else:
+            policy = " and cleanup.policy=compact" if "cleanup.policy" in config else ""
+            raise UserError(
+                f"topic {topic} does not exist and cannot be created ({error.str().rstrip('.')}): "
+                f"have it created with {partitions} partitions{policy}"
+            )
 
 
 def _check_compacted(cluster: Cluster, topic: str) -> None:
     config = topic_config(cluster, topic)
-    if not config and not cluster.is_embedded:
+    if not config and cluster.backend.describable([topic]):
         _log.warning("Cannot check that topic %s is compacted: this user lacks DescribeConfigs on it.", topic)
     elif (policy := config.get("cleanup.policy", "compact")) != "compact":
         raise UserError(

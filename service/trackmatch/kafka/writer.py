@@ -1,7 +1,9 @@
 """Writing records, together with the input offsets that they came from, all or not at all."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import wait
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -9,6 +11,7 @@ from typing import Any
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from trackmatch.errors import UserError
+from trackmatch.kafka.background import discard, in_background
 from trackmatch.kafka.cluster import REQUEST_TIMEOUT_S, Cluster, Config
 from trackmatch.kafka.problems import DENIED, TOO_LARGE
 
@@ -16,6 +19,18 @@ Headers = list[tuple[str, str | bytes | None]]
 
 _FENCED = (KafkaError._FENCED, KafkaError.PRODUCER_FENCED, KafkaError.INVALID_PRODUCER_EPOCH, KafkaError._STATE)
 _ATTEMPT_S = 5.0
+_MOST_ABORTS_IN_A_ROW = 3
+STOPPING_PATIENCE_S = 5.0
+
+_PLAIN = {"retry.backoff.ms": 20, "message.timeout.ms": int(2000 * REQUEST_TIMEOUT_S)}
+_TRANSACTIONAL = {
+    "retry.backoff.ms": 20,
+    "transaction.timeout.ms": 10_000,
+    # librdkafka keeps a broker that has left the cluster cached as the group's coordinator. Sending offsets then waits,
+    # ignoring its timeout, and asks for the new coordinator only when some connection opens or closes.
+    # Closing idle connections makes that happen before the transaction times out.
+    "connections.max.idle.ms": 4000,
+}
 
 
 class AbortedError(UserError):
@@ -23,11 +38,18 @@ class AbortedError(UserError):
 
 
 class FencedError(UserError):
-    """The writer is of no more use: its transaction timed out, or another took its transactional id."""
+    """The writer needs a `restart`: its transaction timed out, or another took its transactional id.
+
+    The transaction may have been committed or not. The group's offsets say which.
+    """
+
+
+class StuckError(FencedError):
+    """The writer needs a `restart`, because its client hangs or fails every transaction."""
 
 
 def membership(consumer: Consumer, member: str | None) -> bytes:
-    """What the group checks a commit by. `member` is the id under which the consumer was given its partitions.
+    """The group metadata to commit with. `member` is the id under which the consumer was given its partitions.
 
     Raises AbortedError if others may have had them meanwhile: the client can lose or change its id before it says so,
     and the group does not fence a commit that has none.
@@ -41,9 +63,10 @@ def membership(consumer: Consumer, member: str | None) -> bytes:
 class Writer:
     """A producer that loses nothing silently. `send` opens a transaction if none is open, and `commit` closes it.
 
-    Both raise AbortedError if trying again may help, FencedError if it takes a new writer, and else UserError.
+    Both raise AbortedError if trying again may help, FencedError if it takes a `restart`, and else UserError.
     With no `transactional_id`, and on the embedded cluster, `commit` waits for delivery and then commits the offsets.
-    While the brokers are away, a step is repeated for `patience_s`, which may be changed, and then raises UserError.
+    While the brokers are away, a step is repeated for `patience_s`, which any thread may change, and then raises
+    UserError. A step that outlasts its transaction raises StuckError. Signals are handled during every wait.
     """
 
     def __init__(
@@ -55,20 +78,25 @@ class Writer:
         patience_s: float = 2 * REQUEST_TIMEOUT_S,
     ) -> None:
         self._cluster, self.patience_s = cluster, patience_s
-        self.is_transactional = transactional_id is not None and not cluster.is_embedded
+        self._id = cluster.backend.transactional_id(transactional_id)
+        self.is_transactional = self._id is not None
+        self._config: dict[str, Any] = {**(_TRANSACTIONAL if self._id else _PLAIN), **(defaults or {})}
         self._is_open = False
-        self._undelivered: list[tuple[KafkaError, Message]] = []
-        failures = self._undelivered
-        required: dict[str, Any] = {
-            "delivery.report.only.error": True,
-            "on_delivery": lambda error, record: failures.append((error, record)),
-        }
-        timeout = {"message.timeout.ms": int(2000 * REQUEST_TIMEOUT_S)}
-        if self.is_transactional:
-            required["transactional.id"], timeout = transactional_id, {"transaction.timeout.ms": 10_000}
-        self.producer = cluster.producer({"retry.backoff.ms": 20, **timeout, **(defaults or {})}, required)
-        if self.is_transactional:
-            self._call(self.producer.init_transactions)
+        self._new_producer()
+        timeout_ms = cluster.client_setting("transaction.timeout.ms", self._config.get("transaction.timeout.ms"))
+        self._stuck_after_s = int(timeout_ms, 0) / 1000 + _ATTEMPT_S if self._id else math.inf
+        self._claim_id()
+
+    def restart(self) -> None:
+        """Go on with a new client. The brokers settle any transaction that the old one left open, and fence it."""
+        self._replace_producer()
+        self._claim_id()
+
+    def close(self) -> None:
+        """Undo any open transaction, for which readers would wait, if that takes no more than a few seconds."""
+        self.patience_s = STOPPING_PATIENCE_S
+        with suppress(UserError):
+            self.abort()
 
     def send(
         self,
@@ -108,12 +136,16 @@ class Writer:
                 self._call(partial(self.producer.send_offsets_to_transaction, list(offsets), group))
             self._call(self.producer.commit_transaction)
         else:
-            self._call(lambda _timeout_s: self.producer.flush())
+            self._call(self._flush)
             if self._undelivered:
                 raise self._failure(self._undelivered[0][0])
             if consumer is not None and offsets:
                 self._call(lambda _timeout_s: consumer.commit(offsets=list(offsets), asynchronous=False))
-        self._is_open = False
+        self._is_open, self._aborts_in_a_row = False, 0
+
+    def flush(self) -> None:
+        """Wait until the brokers have answered for every record so far. It commits nothing."""
+        self._call(self._flush)
 
     def abort(self) -> None:
         """Undo the open transaction, if there is one."""
@@ -122,24 +154,63 @@ class Writer:
             self._call(self.producer.abort_transaction)
         self._undelivered.clear()
 
+    def _new_producer(self) -> None:
+        failures: list[tuple[KafkaError, Message]] = []
+        required: dict[str, Any] = {
+            "delivery.report.only.error": True,
+            "on_delivery": lambda error, record: failures.append((error, record)),
+        }
+        self.producer = self._cluster.producer(
+            self._config, required | ({"transactional.id": self._id} if self._id else {})
+        )
+        self._undelivered, self._is_open, self._aborts_in_a_row = failures, False, 0
+
+    def _replace_producer(self) -> None:
+        discard(self.producer)
+        self._new_producer()
+
+    def _claim_id(self) -> None:
+        started = time.monotonic()
+        while self.is_transactional:
+            try:
+                return self._call(self.producer.init_transactions, started)
+            except (AbortedError, FencedError):
+                if time.monotonic() - started > self.patience_s:
+                    raise
+                time.sleep(0.5)
+                self._replace_producer()
+        return None
+
+    def _flush(self, timeout_s: float) -> None:
+        if self.producer.flush(timeout_s):
+            raise KafkaException(KafkaError(KafkaError._TIMED_OUT, retriable=True))
+
     def _begin(self) -> None:
         if not self._is_open:
             self._is_open = True  # even if this fails, since an error between transactions needs an abort too
             if self.is_transactional:
                 self._call(lambda _timeout_s: self.producer.begin_transaction())
 
-    def _call(self, step: Callable[[float], object]) -> None:
-        # A call that timed out may yet succeed, so the only safe thing is to repeat it.
-        started = time.monotonic()
+    def _call(self, step: Callable[[float], object], waiting_since: float | None = None) -> None:
+        """Run a step of the client's, which takes a timeout and may ignore it."""
+        started, problem = time.monotonic(), KafkaError(KafkaError._TIMED_OUT)
+        attempt = in_background(partial(step, _ATTEMPT_S))
         while True:
-            try:
-                step(_ATTEMPT_S)
-                return
-            except KafkaException as error:
-                if not error.args[0].retriable() or error.args[0].code() in DENIED:
-                    raise self._failure(error.args[0]) from None
-                if time.monotonic() - started > self.patience_s:
-                    raise self._cluster.explain(error.args[0], "finish a transaction") from None
+            if has_returned := bool(wait([attempt], 0.1).done):
+                try:
+                    attempt.result()
+                    return
+                except KafkaException as error:
+                    problem = error.args[0]
+                if not problem.retriable() or problem.code() in DENIED:
+                    raise self._failure(problem)
+            if time.monotonic() - (waiting_since or started) > self.patience_s:
+                raise self._cluster.explain(problem, "write to Kafka")
+            if time.monotonic() - started > self._stuck_after_s:
+                raise StuckError(*self._cluster.explain(problem, "finish a transaction").args)
+            if has_returned:
+                # A call that timed out may yet succeed, so it is repeated and not aborted.
+                attempt = in_background(partial(step, _ATTEMPT_S))
 
     def _failure(self, error: KafkaError) -> UserError:
         """Abort if that is still possible, and return what to raise."""
@@ -153,7 +224,13 @@ class Writer:
                 with suppress(UserError):  # an abort fails if the broker allowed no part of the transaction
                     self.abort()
                 return self._cluster.explain(cause, doing)
+        message = self._cluster.explain(*causes[0]).args
         if not error.fatal():
             self.abort()
-        kind = FencedError if error.fatal() or error.code() in _FENCED else AbortedError
-        return kind(*self._cluster.explain(*causes[0]).args)
+        if error.fatal() or error.code() in _FENCED:
+            return FencedError(*message)
+        self._aborts_in_a_row += 1
+        # The client takes an expired transactional id for a passing error, and would go on using it.
+        if error.code() == KafkaError.INVALID_PRODUCER_ID_MAPPING or self._aborts_in_a_row >= _MOST_ABORTS_IN_A_ROW:
+            return StuckError(*message)
+        return AbortedError(*message)

@@ -5,11 +5,12 @@ import time
 from contextlib import ExitStack, closing
 from threading import Event
 
+from trackmatch.errors import UserError
 from trackmatch.kafka.cluster import Cluster
 from trackmatch.kafka.queries import QueryReader
 from trackmatch.kafka.topic_monitor import TopicMonitor
 from trackmatch.kafka.writer import AbortedError, FencedError
-from trackmatch.monitoring import MonitoringServer
+from trackmatch.monitoring import LoopHealth, MonitoringServer
 from trackmatch.pipeline import SWAPPED, compile_matcher
 from trackmatch.settings import Settings
 from trackmatch.worker.group.committing import Committer
@@ -21,7 +22,6 @@ from trackmatch.worker.startup import apply_queries, prepare_topics, register_ro
 from trackmatch.worker.state.delta import compile_deltas
 from trackmatch.worker.state.frames import FIRST_KEY
 
-STUCK_AFTER_S = 60.0
 _SUMMARY_SHARE = 1 / 200  # of the time, at most
 _SPLIT_WARNING_S = 60.0
 
@@ -37,13 +37,11 @@ class Worker:
         self._settings, self._metrics, self._processor = settings, Metrics(), Processor(settings)
         self._is_stopping = False
         self._committer: Committer | None = None
-        self._turned_at = float("inf")
+        self._health = LoopHealth(self.ready.is_set)
         self._next_census = self._next_split_warning = 0.0
         self._looked_swapped = False
         self._reads: list[tuple[float, int]] = []  # when each uncommitted batch was asked for, and its size
-        self._metrics.ready.set_function(self.ready.is_set)
-        self._metrics.healthy.set_function(self._is_healthy)
-        checks = {"/healthz": self._is_healthy, "/readyz": self.ready.is_set}
+        checks = self._health.checks(self._metrics.registry)
         self._server = MonitoringServer(settings.metrics_host, settings.metrics_port, self._metrics.registry, checks)
         self.metrics_url = self._server.url
 
@@ -66,15 +64,10 @@ class Worker:
             while not self._is_stopping:
                 self._turn()
 
-    def _is_healthy(self) -> bool:
-        return time.monotonic() - self._turned_at < STUCK_AFTER_S
-
     def _start(self, stack: ExitStack) -> None:
         settings = self._settings
         cluster = Cluster(settings)
         _log.info("Metrics are at %s/metrics.", self.metrics_url)
-        if cluster.is_embedded:
-            _log.info("The embedded cluster has no transactions, so tracks are not stored and nothing is exactly once.")
         count = prepare_topics(cluster)
         topics = settings.points_topic, settings.matches_topic, settings.rejects_topic, settings.state_topic
         self._monitor = TopicMonitor(cluster, topics)
@@ -91,9 +84,9 @@ class Worker:
         self._partitions, self._lag = stack.enter_context(closing(partitions)), LagMonitor(cluster, partitions.consumer)
 
     def _turn(self) -> None:
-        now = self._turned_at = time.monotonic()
-        deadline = now + self._settings.commit_interval
+        deadline = time.monotonic() + self._settings.commit_interval
         self._monitor.check()
+        self._health.note_turn(self._monitor.has_contact)
         self._partitions.restore_until(deadline)
         while True:
             self._read(max(deadline - time.monotonic(), 0))
@@ -133,6 +126,11 @@ class Worker:
             _log.warning("A transaction was undone, so its points will be read again: %s", error)
             self._metrics.aborts.inc()
             partitions.rewind()
+            return
+        except UserError as error:
+            if not self._is_stopping:
+                raise
+            _log.warning("Stopping without a last commit, so its points will be read again: %s", error)
             return
         self._metrics.count_commit(outcome)
         if reads:

@@ -1,4 +1,4 @@
-"""What must be so before a worker joins its group: the topics, and the queries."""
+"""Preparing the topics and the queries before a worker joins its group."""
 
 import logging
 from collections.abc import Iterable
@@ -8,12 +8,10 @@ from trackmatch.errors import UserError
 from trackmatch.kafka.cluster import Cluster
 from trackmatch.kafka.queries import QueryChange, apply_changes
 from trackmatch.kafka.registration import register
-from trackmatch.kafka.topics import ensure_topic
+from trackmatch.kafka.topics import ensure_rejects_topic, ensure_topic
 from trackmatch.pipeline import Pipeline
+from trackmatch.worker.group.state_store import state_store
 from trackmatch.worker.processing.batch import MAX_PARTITIONS
-
-# Kafka never compacts the segment that it is writing, and by default that may hold a gigabyte or a week.
-_STATE_CONFIG = {"segment.bytes": str(64 << 20), "segment.ms": "3600000", "max.compaction.lag.ms": "3600000"}
 
 _log = logging.getLogger(__name__)
 
@@ -27,14 +25,8 @@ def prepare_topics(cluster: Cluster) -> int:
             f"topic {settings.points_topic} has {count:,} partitions: use one of {MAX_PARTITIONS:,} at most"
         )
     ensure_topic(cluster, settings.matches_topic)
-    ensure_topic(cluster, settings.rejects_topic)
-    if not cluster.is_embedded:
-        logs = ensure_topic(cluster, settings.state_topic, compacted=True, partitions=count, config=_STATE_CONFIG)
-        if logs != count:
-            raise UserError(
-                f"topic {settings.points_topic} has {count} partitions and {settings.state_topic} has {logs}: "
-                "add partitions to the one with fewer until they are equal"
-            )
+    ensure_rejects_topic(cluster)
+    state_store(cluster).prepare(count)
     return count
 
 

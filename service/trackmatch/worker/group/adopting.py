@@ -1,4 +1,4 @@
-"""Deciding from what was found where a partition goes on, and with which tracks."""
+"""Choosing the offset and the tracks with which a restored partition goes on."""
 
 import logging
 import time
@@ -6,6 +6,7 @@ import time
 from trackmatch.errors import UserError
 from trackmatch.kafka.cluster import Cluster
 from trackmatch.worker.group.restoring import StoredPartition
+from trackmatch.worker.group.state_store import state_store
 from trackmatch.worker.processing.processor import Processor
 from trackmatch.worker.state.frames import UnusableStateError
 
@@ -13,9 +14,10 @@ _log = logging.getLogger(__name__)
 
 
 def adopt(cluster: Cluster, processor: Processor, found: StoredPartition, is_confirmed: bool) -> bool:
-    """Return whether the step has adopted the partition. Tracks are given up only if the finding `is_confirmed`.
+    """Hand the partition to the processor, and return whether that was done.
 
-    A worker that has been replaced unawares reads a log that the new owner is still writing, and may find nonsense.
+    Stored tracks are given up only if the finding `is_confirmed` by a second reading. A worker that has lost the
+    partition without knowing reads a log that the new owner is still writing, and may wrongly find it unusable.
     """
     settings, now = cluster.settings, time.monotonic()
     what = f"the tracks in partition {found.partition} of {settings.state_topic}"
@@ -24,7 +26,7 @@ def adopt(cluster: Cluster, processor: Processor, found: StoredPartition, is_con
         offset = _start(found, stored.offset if stored else None)
         if stored and offset < stored.offset:
             problem = "are ahead of the group's offset, which has been moved back"
-        elif found.committed and not stored and not cluster.is_embedded:
+        elif found.committed and not stored and state_store(cluster).with_logs([found.partition]):
             problem = "are missing"
         else:
             processor.adopt(found.partition, offset, stored, len(found.frames), now)

@@ -8,27 +8,27 @@ from confluent_kafka import TopicPartition
 
 from trackmatch.errors import UserError
 from trackmatch.kafka.cluster import Cluster
-from trackmatch.kafka.writer import FencedError, Writer
+from trackmatch.kafka.writer import STOPPING_PATIENCE_S, FencedError, StuckError, Writer
 from trackmatch.worker.group.partitions import Partitions
+from trackmatch.worker.group.state_store import state_store
 from trackmatch.worker.processing.outcome import Outcome
 
 # A commit flushes at once, so lingering costs no time and makes fewer, larger requests.
 _PRODUCER = {"linger.ms": 50}
-_PATIENCE_WHEN_STOPPING_S = 10.0
-_TWIN_FENCINGS, _TWIN_WINDOW_S = 6, 30.0
+_MOST_FENCINGS, _FENCING_WINDOW_S = 6, 30.0
 
 
 class Committer:
     def __init__(self, cluster: Cluster) -> None:
-        self._cluster, self._settings = cluster, cluster.settings
-        self._name = f"{self._settings.group}.{self._settings.worker_name or uuid.uuid4().hex}"
-        self._patience_s = math.inf
+        self._settings = cluster.settings
+        self._store = state_store(cluster)
         self._fenced_at: list[float] = []
-        self._writer = self._new_writer()
+        name = f"{self._settings.group}.{self._settings.worker_name or uuid.uuid4().hex}"
+        self._writer = Writer(cluster, name, defaults=_PRODUCER, patience_s=math.inf)
 
     def hurry(self) -> None:
         """Stop waiting without end for brokers that are away. Any thread may call this."""
-        self._patience_s = self._writer.patience_s = _PATIENCE_WHEN_STOPPING_S
+        self._writer.patience_s = STOPPING_PATIENCE_S
 
     def commit(self, outcome: Outcome, partitions: Partitions) -> None:
         """Raises AbortedError or FencedError if the outcome may not have been committed. Either way it can go on."""
@@ -38,9 +38,10 @@ class Committer:
         try:
             self._send(outcome)
             self._writer.commit(partitions.consumer, offsets, membership)
-        except FencedError:
-            self._check_for_twin()
-            self._writer = self._new_writer()
+        except FencedError as error:
+            if not isinstance(error, StuckError):
+                self._check_name_is_unique()
+            self._writer.restart()
             raise
 
     def _send(self, outcome: Outcome) -> None:
@@ -51,18 +52,11 @@ class Committer:
             send(settings.rejects_topic, value, key, headers=headers)
         for name, home, value, stamp in outcome.rekeyed:
             send(settings.points_topic, value, name, -1 if home is None else home, timestamp=stamp)
-        if not self._cluster.is_embedded:
-            for partition, key, value in outcome.frames:
-                send(settings.state_topic, value, key, partition)
+        self._store.write(self._writer, outcome.frames)
 
-    def _check_for_twin(self) -> None:
-        """Outages fence a writer too, but not this often."""
+    def _check_name_is_unique(self) -> None:
+        """Two workers of one name fence each other again and again. Outages fence a writer too, but less often."""
         now = time.monotonic()
-        self._fenced_at = [now, *(at for at in self._fenced_at if now - at < _TWIN_WINDOW_S)]
-        if self._settings.worker_name and len(self._fenced_at) >= _TWIN_FENCINGS:
+        self._fenced_at = [now, *(at for at in self._fenced_at if now - at < _FENCING_WINDOW_S)]
+        if self._settings.worker_name and len(self._fenced_at) >= _MOST_FENCINGS:
             raise UserError("another worker has this one's worker_name: give each its own")
-
-    def _new_writer(self) -> Writer:
-        writer = Writer(self._cluster, self._name, defaults=_PRODUCER)
-        writer.patience_s = self._patience_s
-        return writer

@@ -6,6 +6,7 @@ from confluent_kafka import Consumer, TopicPartition
 
 from trackmatch.kafka.cluster import Cluster
 from trackmatch.kafka.watermarks import Watermarks
+from trackmatch.worker.group.state_store import state_store
 
 _PERIOD_S = 0.5
 _LONGEST_PERIOD_S = 10.0  # any longer, and the worker or the brokers were away
@@ -47,4 +48,4 @@ class LagMonitor:
     def _ask(self, partitions: list[int], now: float) -> None:
         cluster, self._asked_at = self._cluster, now
         self._ends = Watermarks(cluster, cluster.settings.points_topic, partitions)
-        self._log_ends = Watermarks(cluster, cluster.settings.state_topic, [] if cluster.is_embedded else partitions)
+        self._log_ends = Watermarks(cluster, cluster.settings.state_topic, state_store(cluster).with_logs(partitions))

@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable, Generator
 from itertools import compress
 from threading import Event
-from typing import Any
 
 import numpy as np
 from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
@@ -24,11 +23,6 @@ from trackmatch.worker.processing.batch import MAX_PARTITIONS, tags_of
 from trackmatch.worker.processing.processor import Processor
 
 _BATCH = 8192
-_CLASSIC_GROUP = {
-    "partition.assignment.strategy": "cooperative-sticky",
-    "session.timeout.ms": 10_000,
-    "heartbeat.interval.ms": 500,
-}
 # Waking for every few records would cost more than matching them.
 _FETCHING = {"fetch.min.bytes": 262_144, "fetch.wait.max.ms": 25}
 
@@ -40,10 +34,7 @@ def _group_consumer(cluster: Cluster) -> Consumer:
     if "group.instance.id" in settings.kafka:
         # Once its session has timed out, a static member of this client can fence itself for good.
         raise UserError("bad Kafka setting group.instance.id: workers cannot be static members; see --worker-name")
-    protocol = settings.kafka.get("group.protocol")
-    is_classic = not cluster.is_embedded and (protocol is None or protocol.get_secret_value() == "classic")
-    defaults: dict[str, Any] = _FETCHING | (_CLASSIC_GROUP if is_classic else {})
-    return cluster.consumer(settings.group, defaults, {"auto.offset.reset": "earliest"})
+    return cluster.consumer(settings.group, _FETCHING, {"auto.offset.reset": "earliest"})
 
 
 class Partitions:

@@ -1,4 +1,4 @@
-"""Fetching what is known of some partitions, a little at a time, so that the worker's others keep going."""
+"""Reading the offsets and logs of some partitions in short steps, so that the worker's others keep going."""
 
 import time
 from collections.abc import Collection, Generator
@@ -9,7 +9,8 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaExcepti
 
 from trackmatch.kafka.cluster import Cluster
 from trackmatch.kafka.problems import DENIED
-from trackmatch.kafka.watermarks import await_offsets
+from trackmatch.kafka.watermarks import EARLIEST, await_offsets
+from trackmatch.worker.group.state_store import state_store
 from trackmatch.worker.state.frames import FIRST_KEY
 
 _PAUSE_S = 0.005
@@ -34,9 +35,9 @@ def restore(
     # The order matters. The group's offsets come only once the last owner's transaction is settled, and so all of its
     # frames lie before an end that is asked for afterwards.
     found = yield from _committed(cluster, consumer, partitions)
-    firsts = yield from await_offsets(cluster, settings.points_topic, partitions, earliest=True)
+    firsts = yield from await_offsets(cluster, settings.points_topic, partitions, EARLIEST)
     ends = yield from await_offsets(cluster, settings.points_topic, partitions)
-    log_ends = yield from await_offsets(cluster, settings.state_topic, () if cluster.is_embedded else partitions)
+    log_ends = yield from await_offsets(cluster, settings.state_topic, state_store(cluster).with_logs(partitions))
     for partition, one in list(found.items()):
         one.points, one.log_end = range(firsts[partition], ends[partition]), log_ends.get(partition, 0)
         if one.log_start >= one.log_end:  # the state topic has been made anew
@@ -77,7 +78,9 @@ def _logs(cluster: Cluster, unread: dict[int, StoredPartition]) -> Generator[Sto
     with closing(cluster.consumer(cluster.settings.group, {"fetch.wait.max.ms": 20}, required)) as reader:
         with suppress(KafkaException):  # left to find the leaders by itself, the client often takes half a second
             reader.list_topics(topic, timeout=1)
-        reader.assign([TopicPartition(topic, n, one.log_start or OFFSET_BEGINNING) for n, one in unread.items()])
+        reader.incremental_assign(
+            [TopicPartition(topic, n, one.log_start or OFFSET_BEGINNING) for n, one in unread.items()]
+        )
         while unread:
             for record in reader.consume(_BATCH, _PAUSE_S):
                 one = unread.get(record.partition() or 0)

@@ -52,8 +52,6 @@ class Metrics:
         self.restore_seconds = Histogram(
             f"{PREFIX}restore_seconds", "Time taken to restore partitions.", buckets=_RESTORES_S, registry=registry
         )
-        self.ready = Gauge(f"{PREFIX}ready", "1 while /readyz succeeds.", registry=registry)
-        self.healthy = Gauge(f"{PREFIX}healthy", "1 while /healthz succeeds.", registry=registry)
         self.swapped = Gauge(f"{PREFIX}swapped_coordinates", "1 while lat and lon seem swapped.", registry=registry)
         self.aborts = self._counter("aborts", "Transactions that were undone.")
         self.rebalances = self._counter("rebalances", "Assignments received from the group.")
