@@ -59,8 +59,9 @@ class RealtimeFeeds:
             vehicle.position.latitude, vehicle.position.longitude = fix.lat, fix.lon
             if eta := on_trips.get(fix.id):
                 _describe_trip(vehicle.trip, eta)
-                vehicle.stop_id, vehicle.current_stop_sequence = eta.stops[0].stop, eta.stops[0].sequence
-                vehicle.current_status = vehicle.IN_TRANSIT_TO
+                ahead = eta.stops[0]
+                status = vehicle.STOPPED_AT if ahead.waiting else vehicle.IN_TRANSIT_TO
+                _fill(vehicle, stop_id=ahead.stop, current_stop_sequence=ahead.sequence, current_status=status)
         return bytes(feed.SerializeToString())
 
     def trip_updates(self, now: float) -> bytes:
@@ -115,7 +116,11 @@ def _new_feed(now: float) -> Any:
 
 
 def _describe_trip(trip: Any, eta: Eta) -> None:
-    trip.trip_id, trip.route_id, trip.start_date, trip.start_time = eta.trip, eta.route, eta.start_date, eta.start_time
+    _fill(trip, trip_id=eta.trip, route_id=eta.route, direction_id=eta.direction)
+    _fill(trip, start_date=eta.start_date, start_time=eta.start_time)
     trip.schedule_relationship = trip.UNSCHEDULED if eta.by_headway else trip.SCHEDULED
-    if eta.direction is not None:
-        trip.direction_id = eta.direction
+
+
+def _fill(message: Any, **fields: object) -> None:
+    """Set the fields that are not None."""
+    message.MergeFrom(type(message)(**fields))

@@ -33,6 +33,7 @@ class StopEta(Struct, omit_defaults=True, gc=False):
     time: float
     sequence: int | None = None
     departure: float | None = None
+    waiting: bool = False  # the object is there now, so `time` is when it should leave
 
 
 class Eta(Struct, tag_field="type", tag="eta", omit_defaults=True, kw_only=True, gc=False):
