@@ -21,7 +21,8 @@ class Points:
     height: Floats
     accuracy: Floats
     end: NDArray[np.bool_]
-    trips: list[str | None] | None = None  # the trip that each fix says it is on, if the source gives any
+    # The timetable's trip that each fix says it is on, if the source gives any.
+    trips: list[str | None] | None = None
 
     def __iter__(self) -> Iterator[Any]:
         """The columns that every batch has, which are all but `trips`."""

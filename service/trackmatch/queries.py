@@ -82,6 +82,13 @@ class Properties(_MatchProperties):
     valid_until: Annotated[float | str | None, Field(description="It counts for no fix after this time.")] = None
     stops: Annotated[list[QueryStop] | None, Field(fail_fast=True, description="In order, for arrivals.")] = None
 
+    @field_validator("valid_from", "valid_until")
+    @classmethod
+    def _is_time(cls, given: float | str | None) -> float | str | None:
+        if given is not None:
+            validity_seconds(given, is_end=False)
+        return given
+
     @model_validator(mode="after")
     def _has_period(self) -> Self:
         start = None if self.valid_from is None else validity_seconds(self.valid_from, is_end=False)

@@ -73,6 +73,19 @@ def test_gtfs_realtime_falls_back_for_ids_and_times():
     assert convert("gtfs-realtime", b"\n\xffcut short").malformed
 
 
+def test_gtfs_realtime_vehicles_of_one_label_stay_apart_and_need_no_timestamp():
+    converter = Converter(PRESETS["gtfs-realtime"], curved=True)
+
+    def poll(**labels):
+        about = {"position": {"latitude": 47, "longitude": 8}, "trip": {"trip_id": "07"}}
+        entities = [{"id": name, "vehicle": about | {"vehicle": {"label": label}}} for name, label in labels.items()]
+        value = json.dumps({"entity": entities}).encode()
+        return converter.convert(Message("feed", value=value, timestamp=(TIMESTAMP_CREATE_TIME, 5000))).fixes
+
+    assert [fix["id"] for fix in poll(a="Zoo", b="Zoo", c="Mill")] == ["Zoo/a", "Zoo/b", "Mill"]
+    assert poll(b="Zoo") == [FIX | {"id": "Zoo/b", "time": 5, "trip": "07"}]
+
+
 def test_geojson():
     point = {"type": "Feature", "geometry": {"type": "Point", "coordinates": [8, 47]}, "properties": None}
     assert convert("geojson", point, key=b"a").fixes == [FIX | {"time": 1234.5}]

@@ -28,6 +28,21 @@ def test_failures_are_retried_ever_more_slowly(serve, pauses, caplog):
     assert "hunter2" not in caplog.text
 
 
+def test_a_date_to_retry_after_is_taken_against_the_servers_clock(serve, pauses):
+    later = {"Date": "Thu, 14 Mar 2024 15:00:00 GMT", "Retry-After": "Thu, 14 Mar 2024 15:02:00 GMT"}
+    assert first_body(serve((503, later, b""), (503, {"Retry-After": "soon"}, b""), (200, {}, b"feed")).url) == b"feed"
+    assert pauses == [120, 8]
+
+
+def test_only_changes_are_asked_for(serve, pauses):
+    marks = {"ETag": '"v1"', "Last-Modified": "Thu, 14 Mar 2024 15:00:00 GMT"}
+    feed = serve((200, marks, b"1"), (304, {}, b""), (200, {}, b"2"), (200, {}, b"3"))
+    answers = Poller(feed.url, {}, 2, 30).answers()
+    assert [next(answers).value() for _ in range(3)] == [b"1", b"2", b"3"]
+    asked = [(headers["If-None-Match"], headers["If-Modified-Since"]) for headers in feed.asked]
+    assert asked == [(None, None), *[tuple(marks.values())] * 2, (None, None)]
+
+
 def test_a_refusal_ends_it_at_first_but_not_later(serve, pauses):
     with pytest.raises(UserError, match=r"from 127\.0\.0\.1: HTTP status 401") as raised:
         first_body(serve((401, {}, b"")).url + "?key=hunter2")

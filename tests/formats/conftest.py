@@ -5,9 +5,21 @@ from trackmatch.formats.points.read import read_fixes
 from trackmatch.formats.routes.read import read_routes
 
 
+class Notes(list):
+    """What a reader said. Which column it took for what is kept apart, in `columns`."""
+
+    columns = None
+
+    def append(self, note):
+        if ": took " in note:
+            self.columns = note.partition(": took ")[2]
+        else:
+            super().append(note)
+
+
 @pytest.fixture
 def notes():
-    return []
+    return Notes()
 
 
 @pytest.fixture

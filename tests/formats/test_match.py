@@ -16,7 +16,7 @@ from click.testing import CliRunner
 from trackmatch.cli import main
 from trackmatch.demo.town import town_routes
 from trackmatch.demo.traffic import Traffic
-from trackmatch.formats.output.spreadsheet import as_text
+from trackmatch.formats.output.tabular import as_text
 from trackmatch.pipeline import Pipeline
 from trackmatch.queries import Query, encode_query
 from trackmatch.schemas import schema_files
@@ -111,17 +111,28 @@ def test_geojson_output(match, expected, tmp_path):
         assert feature["geometry"] == point
 
 
+def test_parquet_output(match, expected, tmp_path):
+    match("-o", path := tmp_path / "out.parquet")
+    table = pl.read_parquet(path).filter(pl.col("rank").is_not_null(), type="live")
+    live = (message for message in expected if message["type"] == "live")
+    assert table.select("id", "time", "query", "distance_m", "query.name", "query.fare").rows() == [
+        (m["id"], m["time"], found["query"], found["distance_m"], "=1+1", -2) for m in live for found in m["matches"]
+    ]
+
+
 def test_csv_output_has_a_row_for_each_match(match, expected):
     data = match("--format", "csv").stdout_bytes
     assert data.startswith(b"\xef\xbb\xbf")
     rows = list(csv.DictReader(io.StringIO(data.decode("utf-8-sig"))))
+    rows = [row for row in rows if row["rank"] or not row["progress.progress_m"]]  # those of progress alone
     wanted = [message | found for message in expected for found in message.get("matches") or [{}]]
+    wanted = [fields for fields in wanted if fields.get("matches") or not fields.get("progress")]
     assert {row["id"] for row in rows} == {"'007", "bus-2", "'@Zoë", "8062"}
     for row, fields in zip(rows, wanted, strict=True):
         for name, value in fields.items():
             if isinstance(value, float):
                 assert float(row[name]) == value
-            elif name != "matches":
+            elif name not in ("matches", "progress", "detour"):
                 assert row[name].removeprefix("'") == ("|".join(value) if isinstance(value, list) else value)
         assert (row["query.name"], row["query.fare"]) == (("'=1+1", "-2") if "query" in fields else ("", ""))
 
@@ -180,7 +191,7 @@ def test_map(match, expected, tmp_path):
         (["--queries", "-"], "only one of"),
         (["--queries", "missing.csv"], "cannot open missing.csv"),
         (["-o", "routes.geojson"], "would be overwritten"),
-        (["-o", "out.parquet"], "cannot write .parquet"),
+        (["-o", "out.xlsx"], "cannot write .xlsx"),
         (["-o", "out.csv.zip"], "cannot write .zip"),
         (["--map", "missing/out.html"], "create its folder"),
         (["--column", "speed=v"], "ROLE=NAME"),

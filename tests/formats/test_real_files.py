@@ -1,7 +1,6 @@
 import pytest
 
 from tests.shared_data import DATA, needs_real_data
-from trackmatch.errors import UserError
 
 pytestmark = needs_real_data
 
@@ -43,9 +42,17 @@ def test_an_owntracks_log(points):
     assert ("NE", 1440395361, 52.37888580984668, 10.02785726730668) in points(DATA / "formats/demo-iphone.rec")
 
 
-def test_a_feed_without_shapes(routes):
-    with pytest.raises(UserError, match="no shapes"):
-        routes(DATA / "formats/bullrunner-gtfs-no-shapes.zip")
+def test_a_feed_without_shapes_has_the_same_routes_through_its_stops(queries):
+    shaped, drawn = (queries(DATA / f"formats/bullrunner-gtfs{end}.zip") for end in ("", "-no-shapes"))
+    assert {query.properties["route_id"] for query in drawn.values()} == {
+        query.properties["route_id"] for query in shaped.values()
+    }
+
+
+def test_saved_gtfs_realtime(points):
+    as_json, as_protobuf = (points(DATA / f"formats/louisville-positions.{end}") for end in ("json.gz", "pb.bz2"))
+    assert sorted(as_protobuf) == [pytest.approx(fix, abs=1e-5) for fix in sorted(as_json)]
+    assert len(points(DATA / "formats/bullrunner-vehicle-positions")) == 10
 
 
 def test_planar_tracks_as_routes(queries):

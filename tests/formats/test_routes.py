@@ -62,8 +62,8 @@ def test_polylines_of_six_decimals(routes):
 
 
 def test_parts_that_meet_are_joined_and_others_are_never_bridged(routes, notes):
-    parts = {"type": "MultiLineString", "coordinates": [[A, B], [B, C], [D, A]]}
-    assert routes(collection(feature(parts, id=5), feature(None))) == {"5#1": [A, B, C], "5#2": [D, A]}
+    parts = {"type": "MultiLineString", "coordinates": [[A, B], [B, C], [D, [9.0, 48.0]]]}
+    assert routes(collection(feature(parts, id=5), feature(None))) == {"5#1": [A, B, C], "5#2": [D, [9, 48]]}
     assert "skipped 1 of 2 features" in notes[0]
     assert "2 parts" in notes[1]
 
@@ -108,6 +108,7 @@ def test_clashing_ids_are_refused_or_numbered(routes):
         (collection(feature(line(A, [1]))), "feature 1: .*fewer than two"),
         (collection(feature(line(A, ["x", 1]))), "feature 1: .*not lists of numbers"),
         (collection(feature(line(A, B), sigma=-1)), "sigma"),
+        ("id,name,lat,lon\n", "no rows of data"),
         (collection(), "no LineString"),
         (collection(feature({"type": "Polygon", "coordinates": [[A, B, C, A]]})), "no LineString"),
         (zipped({"trips.txt": FEED["trips.txt"]}), "no shapes"),

@@ -10,7 +10,11 @@ import pytest
 import shapely
 
 from trackmatch.errors import UserError
+from trackmatch.feeds.values import make_fix
 from trackmatch.formats.common import files
+from trackmatch.formats.common.options import Reading
+from trackmatch.formats.points.read import read_fixes
+from trackmatch.times import epoch_seconds, parse_time
 
 CLEAN = "id,time,lat,lon\n007,1700000000,47.5,-8.25\nZoë,1700000010,47.25,-8.5\n007,1700000020,47.125,-8.75\n"
 FIXES = [("007", 1700000000, 47.5, -8.25), ("Zoë", 1700000010, 47.25, -8.5), ("007", 1700000020, 47.125, -8.75)]
@@ -57,6 +61,7 @@ SAVED = {
     "trailing separators": lines(HEADER, *(row + "," for row in ROWS)),
     "stray quotes": lines(HEADER + ",note", *(row + ',5" pipe' for row in ROWS)),
     "unclosed quote": lines(HEADER + ",note", ROWS[0] + ',"oops', *ROWS[1:]),
+    "stray and sound quotes": lines(HEADER + ",a,b", *(row + ',"x,y",5"' for row in ROWS)),
     "line break in a cell": lines(HEADER + ",note", *(row + ',"a\nb"' for row in ROWS)),
     "milliseconds among seconds": CLEAN.replace("1700000010", "1700000010000"),
     "text among epoch times": CLEAN.replace("1700000010", "2023-11-14T22:13:30Z"),
@@ -67,6 +72,7 @@ SAVED = {
     "json lines": lines(*map(json.dumps, RECORDS)),
     "nested json lines": lines(*map(json.dumps, NESTED)),
     "log of json": lines(*(f"12:00\t*\t{json.dumps(record)}" for record in RECORDS)),
+    "commented json": "// March\n/* by\nhand */" + json.dumps(RECORDS, indent=1),
     "json array": json.dumps(RECORDS, indent=1),
     "json array by line": "[\n" + ",\n".join(map(json.dumps, RECORDS)) + "\n]",
     "wrapped json array": json.dumps({"count": 3, "data": RECORDS}),
@@ -128,10 +134,56 @@ MARCH = datetime(2024, 3, 14, 15, 4, 5, tzinfo=UTC).timestamp()
         ("1710428645250000", 0.25),
         ("1710428645000000000", 0),
         ("1,710,428,645", 0),
+        ("2024-03-14 16:04:05.250000000 +0100 CET", 0.25),
+        ("2024-W11-4T15:04:05", 0),
+        ("2024-03-14T15Z", -245),
     ],
 )
 def test_spellings_of_a_time(points, text, later):
     assert points(f'id;time;lat;lon\na;"{text}";1.5;2.5', ["time"]) == [(MARCH + later,)]
+    if text[:2] in ("14", "3/") and "/" in text:  # one value cannot show the order of day and month
+        with pytest.raises(ValueError, match="only one way"):
+            parse_time(text)
+    elif text != "1,710,428,645":
+        assert (
+            parse_time(text) == make_fix({"id": "a", "time": text, "lat": 1, "lon": 2}, True)["time"] == MARCH + later
+        )
+    if text.isdecimal():
+        assert epoch_seconds(np.array([5, float(text)])).tolist() == [5, MARCH + later]
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "taken"),
+    [
+        ("time,timestamp_ms", "2024-03-14T15:04:05Z,1710428645000", None),
+        ("timestamp,datetime", ",2024-03-14T15:04:05Z", "'datetime' as time"),
+        ("gps_fix_timestamp,travel_time", "1710428645,30", "'gps_fix_timestamp' as time"),
+        ("Date,local_time", "14.03.2024,15:04:05", "'local_time' as time"),
+        ("date,upload_time", "2024-03-14T15:04:05Z,2024-03-15T00:00:00Z", "'date' as time"),
+    ],
+)
+def test_which_column_is_the_time(points, notes, header, cells, taken):
+    rows = [f"a,1,2,{cells}", *(["a,1,2,1710428645,2024-03-14T15:04:05Z"] if cells[0] == "," else [])]
+    assert set(points(lines(f"id,lat,lon,{header}", *rows), ["time"])) == {(MARCH,)}
+    assert notes.columns == taken
+
+
+@pytest.mark.parametrize("name", ["time_ms", "Time (ms)", "timeMillis", "timestampMs"])
+def test_a_unit_in_the_name_counts(points, name):
+    assert points(f"id,{name},lat,lon\na,1500,1,2\na,1710428645000,1,2", ["time"]) == [(1.5,), (MARCH,)]
+
+
+def test_the_columns_that_were_taken_are_named_and_acc_is_not_one(points, notes):
+    assert np.isnan(points("MMSI,ts,Latitude,lon,acc\na,1,2,3,0.4", ["accuracy"])).all()
+    assert notes.columns == "'Latitude' as lat, 'ts' as time, 'MMSI' as id"
+
+
+def test_trips(points, save):
+    assert points("vehicle,trip_id,time,lat,lon\na,07,2,1,2\na,,1,1,2", ["trips"]) == [(None,), ("07",)]
+    numbers = parquet(pl.DataFrame(RECORDS).with_columns(trip=7))
+    assert points(numbers, ["trips"], columns={"trip": "trip"}) == [("7",)] * 3
+    for content in CLEAN, SAVED["json lines"], numbers:
+        assert next(read_fixes(save(content), Reading(), True, print).batches(9)).trips is None
 
 
 def timed(*times):
@@ -175,6 +227,7 @@ def test_an_hour_that_the_clocks_repeat_is_skipped(points, notes):
         ("route_id,time,lat,lon\n1,1,3,4\n2,2,3,4\n1,3,3,4\n2,4,3,4", "'route_id' may hold ids"),
         ("Wagen,time,lat,lon\n1,1,3,4\n2,1,5,4\n1,2,3,4\n2,2,5,4", "several positions"),
         ("Export\nid;time;Breite;Länge\na;1;2;3", "'Breite', 'Länge'.*--column lat=NAME"),
+        ("id,gps_ts_utc,server_time,lat,lon\na,1700000000,1700000009,1,2", "could each be the time"),
         ("id,lat,lon\na,1,2", "--column time=NAME"),
         ("id,time,x,y\na,1,2,3", "may not be degrees.*--crs"),
         ("id,time,lat,lon\na,1,5200000,400000", "projected.*--crs"),

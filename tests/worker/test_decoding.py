@@ -6,6 +6,7 @@ import pytest
 from tests.worker.memory_worker import START, record
 from trackmatch.errors import UserError
 from trackmatch.kafka.decoding import MAX_NESTING, MAX_POINT_BYTES, PointDecoder
+from trackmatch.kafka.points import encode_points
 from trackmatch.settings import Settings
 
 GOOD = b'{"id": "good", "time": 5, "lat": 1, "lon": 2}'
@@ -26,7 +27,11 @@ def nested(depth):
         (START, START),
         (START + 0.5, START + 0.5),
         (1000 * START + 500, START + 0.5),
+        (10**6 * START + 500_000, START + 0.5),
+        (10**9 * START, START),
         (str(START), START),
+        ("2023-11-14 22:13:20.500000001 +0000 UTC", START + 0.5),
+        ("14.11.2023 22:13:20", START),
         ("2023-11-14T22:13:20Z", START),
         ("2023-11-14 22:13:20.5", START + 0.5),
         ("2023-11-14T23:13:20+01:00", START),
@@ -45,6 +50,15 @@ def test_ids(given, name):
 def test_all_fields_and_unknown_ones():
     points = decode({"lat": "1.5", "lon": 2, "alt": 3, "accuracy": 4, "end": True, "speed": {"a": [1]}}).points
     assert [column[0] for column in list(points)[2:]] == [1.5, 2, 3, 4, True]
+
+
+def test_trips_are_read_when_asked_for_and_never_cost_a_fix():
+    given = [b'"07"', b"7", b'{"a": 1}', b'""', b'"\xff"', b'"%s"' % (b"t" * 257)]
+    records = [record(b"k", GOOD), *(record(b"k", GOOD[:-1] + b', "trip": %s}' % trip) for trip in given)]
+    points = PointDecoder(Settings(), trips=True).decode(records).points
+    assert points.trips == [None, "07", *[None] * 5]
+    assert [json.loads(value).get("trip") for value in encode_points(points[1:3])] == ["07", None]
+    assert PointDecoder(Settings()).decode(records).points.trips is None
 
 
 def test_a_null_position_is_left_for_cleaning_to_count():

@@ -11,7 +11,7 @@ import webencodings
 
 from trackmatch.cli.console import console, progress
 from trackmatch.cli.options import Command
-from trackmatch.formats.common.options import ROLES, Reading
+from trackmatch.formats.common.options import PLAN_ROLES, ROLES, Reading
 from trackmatch.settings import Settings
 
 if TYPE_CHECKING:
@@ -21,10 +21,11 @@ if TYPE_CHECKING:
 FILE = click.Path(path_type=Path, allow_dash=True)
 
 
-def _columns(_context: click.Context, _flag: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+def _columns(_context: click.Context, flag: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
     parts = [pair.partition("=") for pair in pairs]
-    if not all(role in ROLES and sign for role, sign, _ in parts):
-        raise click.BadParameter(f"give ROLE=NAME, where ROLE is one of {', '.join(ROLES)}")
+    roles = ROLES + PLAN_ROLES if str(flag.name).startswith("route") else ROLES
+    if not all(role in roles and sign for role, sign, _ in parts):
+        raise click.BadParameter(f"give ROLE=NAME, where ROLE is one of {', '.join(roles)}")
     return {role: name for role, _, name in parts}
 
 
@@ -65,15 +66,18 @@ def _file_flags(prefix: str, noun: str) -> _Flags:
         ),
         "decimal_mark": (f"{prefix}decimal-mark", {"type": click.Choice(".,"), "help": mark}),
         "crs": (f"{prefix}crs", {"metavar": "EPSG:CODE", "help": crs}),
+        "layer": (f"{prefix}layer", {"metavar": "NAME", "help": f"The layer of a GIS file that holds the {noun}."}),
     }
 
 
 def _time_flags(prefix: str, noun: str) -> _Flags:
     order = f"Whether dates in the {noun} have the day or the month first."
     spelling = f"A strftime pattern for times in the {noun}, or excel, or seconds."
+    zone = f"The zone of times in the {noun} that state none.  [default: UTC]"
     return {
         "date_order": (f"{prefix}date-order", {"type": click.Choice(["dmy", "mdy"]), "help": order}),
         "time_format": (f"{prefix}time-format", {"metavar": "PATTERN", "callback": _time_format, "help": spelling}),
+        "timezone": (f"{prefix}timezone", {"default": "UTC", "metavar": "ZONE", "callback": _timezone, "help": zone}),
     }
 
 
@@ -93,19 +97,7 @@ _ROUTE_FLAGS: _Flags = {
     **_file_flags("--route-", "routes"),
     **_time_flags("--route-", "routes"),
 }
-_POINT_FLAGS: _Flags = {
-    **_file_flags("--", "points"),
-    **_time_flags("--", "points"),
-    "timezone": (
-        "--timezone",
-        {
-            "default": "UTC",
-            "metavar": "ZONE",
-            "callback": _timezone,
-            "help": "The zone of times without one.  [default: UTC]",
-        },
-    ),
-}
+_POINT_FLAGS = _file_flags("--", "points") | _time_flags("--", "points")
 
 
 def _with_flags(argument: str, prefix: str, flags: _Flags) -> Callable[[Command], Command]:

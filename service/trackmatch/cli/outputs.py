@@ -1,10 +1,11 @@
-"""Where `match` writes its messages, and in which format."""
+"""Where a command writes its messages, and in which format."""
 
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
 
 import click
 from rich.console import Console
@@ -20,8 +21,8 @@ if TYPE_CHECKING:
     from trackmatch.formats.points.read import FixTable
     from trackmatch.queries import Query
 
-FORMATS = ("jsonl", "csv", "geojson")
-_OTHER_FORMATS = ("parquet", "xlsx", "tsv", "gpx", "kml", "kmz", "zip", "html")
+FORMATS = ("jsonl", "csv", "geojson", "parquet")
+_OTHER_FORMATS = ("xlsx", "tsv", "gpx", "kml", "kmz", "zip", "html")
 _COMPRESSIONS = ("gz", "bz2", "xz", "zst")
 NEW_FILE = click.Path(path_type=Path, dir_okay=False, writable=True)
 _EVENTS_SHOWN = 40
@@ -41,12 +42,14 @@ def form_of(output: Path | None) -> str | None:
     endings = [ending[1:].lower() for ending in output.suffixes] if output else []
     form = next((ending for ending in reversed(endings) if ending not in _COMPRESSIONS), None)
     if form in _OTHER_FORMATS:
-        raise UserError(f"cannot write .{form}: end the output's name in .jsonl, .csv or .geojson, or use --map")
+        raise UserError(
+            f"cannot write .{form}: end the output's name in .jsonl, .csv, .geojson or .parquet, or use --map"
+        )
     return form if form in FORMATS else None
 
 
 class _TerminalSummary:
-    """For a person at a terminal: the first events in words. They wait for the progress bar to go."""
+    """For a person at a terminal: the first events in words, printed once the progress bar has gone."""
 
     def __init__(self) -> None:
         self._events: list[Verdict | Completed | Trip] = []
@@ -70,23 +73,39 @@ class _TerminalSummary:
 
 
 @contextmanager
-def open_writer(
-    path: Path | None, form: str | None, routes: "list[Query]", fixes: "FixTable", settings: Settings
+def open_output(
+    path: Path | None,
+    form: str | None,
+    types: Any,
+    *,
+    curved: bool = True,
+    routes: "Sequence[Query]" = (),
+    texts: Iterable[str] | None = None,
 ) -> "Iterator[MessageWriter]":
+    """A writer of messages of `types`, a msgspec Struct or a union of them, to a file or to standard output.
+
+    In CSV and Parquet, each row gets the properties of its query among `routes`. For `texts`, see `Csv`.
+    """
     from xopen import xopen
 
     from trackmatch.formats.output.json import GeoJson, JsonLines
-    from trackmatch.formats.output.spreadsheet import Csv
+    from trackmatch.formats.output.table import MessageTable
+    from trackmatch.formats.output.tabular import Csv, Parquet
 
     try:
-        with xopen(path, "wb", threads=0) if path else nullcontext(sys.stdout.buffer) as file:
+        with ExitStack() as stack:
+            file = stack.enter_context(xopen(path, "wb", threads=0)) if path else sys.stdout.buffer
             writer: MessageWriter
             if form == "csv":
-                writer = Csv(file, routes, fixes.ids, settings.curved)
-            elif form == "geojson":
-                writer = GeoJson(file)
+                writer = Csv(file, MessageTable(types, curved), routes, texts)
+            elif form == "parquet":
+                if file.isatty():
+                    raise UserError("Parquet cannot be shown in a terminal: give --output")
+                writer = Parquet(
+                    file, MessageTable(types, curved), routes, Path(stack.enter_context(TemporaryDirectory()))
+                )
             else:
-                writer = _TerminalSummary() if form is None and file.isatty() else JsonLines(file)
+                writer = GeoJson(file) if form == "geojson" else JsonLines(file)
             yield writer
             writer.finish()
             file.flush()
@@ -94,3 +113,18 @@ def open_writer(
         raise  # click ends quietly, as is usual after `| head`
     except OSError as error:
         raise UserError(f"cannot write {path or 'the output'}: {error.strerror}; write it elsewhere") from None
+
+
+@contextmanager
+def open_writer(
+    path: Path | None, form: str | None, routes: "list[Query]", fixes: "FixTable", settings: Settings
+) -> "Iterator[MessageWriter]":
+    """The writer for `match`. Unless a file or a format is named, a terminal gets words."""
+    from stream_core.messages import Message
+
+    if path is None and form is None and sys.stdout.isatty():
+        yield (summary := _TerminalSummary())
+        summary.finish()
+    else:
+        with open_output(path, form, Message, curved=settings.curved, routes=routes, texts=fixes.ids) as writer:
+            yield writer

@@ -1,7 +1,7 @@
 """Users' files, in and out.
 
-    files -> content -> a Table of rows, or Lines -> routes.read_routes or fixes.read_fixes
+    a file or a data frame -> readers -> a Table of rows, or Lines -> routes.read_routes or points.read_fixes
 
-`files` unpacks, `content` picks a reader by what the file holds, and each reader gives rows or lines. What a column,
-a number, a time or an id means is decided once, after that, for every format.
+`readers` has a module for each format. What a column, a number, a time or an id means is decided after that, in
+`common`, and so is the same for every format. `output` writes messages.
 """

@@ -72,7 +72,7 @@ class PointDecoder:
         ends = _column([fix.end for fix in fixes]) > 0
         trips = list(map(_trip, fixes)) if self._with_trips else []
         seconds = epoch_seconds(_column(times))
-        return Points(ids, seconds, first, second, height, accuracy, ends, trips if any(trips) else None)
+        return Points(ids, seconds, first, second, height, accuracy, ends, trips=trips if any(trips) else None)
 
     def _parse_all(self, records: Sequence[Message]) -> list[Point]:
         values: list[Any] = list(map(Message.value, records))

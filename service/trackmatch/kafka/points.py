@@ -30,7 +30,7 @@ def _known(column: Floats) -> list[float | None]:
 def encode_points(points: Points, curved: bool = True) -> list[bytes]:
     """Each fix as a message of the points topic, without the fields that are not known."""
     numbers = map(_known, (points.time, points.first, points.second, points.height, points.accuracy))
-    columns = [points.ids, *numbers, points.end.tolist(), *([points.trips] if points.trips else [])]
+    columns: list[Any] = [points.ids, *numbers, points.end.tolist(), *([points.trips] if points.trips else [])]
     return list(map(_ENCODER.encode, map(_MESSAGE_TYPES[curved], *columns)))
 
 

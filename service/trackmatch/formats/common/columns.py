@@ -7,9 +7,11 @@ from functools import lru_cache
 
 import polars as pl
 
-from trackmatch.formats.common.cells import id_text
+from trackmatch.formats.common.cells import id_text, simple
 from trackmatch.formats.common.model import Table
-from trackmatch.formats.common.options import FormatError, Reading, listed, quoted
+from trackmatch.formats.common.numbers import Numbers
+from trackmatch.formats.common.options import FormatError, Note, Reading, listed, quoted
+from trackmatch.formats.common.time_column import TimeColumn
 
 Roles = dict[str, str]
 
@@ -27,7 +29,7 @@ _NAMES = {
     ),
     "time": (
         "time timestamp datetime basedatetime fixtime gpstime positiontime eventtime recordedat recordedattime"
-        " locationtimestamp vehicletimestamp timeposition unixtime unixtimestamp epoch epochtime timestampms",
+        " locationtimestamp vehicletimestamp timeposition unixtime unixtimestamp epoch epochtime timestampms timems",
         "ts tst t dt utc when devicetime datetimestamp isotime",
         "createdat reportedat receivedat lastupdate",
     ),
@@ -42,7 +44,7 @@ _NAMES = {
     "x": ("x", "easting east xcoord pointx posx utmx"),
     "y": ("y", "northing north ycoord pointy posy utmy"),
     "z": ("z",),
-    "accuracy": ("accuracy horizontalaccuracy", "acc hacc"),
+    "accuracy": ("accuracy horizontalaccuracy", "hacc"),
     "end": ("end",),
     "trip": ("trip", "tripid"),
     "sequence": ("shapeptsequence sequence seq", "pointorder vertexindex vertex order ptsequence pointsequence"),
@@ -52,9 +54,11 @@ _RANKS = {
     role: {name: rank for rank, group in enumerate(groups) for name in group.split()} for role, groups in _NAMES.items()
 }
 _LONGEST_NAME = 100
-_UNIT = re.compile(r"[(\[].*[)\]]$|[\s_-](utc|gmt|deg|degrees|dd|wgs84|m|ft|feet|s|ms|sec|iso)$")
+_UNIT = re.compile(r"[(\[].*[)\]]$|[\s_-](utc|gmt|deg|degrees|dd|wgs84|m|ft|feet|s|ms|us|ns|sec|millis|iso)$")
 _FEET = re.compile(r"[\W_](ft|feet)\W*$", re.IGNORECASE)
 _ID_ENDING = re.compile(r"(id|ids|no|nr|number|ref)$")
+_TIME_WORD = re.compile("time|stamp|date|utc|epoch", re.IGNORECASE)
+_YEAR_1990 = 631_152_000
 _METRES_IN_A_FOOT = 0.3048
 
 
@@ -109,6 +113,28 @@ def choose_id(table: Table, reading: Reading, roles: Roles, of_routes: bool = Fa
     return roles | {"id": name} if name else roles
 
 
+def choose_time(table: Table, reading: Reading, roles: Roles) -> Roles:
+    """The roles with `time`. Where no column has a usual name, it is one that has a word for time and holds dates."""
+    chooser = _Chooser(table, reading)
+    if "time" in reading.columns or ("time" in roles and not _candidates("date", [roles["time"]])):
+        return roles
+    names = [name for name in table.names if _TIME_WORD.search(name) and name not in reading.columns.values()]
+    dated = [name for name, times in chooser.times(names).items() if (times > _YEAR_1990).any()]
+    if not dated or roles.get("time") in dated:
+        return roles
+    return roles | {"time": chooser.one_time(dated)} | ({"date": roles["time"]} if "time" in roles else {})
+
+
+def note_columns(table: Table, reading: Reading, roles: Roles, note: Note) -> None:
+    """Say which column was taken for what, unless the user or the column's own name has said so."""
+    plane = _candidates("x", [roles.get("east", "")])
+    axes = dict(zip(("east", "north", "up"), "xyz" if plane else ("lon", "lat", "alt"), strict=True))
+    taken = {axes.get(role, role): name for role, name in roles.items() if name in table.names}
+    settled = {*reading.columns, *(table.roles.keys() & {*axes.values(), "geometry"})}
+    if unsaid := [(role, name) for role, name in taken.items() if role not in settled and name.lower() != role]:
+        note("took " + ", ".join(f"{quoted(name)} as {role}" for role, name in unsaid))
+
+
 def choose_trip(table: Table, reading: Reading, roles: Roles) -> Roles:
     """The roles with `trip`, if a column that is not the id holds the timetable's trips."""
     name = _Chooser(table, reading).choose("trip", [name for name in table.names if name not in roles.values()])
@@ -134,16 +160,43 @@ class _Chooser:
     def __init__(self, table: Table, reading: Reading) -> None:
         self._table, self._reading, self._flag = table, reading, reading.flag("column")
         given = {**table.roles, **reading.columns}
-        self._given = {role: self._find(name) if name else None for role, name in given.items()}
+        if reading.columns.keys() & {"lat", "x"} and "geometry" not in reading.columns:
+            given.pop("geometry", None)
+        self._given = {role: self._find(name) if name else None for role, name in given.items() if role in _NAMES}
         self._free = [name for name in table.names if name not in self._given.values()]
 
     def choose(self, role: str, among: Sequence[str] | None = None) -> str | None:
         if role in self._given:
             return self._given[role]
         found = _candidates(role, self._free if among is None else among)
+        if len(found) > 1 and role == "time":
+            return self.one_time(found)
         if len(found) > 1 and role != "trip":  # which is only a hint, and not worth refusing a file for
-            raise FormatError(f"{listed(found)} could each be the {role}: choose with {self._flag} {role}=NAME")
+            raise self._ambiguous(role, found)
         return found[0] if found else role if role in self._table.unseen else None
+
+    def times(self, names: list[str]) -> dict[str, pl.Series]:
+        """The first rows of these columns as epoch seconds. Lists and records are left out."""
+        dates = _candidates("date", self._table.names)[:1]
+        chunk = next(self._table.chunks(list(dict.fromkeys(names + dates))), None) if names else None
+        if chunk is None:
+            return {}
+        columns = {column.name: simple(column.head(1000)) for column in chunk if not column.dtype.is_nested()}
+        reader = TimeColumn(self._reading, Numbers(self._reading, degrees=False))
+        date = columns.get(dates[0]) if dates else None
+        return {
+            name: pl.select(pl.coalesce(reader.read(columns[name], date))).to_series()
+            for name in names
+            if name in columns
+        }
+
+    def one_time(self, names: list[str]) -> str:
+        """The fullest and finest of several columns, if they agree to the second."""
+        times = self.times(names)
+        best = max(times, key=lambda name: (times[name].count(), times[name].n_unique()), default=names[0])
+        if not all(column.count() and ((column - times[best]).abs() < 1).all() for column in times.values()):
+            raise self._ambiguous("time", names)
+        return best
 
     def position(self, curved: bool) -> dict[str, str | None]:
         degrees, plane = ("lon", "lat"), ("x", "y")
@@ -187,10 +240,13 @@ class _Chooser:
         # Database exports number their rows in a column called id.
         others = _candidates("id", (name for name in eligible if name != best))
         if others and _plain(best) in ("id", "objectid"):
-            own, *rest = self._sample([best, *others])
-            if not _repeats(own) and any(map(_repeats, rest)):
+            sample = self._sample([best, *others])
+            if sample and not _repeats(sample[0]) and any(map(_repeats, sample[1:])):
                 return self.choose("id", others)
         return best
+
+    def _ambiguous(self, role: str, names: list[str]) -> FormatError:
+        return FormatError(f"{listed(names)} could each be the {role}: choose with {self._flag} {role}=NAME")
 
     def _find(self, wanted: str) -> str:
         names = self._table.names
@@ -206,7 +262,7 @@ class _Chooser:
 
 
 def _repeats(column: pl.Series) -> bool:
-    return column.n_unique() <= 0.75 * len(column)
+    return 0 < column.n_unique() <= 0.75 * len(column)
 
 
 def _looks_like_ids(column: pl.Series) -> bool:

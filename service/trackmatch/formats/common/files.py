@@ -10,9 +10,11 @@ from pathlib import Path, PurePosixPath
 from tempfile import SpooledTemporaryFile
 from typing import IO
 
+import polars as pl
 import webencodings
 from xopen import xopen
 
+from trackmatch.errors import UserError
 from trackmatch.formats.common.options import FormatError, Reading
 
 MEGABYTE = 1 << 20
@@ -23,17 +25,33 @@ BLOCK = 4 * MEGABYTE
 _MAX_LAYERS = 3
 
 
+@contextmanager
+def naming_errors(name: str, reading: Reading) -> Iterator[None]:
+    """Within this, every problem with an input becomes a UserError that names it."""
+    try:
+        yield
+    except FormatError as error:
+        raise UserError(f"{name}: {error}") from None
+    except UnicodeError:
+        advice = f"name its encoding, as in {reading.flag('encoding')} windows-1252"
+        raise UserError(f"{name} is not {reading.encoding} text: {advice}") from None
+    except RecursionError:
+        raise UserError(f"{name} is nested too deeply: export it again") from None
+    except pl.exceptions.PolarsError as error:
+        raise UserError(f"{name} cannot be read ({str(error).splitlines()[0]!r}): export it again") from None
+
+
 class Input:
     """A file, a folder or an archive, and the temporary copies that reading it takes."""
 
     def __init__(self, path: Path, stack: ExitStack) -> None:
-        self._stack = stack
+        self.path, self._stack = path, stack
         self.stem = "stdin" if str(path) == "-" else path.resolve().name.split(".")[0] or "file"
         self.members: dict[str, Path | zipfile.Path] = {}  # by name in lower case, if it is a folder or a zip
         self.file: IO[bytes] = io.BytesIO()
         self._allowance = ALWAYS_ALLOWED
         if path.is_dir():
-            self.members = {member.name.lower(): member for member in path.iterdir() if member.is_file()}
+            self.members = {member.name.lower(): member for member in sorted(path.iterdir()) if member.is_file()}
             return
         file = sys.stdin.buffer if str(path) == "-" else stack.enter_context(path.open("rb"))
         if file is sys.stdin.buffer or not file.seekable():
@@ -44,11 +62,20 @@ class Input:
             self._list_archive()
 
     def member(self, name: str) -> IO[bytes]:
-        member = self.members[name]
-        if isinstance(member, Path):
-            return self._decompressed(self._stack.enter_context(member.open("rb")))
-        with _unpacking(), member.open("rb") as packed:
-            return self._decompressed(self._copy(packed))
+        """The member, unpacked. It may be closed early, and is otherwise closed with the input."""
+        if isinstance(member := self.members[name], Path):
+            self._allowance += MAX_EXPANSION * member.stat().st_size
+            file: IO[bytes] = self._stack.enter_context(member.open("rb"))
+        else:
+            with _unpacking(), member.open("rb") as packed:
+                file = self._copy(packed)
+        if (unpacked := self._decompressed(file)) is not file:
+            file.close()
+        return unpacked
+
+    def folder(self) -> "Input":
+        """The folder that holds this file."""
+        return Input(self.path.parent, self._stack)
 
     def _temporary(self) -> IO[bytes]:
         return self._stack.enter_context(SpooledTemporaryFile(16 * MEGABYTE))
@@ -83,7 +110,7 @@ class Input:
 
 
 class _Nameless(io.RawIOBase):
-    """A view of a file that hides its name, which may lie about its compression, and that leaves it open."""
+    """A view of a file that does not close it, and has no name from which xopen could guess a wrong compression."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file

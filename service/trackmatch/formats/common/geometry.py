@@ -1,4 +1,4 @@
-"""Geometries that fit in a cell: encoded polylines, WKT and WKB."""
+"""Geometries that fit in a cell: encoded polylines, WKT, WKB and lists of vertices."""
 
 import re
 from typing import Any
@@ -9,7 +9,7 @@ import polyline
 
 from stream_core.compiled.arrays import Floats
 from trackmatch.extras import import_extra
-from trackmatch.formats.common.geojson import line_parts
+from trackmatch.formats.common.geojson import line_parts, vertices
 from trackmatch.formats.common.options import FormatError, Reading
 
 POLYLINE = re.compile(r"[?-~]{4,}")
@@ -40,21 +40,25 @@ def point_coordinates(cells: pl.Series) -> dict[str, pl.Series]:
 
 
 def cell_parts(cell: object, reading: Reading) -> list[Floats]:
-    """The lines of a geometry."""
+    """The lines of a geometry. A list is one of GeoParquet's native encodings, in which a vertex is a record."""
+    if isinstance(cell, list):
+        if cell and isinstance(cell[0], dict):
+            return [vertices([[vertex.get(axis) for axis in "xyz" if axis in vertex] for vertex in cell if vertex])]
+        return [part for member in cell for part in cell_parts(member or [], reading)]
     if isinstance(cell, str) and POLYLINE.fullmatch(cell):
         return [decode_polyline(cell, reading)]
     if not isinstance(cell, str | bytes) or (shape := _shapes([cell])[0]) is None:
         raise FormatError("its geometry is not WKT, WKB or an encoded polyline")
-    return line_parts(shape.__geo_interface__)
+    return [] if shape.is_empty else [part for part in line_parts(shape.__geo_interface__) if len(part)]
 
 
 def decode_polyline(text: str, reading: Reading) -> Floats:
     if _ENDLESS.search(text):
         raise FormatError("its polyline holds a number that is too long")
     try:
-        vertices = np.array(polyline.decode(text, reading.polyline_precision, geojson=True), float)
+        decoded = np.array(polyline.decode(text, reading.polyline_precision, geojson=True), float)
     except IndexError:
         raise FormatError("its polyline is cut short or has its backslashes doubled") from None
-    if (np.abs(vertices) > (180, 90)).any():
+    if (np.abs(decoded) > (180, 90)).any():
         raise FormatError("its polyline is out of range: if it is from Valhalla or OSRM, use --polyline-precision 6")
-    return vertices
+    return decoded

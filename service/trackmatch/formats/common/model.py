@@ -20,7 +20,7 @@ class Table:
     unit: str = "line"
     flaw: str = "malformed"
     crs: str | None = None  # what the file says of its coordinates
-    roles: Mapping[str, str] = field(default_factory=dict)  # those that the format itself settles
+    roles: Mapping[str, str] = field(default_factory=dict)  # the columns whose roles the format itself decides
     unseen: Sequence[str] = ()  # columns that later rows may have, though the first do not
 
 
@@ -30,8 +30,10 @@ class Line:
 
     parts: list[Floats]
     properties: dict[str, Any] = field(default_factory=dict)
-    times: Sequence[str | None] = ()  # one for each vertex of all parts, or none at all
+    times: Sequence[str | None] = ()  # as the file spells them: one for each vertex of all parts, or none at all
     id: str | int | float | None = None
+    is_track: bool = False  # whether its parts are the segments of one recording, in order
+    seconds: Floats | None = None  # each vertex's time, if it comes from a table's rows
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,8 @@ from trackmatch.formats.common.columns import find_name
 from trackmatch.formats.common.model import Line
 from trackmatch.formats.common.options import FormatError, listed, quoted
 
+REVERSE = ":reverse"  # ends the id of a route that is the reverse of another
+
 _USUAL = (
     "id",
     "shape_id",

@@ -19,6 +19,7 @@ class Reading:
     encoding: str = "utf-8"
     decimal_mark: Literal[".", ","] | None = None
     crs: str | None = None
+    layer: str | None = None
     date_order: Literal["dmy", "mdy"] | None = None
     time_format: str | None = None
     timezone: str = "UTC"

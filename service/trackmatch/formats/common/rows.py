@@ -1,4 +1,4 @@
-"""From a table's cells to typed columns, and an account of the rows that are of no use."""
+"""From a table's cells to typed columns, with the reason why each unusable row is so."""
 
 import operator
 from collections.abc import Callable, Sequence
@@ -67,6 +67,8 @@ def _typed(cells: dict[str, pl.Series], numbers: Numbers, times: TimeColumn, crs
         typed |= {"east": pl.Series(east, nan_to_null=True), "north": pl.Series(north, nan_to_null=True)}
     for role in cells.keys() & {"up", "accuracy", "sequence"}:
         typed[role] = numbers.read(cells[role]) * metres_per_unit(cells[role].name)
+    if "accuracy" in typed:  # devices say "unknown" with 0 or -1
+        typed["accuracy"] = typed["accuracy"].set((typed["accuracy"] <= 0).fill_null(False), None)
     for role in cells.keys() & {"id", "time"}:
         refuse_rounded(cells[role])
     if "id" in cells:

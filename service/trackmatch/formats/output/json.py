@@ -5,24 +5,22 @@ from typing import IO, Any, Protocol
 
 import msgspec
 
-from stream_core.messages import Live, Message
-
 _ENCODER = msgspec.json.Encoder()
 
 
 class MessageWriter(Protocol):
-    def write(self, messages: Iterable[Message]) -> None: ...
+    def write(self, messages: Iterable[Any]) -> None: ...
 
     def finish(self) -> None: ...
 
 
 class JsonLines:
-    """The very messages of the matches topic."""
+    """Each message on a line, exactly as its topic holds it."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
 
-    def write(self, messages: Iterable[Message]) -> None:
+    def write(self, messages: Iterable[Any]) -> None:
         self._file.write(_ENCODER.encode_lines(messages))
 
     def finish(self) -> None:
@@ -31,17 +29,17 @@ class JsonLines:
 
 class _Feature(msgspec.Struct, tag="Feature", gc=False):
     geometry: dict[str, Any] | None
-    properties: Message
+    properties: Any
 
 
 class GeoJson:
-    """A feature for each message. Only live ones have a position, so the others have no geometry."""
+    """A feature for each message. One without a position has no geometry."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file, self._separator = file, b"\n"
         file.write(b'{"type":"FeatureCollection","features":[')
 
-    def write(self, messages: Iterable[Message]) -> None:
+    def write(self, messages: Iterable[Any]) -> None:
         if lines := _ENCODER.encode_lines(_Feature(_point(message), message) for message in messages):
             self._file.write(self._separator + lines[:-1].replace(b"\n", b",\n"))
             self._separator = b",\n"
@@ -50,8 +48,11 @@ class GeoJson:
         self._file.write(b"\n]}\n")
 
 
-def _point(message: Message) -> dict[str, Any] | None:
-    if not isinstance(message, Live):
+def _point(message: Any) -> dict[str, Any] | None:
+    if (lat := getattr(message, "lat", None)) is not None:
+        position, height = [message.lon, lat], getattr(message, "alt", None)
+    elif (x := getattr(message, "x", None)) is not None:
+        position, height = [x, message.y], getattr(message, "z", None)
+    else:
         return None
-    position = (message.x, message.y, message.z) if message.lat is None else (message.lon, message.lat, message.alt)
-    return {"type": "Point", "coordinates": position[:2] if position[2] is None else position}
+    return {"type": "Point", "coordinates": position if height is None else [*position, height]}

@@ -1,20 +1,19 @@
-"""Any file as fixes in time order."""
+"""Any file or data frame as fixes in time order."""
 
-import io
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from stream_core.compiled.arrays import Floats
-from trackmatch.formats.common.columns import choose_columns, choose_id, choose_trip
+from trackmatch.formats.common.columns import choose_columns, choose_id, choose_time, choose_trip, note_columns
 from trackmatch.formats.common.model import Lines, Table, whole_table
 from trackmatch.formats.common.names import line_ids, numbered
 from trackmatch.formats.common.options import FormatError, Note, Reading, listed, quoted
 from trackmatch.formats.common.rows import read_rows, without_problems
-from trackmatch.formats.readers.content import open_content
+from trackmatch.formats.readers.content import Source, open_content
+from trackmatch.formats.readers.gtfs import GtfsFeed
 from trackmatch.points import Points
 
 
@@ -42,27 +41,39 @@ class FixTable:
         for first in range(0, len(self), size):
             batch = {role: column[first : first + size] for role, column in self._columns.items()}
             unknown: Floats = np.full(len(batch["time"]), np.nan)
+            one, other, height = (batch.get(role, unknown) for role in self._axes)
             yield Points(
                 self._names[batch["id"]].tolist(),
                 batch["time"],
-                *(batch.get(role, unknown) for role in (*self._axes, "accuracy")),  # type: ignore[call-arg]
+                one,
+                other,
+                height,
+                batch.get("accuracy", unknown),
                 batch.get("end", np.zeros(len(unknown), bool)),
-                None if self._trips is None else self._trips.slice(first, size).to_list(),
+                trips=None if self._trips is None else self._trips.slice(first, size).to_list(),
             )
 
 
 def read_fixes(
-    path: Path, reading: Reading, curved: bool, note: Note, on_progress: Callable[[float], object] = lambda share: None
+    source: Source,
+    reading: Reading,
+    curved: bool,
+    note: Note,
+    on_progress: Callable[[float], object] = lambda share: None,
 ) -> FixTable:
-    with open_content(path, reading, curved, note) as (data, stem, file, note):
+    """The fixes of a file or a data frame. Rows that cannot be used are skipped, and `note` is told of them."""
+    with open_content(source, reading, curved, note, wants_points=True) as (data, stem, share_read, note):
+        if isinstance(data, GtfsFeed):
+            raise FormatError("it is a GTFS timetable, so it can be routes but not points")
         if isinstance(data, Lines):
             data, reading = _timed_vertices(data, reading, curved, stem), replace(reading, columns={})
-        size = file.seek(0, io.SEEK_END)
         roles = choose_columns(data, reading, curved, ("time", "date", "accuracy", "end"))
+        roles = choose_time(data, reading, roles)
         if "time" not in roles:
             raise FormatError(f"found no time among the columns {listed(data.names)}: name it with --column time=NAME")
         roles = choose_trip(data, reading, choose_id(data, reading, roles))
-        rows = read_rows(data, roles, reading, curved, on_chunk=lambda: on_progress(file.tell() / size))
+        note_columns(data, reading, roles, note)
+        rows = read_rows(data, roles, reading, curved, on_chunk=lambda: on_progress(share_read()))
         rows = without_problems(rows, data, note)
         if "id" not in roles:
             if "id" not in reading.columns:

@@ -1,100 +1,119 @@
 """Telling a file's format by what it holds, whatever its name, and handing it to that format's reader."""
 
-import re
-from collections.abc import Iterator
+import io
+import os
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple, TypeAlias
 
 import polars as pl
 
-from trackmatch.errors import UserError
 from trackmatch.formats.common import files
 from trackmatch.formats.common.columns import has_position, with_joined_id
 from trackmatch.formats.common.geometry import POLYLINE
 from trackmatch.formats.common.model import Lines, Table, whole_table
 from trackmatch.formats.common.options import FormatError, Note, Reading, listed
 from trackmatch.formats.common.projection import is_degrees
+from trackmatch.formats.readers import unread
 from trackmatch.formats.readers.delimited import read_delimited
-from trackmatch.formats.readers.jsonfile import read_json
+from trackmatch.formats.readers.devices import is_nmea, read_fit, read_nmea
+from trackmatch.formats.readers.exports import as_export, is_realtime, read_realtime
+from trackmatch.formats.readers.gis import gis_ending, read_gis
+from trackmatch.formats.readers.gtfs import GtfsFeed, is_gtfs
+from trackmatch.formats.readers.jsonfile import is_json, read_json
 from trackmatch.formats.readers.parquet import read_parquet
-from trackmatch.formats.routes.gtfs import is_gtfs, read_gtfs
 
-# An object, an array, or records that follow a comment or end the lines of a log.
-_JSON = re.compile(r'\{|\[\s*[\[\]{"\d-]|(.*\n){0,5}\{"|[^{\n]*\t\{"')
-_FORMATS = "give CSV, JSON, GeoJSON, Parquet, GPX, KML, GTFS or encoded polylines"
+Source: TypeAlias = Any
+"""A path, in which - is standard input, or a data frame of Polars, pandas or GeoPandas."""
 
 
 class Content(NamedTuple):
-    data: Table | Lines
+    data: Table | Lines | GtfsFeed
     stem: str  # the id of a line that has no other
-    file: IO[bytes]
-    note: Note
+    share_read: Callable[[], float]
+    note: Note  # puts the file's name in front
 
 
 @contextmanager
-def open_content(path: Path, reading: Reading, curved: bool, note: Note) -> Iterator[Content]:
-    """Within this, every problem with the file becomes a UserError that names it."""
-    name = "standard input" if str(path) == "-" else str(path)
+def open_content(given: Source, reading: Reading, curved: bool, note: Note, wants_points: bool) -> Iterator[Content]:
+    """Within this, every problem with the input becomes a UserError that names it."""
+    is_path = isinstance(given, str | os.PathLike)
+    name = "the data frame" if not is_path else "standard input" if str(given) == "-" else str(given)
 
     def note_with_name(text: str) -> None:
         note(f"{name}: {text}")
 
-    try:
-        with ExitStack() as stack:
-            source = files.Input(path, stack)
-            if is_gtfs(source):
-                file = source.file
-                data: Table | Lines = read_gtfs(source, reading, note_with_name)
-            else:
-                file = source.member(_only_member(source)) if source.members or path.is_dir() else source.file
-                data = _read(file, reading, curved, note_with_name)
-            if not curved and (reading.crs or (data.crs and is_degrees(data.crs))):
-                raise FormatError("it is read as latitude and longitude: drop --space planar")
-            data = with_joined_id(data, reading) if isinstance(data, Table) else data
-            yield Content(data, source.stem, file, note_with_name)
-    except FormatError as error:
-        raise UserError(f"{name}: {error}") from None
-    except UnicodeError:
-        flag = reading.flag("encoding")
-        raise UserError(
-            f"{name} is not {reading.encoding} text: name its encoding, as in {flag} windows-1252"
-        ) from None
-    except RecursionError:
-        raise UserError(f"{name} is nested too deeply: {_FORMATS}") from None
-    except pl.exceptions.PolarsError as error:
-        raise UserError(f"{name} cannot be read ({str(error).splitlines()[0]!r}): export it again") from None
+    with files.naming_errors(name, reading), ExitStack() as stack:
+        data: Table | Lines | GtfsFeed
+        if is_path:
+            source = files.Input(Path(given), stack)
+            data, stem = _read(source, reading, curved, note_with_name, wants_points), source.stem
+            file = source.file
+        else:
+            from trackmatch.formats.readers.frames import read_frame
+
+            data, stem, file = read_frame(given), "track" if wants_points else "route", io.BytesIO()
+        if not curved and (reading.crs or isinstance(data, GtfsFeed) or (data.crs and is_degrees(data.crs))):
+            raise FormatError("it is read as latitude and longitude: drop --space planar")
+        if isinstance(data, Table):
+            data = with_joined_id(as_export(data, note_with_name) if curved else data, reading)
+        size = 0 if file.closed else file.seek(0, io.SEEK_END)
+        yield Content(data, stem, lambda: file.tell() / size if size else 1.0, note_with_name)
 
 
-def _only_member(source: files.Input) -> str:
-    names = list(source.members)
-    if "workbook.xml" in names or "content.xml" in names:
-        raise FormatError("it is a spreadsheet: save it as CSV")
-    wanted = [name for name in names if name.endswith(".kml")] or [
-        name for name in names if not name.startswith(("readme", "licen", "."))
-    ]
-    if len(wanted) != 1:
-        raise FormatError(f"it is no GTFS feed, and holds {listed(wanted, 5) or 'nothing'}: give a single file")
-    return wanted[0]
+def _read(
+    source: files.Input, reading: Reading, curved: bool, note: Note, wants_points: bool
+) -> Table | Lines | GtfsFeed:
+    if is_gtfs(source):
+        return GtfsFeed(source, reading)
+    name = source.path.name
+    if source.members or source.path.is_dir():
+        unread.refuse_unread_archive(source.members)
+        names = [name for name in source.members if not name.startswith(("readme", "licen", "."))]
+        if documents := [name for name in names if name.lower().endswith(".kml")]:
+            return _read_markup(list(map(source.member, documents)), note)
+        layers = {name: source.member(name) for name in names if name.lower().endswith((".shp", ".gpkg", ".fgb"))}
+        if layers and all(map(gis_ending, layers.values())):
+            return read_gis(source, layers, reading, wants_points)
+        if len(names) > 1 and is_realtime(source.member(names[0])):
+            return read_realtime(map(source.member, names), note)
+        if len(names) != 1:
+            raise FormatError(f"it is no GTFS feed, and holds {listed(names, 5) or 'nothing'}: give a single file")
+        source.file = source.member(name := names[0])
+    if gis_ending(source.file):
+        return read_gis(source, {name: source.file}, reading, wants_points)
+    return _read_file(source.file, reading, curved, note)
 
 
-def _read(file: IO[bytes], reading: Reading, curved: bool, note: Note) -> Table | Lines:
-    if files.head(file).startswith(b"PAR1"):
-        return read_parquet(file)
-    opening = files.opening(file, reading).lstrip(" \t\n\x1e")
-    if not opening:
+def _read_markup(documents: list[IO[bytes]], note: Note) -> Table | Lines:
+    from trackmatch.formats.readers.markup import read_markup  # lxml is slow to import
+
+    return read_markup(documents, note)
+
+
+def _read_file(file: IO[bytes], reading: Reading, curved: bool, note: Note) -> Table | Lines:
+    start = files.head(file, 4096)
+    if start.startswith(b"PAR1"):
+        return read_parquet(file, reading, curved)
+    if start[8:12] == b".FIT" and start[0] in (12, 14):
+        return read_fit(file, note)
+    if is_realtime(file, in_json=not reading.columns):  # named columns are those of the plain JSON
+        return read_realtime([file], note)
+    unread.refuse_unread(start)
+    if not (opening := files.opening(file, reading).lstrip(" \t\n\x1e")):
         raise FormatError("it is empty")
-    if opening[:1000].count("\0") > 10:
-        raise FormatError(f"it is not {reading.encoding} text: {_FORMATS}, or name its {reading.flag('encoding')}")
-    if opening.startswith("<") and not has_position(opening.partition("\n")[0].split(","), reading):
-        from trackmatch.formats.readers.markup import read_markup
-
-        return read_markup(file, note)
-    if all(POLYLINE.fullmatch(word) for word in opening.split()[:100]) and not has_position(
-        opening.split()[:1], reading
-    ):
+    first_line = opening.partition("\n")[0]
+    is_header = any(has_position(first_line.split(mark), reading) for mark in ",;\t")
+    if is_nmea(opening) and not is_header and not opening.startswith(("{", "<")):
+        return read_nmea(file, reading, note)
+    unread.refuse_binary(start, opening, reading.flag("encoding"))
+    if opening.startswith("<") and not has_position(first_line.split(","), reading):
+        return _read_markup([file], note)
+    words = opening.split(maxsplit=100)[:100]
+    if all(map(POLYLINE.fullmatch, words)) and not has_position(words[:1], reading):
         lines = [line.strip() or None for _, block in files.blocks(file, reading) for line in block.splitlines()]
         return whole_table(pl.DataFrame({"polyline": lines}), "line")
-    if _JSON.match(opening):
+    if is_json(opening):
         return read_json(file, reading, curved, note)
     return read_delimited(file, reading, lambda cells: has_position(cells, reading))

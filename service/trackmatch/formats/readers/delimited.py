@@ -1,8 +1,8 @@
-"""CSV and its kin, with any usual delimiter and anything above the header."""
+"""CSV with any usual delimiter, and with anything above the header."""
 
 import csv
+import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from typing import IO, NamedTuple
 
 import polars as pl
@@ -14,6 +14,7 @@ from trackmatch.formats.common.options import FormatError, Reading
 _DELIMITERS = ",;\t| "
 _MAX_TITLE_LINES = 100
 _MAX_COLUMNS = 10_000
+_STRAY_QUOTE = "\uffff"  # a noncharacter, which stands in for a quote that is part of a cell's text
 
 
 class _Header(NamedTuple):
@@ -36,8 +37,7 @@ def read_delimited(file: IO[bytes], reading: Reading, is_header: Callable[[list[
             if line <= header.line:
                 line, block = header.line + 1, "".join(block.split("\n", header.line)[header.line :])
             if block:
-                rows = _regular_rows(block, header.delimiter, cells)
-                rows = _irregular_rows(block, header.delimiter, cells) if rows is None else rows
+                rows = _parse(block, header.delimiter, cells)
                 overflows = pl.col(FLAW).str.strip_chars().fill_null("") != ""
                 yield rows.with_columns(pl.col(PLACE) + line, overflows)
 
@@ -76,36 +76,37 @@ def _distinct(cells: list[str]) -> list[str]:
     return list(names)
 
 
-def _regular_rows(block: str, delimiter: str, cells: dict[str, int]) -> pl.DataFrame | None:
-    """The block at full speed, if each line is one row with its quotes in order."""
-    if delimiter == " " or ('"' in block and f'{delimiter} "' in block):
-        return None
-    with suppress(pl.exceptions.ComputeError):
-        rows = pl.scan_csv(
-            block.encode(),
-            has_header=False,
-            separator=delimiter,
-            schema={str(number): pl.String for number in range(cells[FLAW] + 1)},
-            truncate_ragged_lines=True,
-            missing_columns="insert",
-            extra_columns="ignore",
-        )
-        chosen = rows.select(pl.nth(number).alias(name) for name, number in cells.items()).collect()
-        if len(chosen) == block.count("\n") + (not block.endswith("\n")):
-            return chosen.with_row_index(PLACE)
-    return None
+def _standard(block: str, delimiter: str) -> str:
+    """The block as Polars wants it: without padding around quoted cells, and without quotes that enclose no cell."""
+    ends = re.escape(delimiter) + "\n"
+    if delimiter == " ":
+        block = re.sub(r"(?m)^ +| +$| (?= )", "", block)
+    elif '"' in block and any(padded in block for padded in (f'{delimiter} "', f"{delimiter}  ", '" ', '\n "')):
+        block = re.sub(rf'(?<![^{ends}]) *+("(?:[^"]++|"")*+") *+(?![^{ends}])', r"\1", block)
+    if '"' not in block:
+        return block
+    sound_or_stray = rf'(?:[^"]++|(?<![^{ends}])"(?:[^"]++|"")*+"(?![^{ends}])){{1,1000}}+|(")'
+    return re.sub(sound_or_stray, lambda found: _STRAY_QUOTE if found[1] else found[0], block)
 
 
-def _irregular_rows(block: str, delimiter: str, cells: dict[str, int]) -> pl.DataFrame:
-    """The block as a spreadsheet reads it, except that a quote which never closes spoils only its own line."""
-    lines, rows, start = block.split("\n"), [], 0
-    while start < len(lines):
-        rest = (lines[number] + "\n" for number in range(start, len(lines)))
-        reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=True, strict=True)
-        try:
-            row, taken = next(reader), reader.line_num
-        except csv.Error:
-            row, taken = _split(lines[start], delimiter), 1
-        rows.append([start, *(row[number] or None if number < len(row) else None for number in cells.values())])
-        start += taken
-    return pl.DataFrame(rows, {PLACE: pl.UInt32} | dict.fromkeys(cells, pl.String), orient="row")
+def _parse(block: str, delimiter: str, cells: dict[str, int]) -> pl.DataFrame:
+    """The wanted cells of each row, by their numbers, and the row's line within the block."""
+    block = _standard(block, delimiter)
+    scan = pl.scan_csv(
+        block.encode(),
+        has_header=False,
+        separator=delimiter,
+        schema={str(number): pl.String for number in range(cells[FLAW] + 1)},
+        truncate_ragged_lines=True,
+        missing_columns="insert",
+        extra_columns="ignore",
+        raise_if_empty=False,
+    )
+    rows = scan.select(pl.nth(number).alias(name) for name, number in cells.items()).collect()
+    if _STRAY_QUOTE in block:
+        rows = rows.with_columns(pl.all().str.replace_all(_STRAY_QUOTE, '"'))
+    rows = rows.with_row_index(PLACE)
+    if len(rows) < block.count("\n") + (not block.endswith("\n")):  # some cells span lines
+        breaks = scan.select(pl.sum_horizontal(pl.all().str.count_matches("\n"))).collect().to_series()
+        rows = rows.with_columns(rows[PLACE] + breaks.cum_sum() - breaks)
+    return rows

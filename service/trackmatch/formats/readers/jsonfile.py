@@ -1,5 +1,6 @@
 """JSON of every kind: GeoJSON, records in an array, and either of them one to a line."""
 
+import re
 from dataclasses import replace
 from typing import IO, Any
 
@@ -11,6 +12,15 @@ from trackmatch.formats.common.options import FormatError, Note, Reading
 from trackmatch.formats.readers.records import json_object, read_records, split_lines
 
 _RECORDS_IN_A_BLOCK = 50_000
+_COMMENTS = re.compile(r"\A(?:\s*+(?://.*+|#.*+|/\*(?s:.*?)\*/))++")  # only at the top, where people put a title
+
+
+def is_json(opening: str) -> bool:
+    """Whether text starts with a JSON object or array, perhaps after comments, or has records in its first lines."""
+    start = _COMMENTS.sub("", opening).lstrip()
+    if start.startswith("{") or (start.startswith("[") and start[1:].lstrip()[:1] in '[]{"-0123456789'):
+        return True
+    return any(json_object(line) for line in split_lines(opening).head(6))
 
 
 def read_json(file: IO[bytes], reading: Reading, curved: bool, note: Note) -> Table | Lines:
@@ -19,7 +29,8 @@ def read_json(file: IO[bytes], reading: Reading, curved: bool, note: Note) -> Ta
     records = [record for line in lines if (record := json_object(line)) is not None]
     if len(records) > 1 and not lines[0].startswith("[") and not _has_geometry(records):
         return read_records(lambda: files.blocks(file, reading), "line")
-    values = _decode(files.open_text(file, reading).read().replace("\ufeff", "").replace("\x1e", ""))
+    text = files.open_text(file, reading).read().replace("\ufeff", "").replace("\x1e", "")
+    values = _decode(_COMMENTS.sub(lambda comments: "\n" * comments[0].count("\n"), text))
     crs = geojson.stated_crs(values[0])
     values = _members(values[0]) if len(values) == 1 else values
     if not _has_geometry(values):

@@ -1,8 +1,9 @@
-"""GPX and KML. Names are matched in any namespace, and no entity is expanded or fetched."""
+"""GPX, TCX and KML. Names are matched in any namespace, and no entity is expanded or fetched."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import IO, Any
 
 import numpy as np
@@ -15,21 +16,27 @@ from trackmatch.formats.common.projection import DEGREES
 
 Element = etree._Element
 _Point = tuple[str | None, str | None, str | None, str | None]  # lon, lat, alt, time
-_TAGS = ("trk", "rte", "trkpt", "rtept", "wpt", "Placemark")
+_TAGS = ("trk", "rte", "trkpt", "rtept", "wpt", "Placemark", "Trackpoint", "Activity", "Course")
 
 
-def read_markup(file: IO[bytes], note: Note) -> Table | Lines:
+def read_markup(documents: Iterable[IO[bytes]], note: Note) -> Table | Lines:
+    """The lines or the timed points of one document, or of all those in a KMZ."""
     lines: list[Line] = []
     loose: list[tuple[str | None, ...]] = []  # waypoints and placemarks that have a time, each with its name
-    pending: list[_Point] = []
+    segments: dict[Element | None, list[_Point]] = {}  # of the track that is being read, by their elements
     others = 0
-    for tag, element in _elements(file):
+    for tag, element in (found for file in documents for found in _elements(file)):
         try:
             if tag in ("trkpt", "rtept"):
-                pending.append(_gpx_point(element))
-            elif tag in ("trk", "rte"):
-                lines += [_line([pending], _texts(element, "name", "desc", "type", "number"))] if pending else []
-                pending = []
+                segments.setdefault(element.getparent(), []).append(_gpx_point(element))
+            elif tag == "Trackpoint":
+                if (point := _tcx_point(element)) is not None:
+                    segments.setdefault(None, []).append(point)
+            elif tag in ("trk", "rte", "Activity", "Course"):
+                if segments:
+                    properties = _texts(element, "name", "desc", "type", "number", "Name")
+                    lines.append(replace(_line(list(segments.values()), properties), is_track=True))
+                segments = {}
             elif parts := _kml_parts(element):
                 lines.append(_line(parts, _kml_properties(element)))
             elif (point := _gpx_point(element) if tag == "wpt" else _kml_point(element)) and point[3]:
@@ -44,7 +51,7 @@ def read_markup(file: IO[bytes], note: Note) -> Table | Lines:
         schema = dict.fromkeys(("lon", "lat", "alt", "time", "label"), pl.String)
         return whole_table(pl.DataFrame(loose, schema, orient="row"), "point", DEGREES)
     if not lines:
-        raise FormatError("it holds no GPX track or route, and no KML line or track")
+        raise FormatError("it holds no GPX track or route, no TCX track with positions, and no KML line or track")
     if others or loose:
         note(f"skipped {others + len(loose):,} waypoints or placemarks that are not lines")
     return Lines(lines, DEGREES)
@@ -79,8 +86,16 @@ def _gpx_point(element: Element) -> _Point:
     return element.get("lon"), element.get("lat"), texts.get("ele"), texts.get("time")
 
 
+def _tcx_point(element: Element) -> _Point | None:
+    """None for a sample without a position, such as one of heart rate alone."""
+    if (lon := element.findtext("{*}Position/{*}LongitudeDegrees")) is None:
+        return None
+    lat = element.findtext("{*}Position/{*}LatitudeDegrees")
+    return lon, lat, element.findtext("{*}AltitudeMeters"), element.findtext("{*}Time")
+
+
 def _texts(element: Element, *tags: str) -> dict[str, Any]:
-    return {tag: text for tag in tags if (text := element.findtext(f"{{*}}{tag}", "").strip())}
+    return {tag.lower(): text for tag in tags if (text := element.findtext(f"{{*}}{tag}", "").strip())}
 
 
 def _line(parts: list[list[_Point]], properties: dict[str, Any]) -> Line:

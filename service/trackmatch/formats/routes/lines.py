@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 
 from trackmatch.formats.common.cells import tidy
-from trackmatch.formats.common.columns import Roles, choose_columns, choose_id
+from trackmatch.formats.common.columns import Roles, choose_columns, choose_id, find_name, note_columns
 from trackmatch.formats.common.geometry import cell_parts, holds_points
 from trackmatch.formats.common.model import FLAW, PLACE, Line, Lines, Table
-from trackmatch.formats.common.options import FormatError, Note, Reading, quoted
+from trackmatch.formats.common.options import PLAN_ROLES, FormatError, Note, Reading, quoted
 from trackmatch.formats.common.rows import PROBLEM, read_rows, without_problems
 
 _BARE_DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{1,4}|None")  # or no value at all: neither orders a route's rows
@@ -21,16 +21,21 @@ _BARE_DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{1,4}|None")  # or no value at 
 def table_lines(
     table: Table, reading: Reading, curved: bool, stem: str, note: Note, with_properties: bool = True
 ) -> Lines:
-
     roles = choose_columns(table, reading, curved, ("sequence",))
     if "geometry" in roles and not holds_points(_first_cell(table, roles["geometry"])):
-        return Lines(list(_whole_lines(table, roles["geometry"], reading)), table.crs)
+        note_columns(table, reading, {"geometry": roles["geometry"]}, note)
+        found = list(_whole_lines(table, roles["geometry"], reading))
+        if skipped := found.count(None):
+            note(f"skipped {skipped:,} of {len(found):,} {table.unit}s, which hold no line")
+        return Lines([line for line in found if line], table.crs)
     if "sequence" not in roles:
         timed = choose_columns(table, reading, curved, ("time", "date"))
         if "time" in timed and not _BARE_DATE.fullmatch(str(_first_cell(table, timed["time"])).strip()):
             roles = timed
     roles = choose_id(table, reading, roles, of_routes=True)
-    keep = [name for name in table.names if name not in roles.values()] if with_properties else []
+    note_columns(table, reading, roles, note)
+    named = {find_name(reading.columns.get(role, ""), table.names) for role in PLAN_ROLES}
+    keep = [name for name in table.names if with_properties and (name in named or name not in roles.values())]
     rows = read_rows(table, roles, reading, curved, keep)
     if "id" not in roles:
         rows = rows.with_columns(id=pl.lit(stem, pl.Categorical))
@@ -39,7 +44,12 @@ def table_lines(
     axes = ["east", "north", *(["up"] if "up" in rows and rows["up"].count() else [])]
     starts = np.flatnonzero(rows["id"].is_first_distinct().to_numpy())
     parts = np.split(rows.select(axes).to_numpy(order="c"), starts[1:])
-    lines = [Line([part], own, id=name) for part, (name, own) in zip(parts, _constants(rows, keep), strict=True)]
+    times = np.split(rows["time"].to_numpy(), starts[1:]) if "time" in roles else [None] * len(parts)
+    lines = [
+        Line([part], properties, id=name, seconds=seconds)
+        for part, seconds, (name, properties) in zip(parts, times, _constants(rows, keep), strict=True)
+    ]
+    _refuse_varying(rows, [name for name in keep if name in named or name.lower() in PLAN_ROLES[:3]], reading)
     return Lines(lines, grouped=True)
 
 
@@ -51,7 +61,8 @@ def _json(value: Any) -> Any:
     return msgspec.to_builtins(value, str_keys=True, enc_hook=str)
 
 
-def _whole_lines(table: Table, geometry: str, reading: Reading) -> Iterator[Line]:
+def _whole_lines(table: Table, geometry: str, reading: Reading) -> Iterator[Line | None]:
+    """None for a row of a GIS table that has no geometry or one of another kind. In text, that is a mistake."""
     for chunk in table.chunks(table.names):
         for row in pl.DataFrame([tidy(column) for column in chunk]).iter_rows(named=True):
             place, flawed, cell = row.pop(PLACE), row.pop(FLAW), row.pop(geometry)
@@ -59,12 +70,14 @@ def _whole_lines(table: Table, geometry: str, reading: Reading) -> Iterator[Line
             try:
                 if flawed:
                     raise FormatError(table.flaw)
-                if (cell or properties) and not (parts := cell_parts(cell, reading)):
+                is_text = chunk[geometry].dtype == pl.String
+                parts = cell_parts(cell, reading) if cell or (is_text and properties) else []
+                if is_text and cell and not parts:
                     raise FormatError("its geometry is not a line")
             except FormatError as error:
                 raise FormatError(f"{table.unit} {place}: {error}; mend or remove it") from None
-            if cell:
-                yield Line(parts, properties)
+            if cell or properties:
+                yield Line(parts, properties) if parts else None
 
 
 def _refuse_holes(rows: pl.DataFrame, table: Table) -> None:
@@ -95,6 +108,16 @@ def _in_order(rows: pl.DataFrame, table: Table, roles: Roles, reading: Reading) 
             f"tell them apart with {flag} id=NAME+NAME, or order the rows with {flag} sequence=NAME"
         )
     return rows
+
+
+def _refuse_varying(rows: pl.DataFrame, names: list[str], reading: Reading) -> None:
+    """A plan that lost its objects or its period would count for every object at all times."""
+    for name in (name for name in names if reading.columns.get(name.lower()) != ""):
+        if len(varying := rows.filter(pl.col(f"+{name}").drop_nulls().n_unique().over("id") > 1)):
+            raise FormatError(
+                f"route {quoted(varying['id'][0])} has several values in column {quoted(name)}: give each route one, "
+                f"or tell the routes apart with {reading.flag('column')} id=NAME+NAME"
+            )
 
 
 def _constants(rows: pl.DataFrame, names: list[str]) -> Iterator[tuple[str, dict[str, Any]]]:
