@@ -35,8 +35,8 @@ def test_the_demo_sends_its_town_to_another_broker(kafka):
     kafka.create(kafka.settings.points_topic)
     with kafka.start("demo", "--traffic-only", "--vehicles", "3", stderr=subprocess.DEVNULL) as demo:
         try:
-            eventually(lambda: len({record.key() for record in kafka.read(kafka.settings.points_topic)}) == 3)
+            eventually(lambda: len({record.key() for record in kafka.read(kafka.settings.points_topic)}) == 4)
         finally:
             demo.terminate()
     assert demo.returncode == 0
-    assert len(kafka.read(kafka.settings.queries_topic)) == 10
+    assert len(kafka.read(kafka.settings.queries_topic)) == 11

@@ -65,9 +65,10 @@ def test_an_install_runs_the_demo(source, home, tmp_path):
 
     environment = {"PATH": os.defpath, "HOME": str(home), "NUMBA_CACHE_DIR": str(home / "cache")}
     python, script = prefix / "bin" / "python", prefix / "bin" / "trackmatch"
-    demo = run(python, script, "demo", "--speed", "1000", cwd=tmp_path, env=environment)
+    demo = run(python, script, "demo", "--speed", "1000", "--port", "0", cwd=tmp_path, env=environment)
     assert "bus-01 left 1-airport" in demo.stdout
     assert "bus-09 completed 5-mill" in demo.stdout
-    assert "1,800 fixes gave" in demo.stdout
+    assert "van-1 joined parcels" in demo.stdout
+    assert "1,980 fixes gave" in demo.stdout
     assert demo.stderr.startswith("Compiling") or not demo.stderr
     assert demo.stderr.count("\n") <= 1

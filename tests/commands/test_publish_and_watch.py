@@ -7,11 +7,14 @@ import numpy as np
 import pytest
 from rich.console import Console
 
-from stream_core.messages import Completed, Live, Match, Verdict
+from stream_core.messages import Completed, Detour, Live, Match, Verdict
 from tests.broker import eventually
 from trackmatch import pacing
+from trackmatch.arrivals.messages import Eta, StopEta
 from trackmatch.cli.board import StatusTable
 from trackmatch.points import Points
+from trackmatch.settings import Settings
+from trackmatch.view.fleet import FleetView
 
 LEFT = {"type": "verdict", "id": "a", "time": 1.0, "following": [], "previous": ["r"], "change": "left"}
 
@@ -91,8 +94,9 @@ def test_commands_work_over_tls_and_sasl(kafka, mechanism):
 
 
 def drawn(messages):
-    board, console = StatusTable(), Console(file=io.StringIO(), width=80, height=24)
-    board.add(messages)
+    view, console = FleetView(Settings(), live=True), Console(file=io.StringIO(), width=80, height=24)
+    view.apply(messages)
+    (board := StatusTable(view)).count(messages)
     console.print(board)
     return console.file.getvalue()
 
@@ -105,8 +109,32 @@ def test_the_board_shows_matches_and_events():
     lines = drawn([live("a"), live("b"), Verdict("b", 3700, [], ["r"], "left"), Completed("a", 3661, "r", 0, 125, 5)])
     words = [" ".join(line.split()) for line in lines.splitlines()]
     assert "a 01:01:01 r r 8 m 0.97 4.1 km" in words
-    assert any(line.startswith("b 01:01:40 off route") for line in words)
+    assert any(line.startswith("b 01:01:40 left r") for line in words)
     assert {"01:01:40 b left r", "01:01:01 a completed r in 2 min 5 s"} <= set(words)
+
+
+def test_the_board_shows_detours_first_and_tells_them_from_finishing():
+    text = drawn(
+        [
+            *(live(f"a{number}") for number in range(50)),
+            Verdict("z", 60, [], ["r"], "left", reason="detour", progress_m=1200),
+            Verdict("a1", 61, [], ["r"], "left", reason="finished"),
+            Verdict("a2", 62, ["r"], [], "joined", detour=Detour("r", 0, 1900, 450)),
+            Eta(id="a0", time=3661, query="r", stops=[StopEta("s", 3725)]),
+        ]
+    )
+    words = [" ".join(line.split()) for line in text.splitlines()]
+    assert words[2:5] == [
+        "z 00:01:00 left r -",
+        "a0 01:01:01 r r 8 m 0.97 4.1 km 01:02:05",
+        "a1 01:01:01 finished r 8 m 0.97 4.1 km",
+    ]
+    assert words[-5:-2] == [
+        "00:01:00 z left r on a detour, 1.2 km along",
+        "00:01:01 a1 finished r",
+        "00:01:02 a2 came back to r after a detour of 1.9 km, up to 450 m away",
+    ]
+    assert words[-1].endswith(" 1 detour")
 
 
 def test_the_board_fits_the_terminal():

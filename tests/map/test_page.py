@@ -1,79 +1,31 @@
-"""The page in Chromium. What is drawn is checked in the pixels of a screenshot."""
-
-import io
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+"""The page as a file, in Chromium."""
 
 import numpy as np
 import pytest
-from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from stream_core import Completed, Detour, Verdict
 from tests.broker import eventually
-from tests.deploy.tools import tool
-from tests.map.scenes import PLANAR, date_line, fixes, fork, matched
-from trackmatch.map.page import Tiles, write_page
-from trackmatch.map.scene import Scene
-from trackmatch.map.server import serve
+from tests.map.looking import (
+    AMBIGUOUS,
+    BEST_MATCH,
+    FINISHED,
+    FOLLOWING,
+    NO_ROUTE,
+    OFF_ROUTE,
+    SECOND_MATCH,
+    THIN_ROUTE,
+    TRAIL,
+    find,
+    pixels,
+    search,
+    spot,
+)
+from tests.view.scenes import PLANAR, date_line, depot, fixes, fork, left, matched, report
+from trackmatch.map.trips import DrawnTrip, write_trips_page
 from trackmatch.queries import Query
 from trackmatch.settings import Settings
-
-FOLLOWING, AMBIGUOUS, OFF_ROUTE, NO_VERDICT = (45, 212, 167), (250, 204, 60), (255, 92, 92), (132, 148, 168)
-THIN_ROUTE = 104, 128, 160
-BEST_MATCH, SECOND_MATCH, TRAIL = (77, 163, 255), (214, 122, 255), (255, 255, 255)
-
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = tool("chromium", "chromium-browser", "google-chrome")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--enable-unsafe-swiftshader"])
-
-
-@pytest.fixture
-def page(browser):
-    """A tab that must raise no script error and break no rule of its policy. It notes every request."""
-    with browser.new_context(viewport={"width": 1100, "height": 600}) as context:
-        tab, errors = context.new_page(), []
-        tab.requested = []
-        tab.on("request", lambda request: tab.requested.append(request.url))
-        tab.on("pageerror", errors.append)
-        tab.on("console", lambda line: "Content Security Policy" in line.text and errors.append(line.text))
-        yield tab
-        assert errors == []
-
-
-@pytest.fixture
-def open_file(page, tmp_path):
-    def open_scene(scene):
-        write_page(scene, tmp_path / "map.html")
-        page.goto((tmp_path / "map.html").as_uri())
-
-    return open_scene
-
-
-def screenshot(page):
-    return np.asarray(Image.open(io.BytesIO(page.screenshot())).convert("RGB"), int)
-
-
-def pixels(page, colour, within=2):
-    """The x and y of each pixel of this colour on the map, left of the selected object's card."""
-    area, card = page.locator("#map").bounding_box(), page.locator("#selected").bounding_box()
-    found = np.argwhere((np.abs(screenshot(page) - colour) <= within).all(axis=2))[:, ::-1]
-    inside = (found[:, 0] > area["x"]) & (found[:, 0] < (card["x"] if card else np.inf))
-    return found[inside & (found[:, 1] < area["height"] - 30)]
-
-
-def spot(page, colour):
-    """The middle of what has this colour, once it has been drawn."""
-    return eventually(lambda: len(found := pixels(page, colour)) > 20 and np.median(found, axis=0).tolist())
-
-
-def find(page, text):
-    page.fill("#search", text)
-    page.locator("#found button").first.click()
+from trackmatch.view.fleet import FleetView
 
 
 def test_a_planar_file_shows_verdicts_and_a_click_shows_matches(page, open_file):
@@ -81,12 +33,12 @@ def test_a_planar_file_shows_verdicts_and_a_click_shows_matches(page, open_file)
     (ahead_x, ahead_y), (shared_x, shared_y) = spot(page, FOLLOWING), spot(page, AMBIGUOUS)
     per_metre = (ahead_x - shared_x) / 2000
     assert ahead_y == pytest.approx(shared_y, abs=1)
-    assert spot(page, NO_VERDICT) == pytest.approx([shared_x - 1200 * per_metre, shared_y - 1500 * per_metre], abs=3)
+    assert spot(page, NO_ROUTE) == pytest.approx([shared_x - 1200 * per_metre, shared_y - 1500 * per_metre], abs=3)
 
     page.mouse.click(shared_x, shared_y)
-    expect(page.locator("#detail p")).to_have_text("Ambiguous: bent or straight")
-    expect(page.locator(".match b")).to_have_text(["bent", "straight"])
-    expect(page.locator(".match").last).to_contain_text("name: Straight on")
+    expect(page.locator("#state")).to_have_text("Ambiguous: bent or straight")
+    expect(page.locator(".match .link")).to_have_text(["bent", "straight"])
+    expect(page.locator(".match").last).to_contain_text("Straight on")
     spot(page, SECOND_MATCH)
     stretch = [x for x, y in pixels(page, SECOND_MATCH) if 4 < abs(y - shared_y) < 8 and x < shared_x]
     assert min(stretch) == pytest.approx(shared_x - 1000 * per_metre, abs=8)
@@ -95,15 +47,15 @@ def test_a_planar_file_shows_verdicts_and_a_click_shows_matches(page, open_file)
     page.keyboard.press("Escape")
     page.click("#fit")
     spot(page, OFF_ROUTE)
-    page.click("#legend [value=off_route]")
+    page.click("[data-state=following]")
     eventually(lambda: not len(pixels(page, OFF_ROUTE)))
-    assert [url for url in page.requested if not url.startswith(("data:", "blob:"))] == [page.url]
+    assert [url for url in page.requested if not url.startswith(("data:", "blob:"))] == [page.url.partition("#")[0]]
 
 
 def test_a_stretch_across_the_date_line_is_drawn_in_one_piece(page, open_file):
     open_file(date_line())
     spot(page, FOLLOWING)
-    page.locator("#events button").first.click()
+    page.locator("#list button").first.click()
     _, middle_y = spot(page, BEST_MATCH)
     columns = np.unique([x for x, y in pixels(page, BEST_MATCH) if 2 < abs(y - middle_y) < 5])
     assert 70 < len(columns) < 150  # 1 km of a 3.7 km trail that spans 410 pixels
@@ -117,27 +69,27 @@ def test_a_stretch_across_the_date_line_is_drawn_in_one_piece(page, open_file):
 
 
 def test_a_route_of_many_legs_is_a_thin_line_that_crosses_the_date_line_and_names_itself(page, open_file):
-    lon = (np.linspace(179.8, 180.1, 1500) + 180) % 360 - 180
-    ferry = Query("ferry", np.column_stack([lon, -17 + 0.03 * np.sin(np.linspace(0, 3, 1500))]), {"owner": "Ada"})
+    lon = (np.linspace(179.8, 180.1, 21_000) + 180) % 360 - 180
+    ferry = Query("ferry", np.column_stack([lon, -17 + 0.03 * np.sin(np.linspace(0, 3, 21_000))]), {"owner": "Ada"})
     open_file(matched(Settings(), [ferry]))
-    spot(page, THIN_ROUTE)
-    line = pixels(page, THIN_ROUTE, within=70)  # it is smoothed, so it may cover only half of a pixel
+    eventually(lambda: len(pixels(page, THIN_ROUTE, within=70)) > 700)
+    line = pixels(page, THIN_ROUTE, within=85)  # it is smoothed, so it may cover only half of a pixel
     line = line[line[:, 1] > 60]  # below the button
     columns, counts = np.unique(line[:, 0], return_counts=True)
-    assert (columns.min(), columns.max()) == pytest.approx((290 + 50, 1100 - 50), abs=3)
+    assert (columns.min(), columns.max()) == pytest.approx((310 + 50, 1100 - 50), abs=3)
     assert np.diff(columns).max() <= 2
     assert counts.max() <= 2
     page.mouse.move(*line[line[:, 0].argmax()].tolist())
-    expect(page.locator(".deck-tooltip")).to_have_text("ferry owner: Ada", use_inner_text=True)
+    expect(page.locator("#tooltip")).to_have_text("ferry owner: Ada", use_inner_text=True)
 
 
 @pytest.mark.parametrize("side", [179.97, -179.97])
 def test_a_thin_leg_across_the_date_line_shows_on_either_side(page, open_file, side):
     ferry = Query("ferry", np.array([[179.96, -17.0], [-179.96, -17.0]]))
-    filler = Query("filler", np.column_stack([np.linspace(170, 171, 1500), np.zeros(1500)]))
+    filler = Query("filler", np.column_stack([np.linspace(170, 171, 21_000), np.zeros(21_000)]))
     open_file(matched(Settings(), [ferry, filler], fixes("boat", [0], -17.001, side)))
     find(page, "boat")
-    expect(page.locator("#scale")).to_have_text("50 m")
+    expect(page.locator("#scale")).to_have_text("100 m")
     eventually(lambda: len(pixels(page, THIN_ROUTE, within=70)) > 400)
 
 
@@ -148,7 +100,7 @@ def test_a_followed_route_is_shown_although_it_is_no_match(page, open_file):
     )
     find(page, "bus")
     expect(page.locator("#detail")).to_contain_text("Following: zigzag")
-    expect(page.locator("#detail")).to_contain_text("may cut corners")
+    expect(page.locator("#detail")).not_to_contain_text("near", ignore_case=True)
     eventually(lambda: np.ptp(pixels(page, FOLLOWING)[:, 0]) > 300)
 
 
@@ -156,25 +108,12 @@ def test_a_click_among_overlapping_dots_selects_the_one_in_the_tooltip(page, ope
     east, north = np.random.default_rng(0).uniform(0, 300, (2, 200))
     road = Query("road", np.array([[-3000.0, -900], [3000, 1200]]))
     open_file(matched(PLANAR, [road], fixes([f"bus-{n}" for n in range(200)], 0, east, north)))
-    x, y = spot(page, NO_VERDICT)
+    x, y = spot(page, NO_ROUTE)
     for offset in range(-15, 16, 10):
         page.mouse.move(x + offset, y - offset)
-        page.wait_for_timeout(400)  # or two clicks would be a double click
-        name = page.locator(".deck-tooltip").inner_text().split()[0]
+        name = page.locator("#tooltip").inner_text().split()[0]
         page.mouse.click(x + offset, y - offset)
         expect(page.locator("#name")).to_have_text(name)
-
-
-def test_a_narrow_window_shows_the_map_above_the_card(page, open_file):
-    page.set_viewport_size({"width": 390, "height": 760})
-    open_file(fork())
-    find(page, "ahead")
-
-    def stretch_above_card():
-        above = screenshot(page)[:200]
-        return (above == BEST_MATCH).all(axis=2).sum() > 100
-
-    eventually(stretch_above_card)
 
 
 def test_ids_and_properties_stay_text(page, open_file):
@@ -183,50 +122,101 @@ def test_ids_and_properties_stay_text(page, open_file):
     open_file(matched(PLANAR, [route], fixes(text, along / 10, along, 0)))
     x, y = spot(page, FOLLOWING)
     page.mouse.move(x + 100, y)
-    expect(page.locator(".deck-tooltip")).to_contain_text(f"{text}: {text}")
+    expect(page.locator("#tooltip")).to_contain_text(f"{text}: {text}")
     find(page, "<img")
     expect(page.locator("#name")).to_have_text(text)
-    expect(page.locator(".match")).to_contain_text('nested: {"tag":"<b>"}')
+    expect(page.locator("#detail")).to_contain_text('nested: {"tag":"<b>"}')
+    page.click("#vehicles button")
+    page.reload()
     expect(page.locator("#events")).to_contain_text(f"joined {text}")
     assert page.locator("img").count() == 0
 
 
-def test_the_live_page_follows_5000_objects_and_notices_its_server_stop(page):
-    scene, numbers = Scene(Settings(), live=True), np.arange(5000)
-    ids, lat, lon = [f"bus-{number}" for number in numbers], 47 + numbers // 100 * 0.002, 8 + numbers % 100 * 0.002
-    with serve(scene, 0) as address:
-        page.goto(address)
-        expect(page.locator("#notice")).to_have_text("Waiting for points.")
-        scene.move(fixes(ids, 0, lat, lon))
-        expect(page.locator("#summary")).to_have_text("5,000 objects, 0 routes")
-        eventually(lambda: len(pixels(page, NO_VERDICT)) > 5 * 5000)
-        find(page, "bus-4999")
-        scene.move(fixes(ids, 30, lat + 0.001, lon))
-        expect(page.locator("#detail")).to_contain_text("Last fix 1970-01-01 00:00:30 UTC")
-        assert page.locator("body *").count() < 200  # objects are drawn by the GPU, not as elements
-    expect(page.locator("#notice")).to_contain_text("does not answer")
-    assert all(url.startswith((address, "data:", "blob:")) for url in page.requested)
+def test_typing_finds_routes_and_objects_in_order_and_says_how_many(page, open_file):
+    view = depot(live=False)
+    view.move(fixes([f"tram-{number}" for number in range(120, 0, -1)], 0, np.full(120, 47.02), 8.02))
+    open_file(view)
+    page.keyboard.press("Tab")
+    page.keyboard.type("TRAM-")
+    expect(page.locator("#list b")).to_have_text([f"tram-{number}" for number in range(1, 51)])
+    page.get_by_text("Showing 50 of 120").click()
+    expect(page.locator("#list b")).to_have_count(120)
+    search(page, "line 7")
+    expect(page.locator("#list b")).to_have_text(["north"])
+    page.keyboard.press("Enter")
+    expect(page.locator("#vehicles b")).to_have_text(["bus-1", "bus-2", "bus-3"])
+    search(page, "nothing")
+    expect(page.locator("#list")).to_contain_text("No object or route")
 
 
-class GreenTiles(BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.send_response(200)
-        self.send_header("Content-Type", "image/png")
-        self.send_header("Access-Control-Allow-Origin", "*")
-        self.end_headers()
-        Image.new("RGB", (256, 256), "lime").save(self.wfile, "png")
+def test_a_click_on_a_line_selects_it_and_names_the_others_there(page, open_file):
+    open_file(fork())
+    x, y = spot(page, AMBIGUOUS)
+    page.mouse.click(x - 60, y + 2)
+    expect(page.locator("#name")).to_have_text("bent")
+    page.click("#also button")
+    expect(page.locator("#name")).to_have_text("straight")
+    expect(page.locator("#vehicles b")).to_have_text(["ahead", "shared", "strayed"])
+    page.go_back()
+    expect(page.locator("#name")).to_have_text("bent")
 
 
-def test_tiles_are_drawn_beneath_when_asked_for(page):
-    def background():
-        return Image.open(io.BytesIO(page.screenshot())).getpixel((700, 100))
+def test_keys_the_wheel_and_two_fingers_move_the_map(page, open_file):
+    open_file(fork())
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), GreenTiles) as server:
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-        tiles = Tiles(f"http://127.0.0.1:{server.server_port}/{{z}}/{{x}}/{{y}}.png", "© <b>Mappers</b>")
-        with serve(date_line(), 0, tiles) as address:
-            page.goto(address)
-            eventually(lambda: background()[1] > 60)
-            expect(page.locator("#credit")).to_have_text(tiles.credit)
-            spot(page, FOLLOWING)
-        server.shutdown()
+    def span():
+        return spot(page, AMBIGUOUS)[0] - spot(page, NO_ROUTE)[0]
+
+    (x, y), whole = spot(page, AMBIGUOUS), span()
+    page.focus("#map")
+    page.keyboard.press("ArrowLeft")
+    eventually(lambda: spot(page, AMBIGUOUS) == pytest.approx([x + 80, y], abs=1))
+    page.mouse.move(x + 80, y)
+    page.mouse.wheel(0, 250)
+    eventually(lambda: span() == pytest.approx(whole / 2, abs=2))
+    assert spot(page, AMBIGUOUS) == pytest.approx([x + 80, y], abs=1)
+    devtools = page.context.new_cdp_session(page)
+    for kind, half in ("touchStart", 40), ("touchMove", 80):
+        fingers = [{"id": number, "x": x + side * half, "y": y} for number, side in enumerate((-1, 1))]
+        devtools.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": fingers})
+    eventually(lambda: span() == pytest.approx(whole, abs=3))
+
+
+def test_a_file_shows_a_whole_trip_with_its_events_their_dates_and_its_detour(page, open_file):
+    view, steps = FleetView(Settings()), np.arange(1000)
+    view.set_route(Query("north", np.array([[8, 47], [8, 48]])))
+    view.move(fixes("bus", 10 * steps, 47 + steps / 1000, 8 + 0.003 * np.maximum(50 - abs(steps - 300), 0)))
+    came_back = Verdict("bus", 3500, ["north"], [], "joined", detour=Detour("north", 2500, 25_000, 11_000))
+    view.apply([Verdict("bus", 0, ["north"], [], "joined"), left("bus", 2600), came_back])
+    view.apply([Completed("bus", 9990, "north", 0, 9000, 5), report("bus", 9990, 47.999, 8, ["north"])])
+    view.apply(left("other", 10_000 + number) for number in range(100))
+    open_file(view)
+    find(page, "bus")
+    expect(page.locator("#events li")).to_contain_text(
+        [
+            "joined north1970-01-01 00:00:00",
+            "left north, 1 km along1970-01-01 00:43:20",
+            "came back to north after a detour of 25 km, up to 11 km away",
+            "completed north in 150 min1970-01-01 02:30:00",
+        ]
+    )
+    eventually(lambda: len(pixels(page, OFF_ROUTE)) > 100)
+    trail, detour = pixels(page, TRAIL)[:, 1], pixels(page, OFF_ROUTE)[:, 1]
+    assert trail.max() > 535  # the trail is drawn from 550 up to 50
+    assert (detour.max(), detour.min()) == pytest.approx((550 - 0.25 * 500, 550 - 0.35 * 500), abs=8)
+    assert spot(page, FINISHED)[1] == pytest.approx(550 - 0.9 * 500, abs=4)
+
+
+def test_a_page_of_trips_marks_the_unusual_ones(page, tmp_path):
+    along = np.arange(0.0, 4001, 200)
+    usual = [DrawnTrip(f"t{n}", along / 10, along, 0 * along + n, "lane") for n in range(5)]
+    odd = DrawnTrip("odd", along / 10, along, along / 2, None, True, "It is 1 km from any route.")
+    write_trips_page(tmp_path / "trips.html", PLANAR, [Query("lane", np.array([[0.0, 0], [4000, 0]]))], [*usual, odd])
+    page.goto((tmp_path / "trips.html").as_uri())
+    expect(page.locator("#counts button")).to_have_text(["5Usual", "1Unusual"])
+    page.click("#list button")
+    expect(page.locator("#vehicles li")).to_have_count(5)
+    page.click("[data-state=unusual]")
+    page.click("#list button")
+    expect(page.locator("#detail")).to_contain_text(odd.note)
+    eventually(lambda: np.ptp(pixels(page, TRAIL)[:, 0]) > 300)

@@ -1,4 +1,4 @@
-"""What commands say beside their results. It all goes to standard error, so that results can be piped."""
+"""Progress, notes and logs. They go to standard error, so that a command's results can be piped."""
 
 import logging
 
@@ -14,5 +14,5 @@ def progress() -> Progress:
 
 
 def start_logging() -> None:
-    """For the commands that run as services."""
+    """Log with times and levels, as the commands that run as services do."""
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")

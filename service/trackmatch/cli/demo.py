@@ -1,8 +1,10 @@
 """`trackmatch demo`: the real worker on a simulated town, with nothing else installed."""
 
+import socket
 import sys
 import time
-from contextlib import ExitStack
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 
 import click
 
@@ -15,6 +17,8 @@ from trackmatch.wording import counted, listed
 
 _STORY_S = 360  # simulated seconds in which the first bus leaves its line, rejoins it and ends its trip
 _BROKER_PATIENCE_S = 60
+_PORTS = range(8080, 8100)
+_WAIT_S = 0.05
 
 
 @click.command()
@@ -28,19 +32,24 @@ _BROKER_PATIENCE_S = 60
     help="How many times faster than real time the first six minutes pass.  [default: 20]",
 )
 @click.option(
+    "--port", type=click.IntRange(0, 65535), help="Of the map and the API.  [default: the first free one from 8080]"
+)
+@click.option(
     "--traffic-only",
     is_flag=True,
     help="Start nothing: send the town's routes and endless traffic to the brokers that the flags below name.",
 )
 @with_settings("bootstrap", "kafka", "points_topic", "queries_topic")
-def command(settings: Settings, keep_running: bool, vehicles: int, speed: float, traffic_only: bool) -> None:
+def command(
+    settings: Settings, keep_running: bool, vehicles: int, speed: float, port: int | None, traffic_only: bool
+) -> None:
     """Watch a simulated town being matched. It needs no broker and no network."""
     if traffic_only:
         _send_traffic(settings, vehicles)
     elif click.get_current_context().params["bootstrap"]:
         raise UserError("the demo starts a broker of its own: add --traffic-only to send its traffic to yours")
     else:
-        _run_town(vehicles, speed, keep_running)
+        _run_town(vehicles, speed, keep_running, port)
 
 
 def _send_traffic(settings: Settings, vehicles: int) -> None:
@@ -49,41 +58,47 @@ def _send_traffic(settings: Settings, vehicles: int) -> None:
 
     with until_stopped():
         sender = TownSender(Cluster(settings, _BROKER_PATIENCE_S), vehicles)
-        console.print(f"Sending {counted(vehicles, 'bus', 'buses')} to {settings.points_topic}. Ctrl-C stops.")
+        console.print(
+            f"Sending {counted(vehicles, 'bus', 'buses')} and a van to {settings.points_topic}. Ctrl-C stops."
+        )
         while True:
             sender.send_due()
-            time.sleep(0.05)
+            time.sleep(_WAIT_S)
 
 
-def _run_town(vehicles: int, speed: float, keep_running: bool) -> None:
-    from stream_core.messages import Live
+def _run_town(vehicles: int, speed: float, keep_running: bool, port: int | None) -> None:
+    from stream_core.messages import Live, Message
     from trackmatch.cli.board import StatusTable, describe
     from trackmatch.demo.embedded import embedded_broker, is_worked_off, running
     from trackmatch.demo.sending import BURST, TownSender
     from trackmatch.kafka.cluster import Cluster
-    from trackmatch.kafka.matches import MatchReader
-    from trackmatch.map.live import live_map
     from trackmatch.pipeline import compile_matcher
+    from trackmatch.server.access import Access
+    from trackmatch.server.running import serving
+    from trackmatch.view.fleet import FleetView
+    from trackmatch.view.topics import TopicFollower
     from trackmatch.worker.runner import Worker
 
+    listener = listen_on_first_free(_PORTS if port is None else [port])
     compile_matcher(console.print)
-    board, sender = StatusTable(lines_above=6), None
+    view, sender = FleetView(Settings(), live=True), None
+    table = StatusTable(view, lines_above=7)
     with until_stopped(), ExitStack() as stack:
         settings = Settings(bootstrap=stack.enter_context(embedded_broker()), metrics_port=0)
         cluster, worker = Cluster(settings), Worker(settings)
         sender = TownSender(cluster, vehicles, past_s=_STORY_S, speed=speed)
-        reader = stack.enter_context(MatchReader(cluster))
-        work = stack.enter_context(running(worker))
-        _introduce(
-            settings, vehicles, len(sender.routes), stack.enter_context(live_map(settings, 0)), worker.metrics_url
-        )
+        follower = stack.enter_context(TopicFollower(view, cluster, history_s=0))
+        services = [stack.enter_context(running(worker))]
+        address = stack.enter_context(serving(view, listener, Access()))
+        _introduce(settings, vehicles, len(sender.routes), address, worker.metrics_url)
         if on_terminal := sys.stdout.isatty():
-            stack.enter_context(board.showing())
+            stack.enter_context(table.showing())
 
-        def show() -> None:
-            if work.done():
-                work.result()
-            board.add(messages := reader.messages(0.05))
+        def show(messages: list[Message]) -> None:
+            for service in services:
+                if service.done():
+                    service.result()
+            table.count(messages)
             for event in () if on_terminal else sorted(messages, key=lambda message: message.time):
                 if not isinstance(event, Live):
                     click.echo(describe(event).plain)
@@ -93,24 +108,33 @@ def _run_town(vehicles: int, speed: float, keep_running: bool) -> None:
             pause_at = sender.fixes + BURST
             while sender.fixes < pause_at and (keep_running or not sender.has_caught_up):
                 sender.send_due()
-                show()
+                show(follower.read(_WAIT_S))
             while not is_worked_off(cluster):
-                show()
-        reader.mark_end()
-        while not reader.caught_up:
-            show()
+                show(follower.read(_WAIT_S))
+        show(follower.read_to_end())
     if sender:
-        click.echo(f"\n{counted(sender.fixes, 'fix', 'fixes')} gave {board.summary()}.")
-        if board.strays:
-            click.echo(f"Seen to leave their route: {listed(sorted(board.strays))}.")
+        click.echo(f"\n{counted(sender.fixes, 'fix', 'fixes')} gave {table.summary()}.")
+        if table.detoured:
+            click.echo(f"Seen to leave their route: {listed(sorted(table.detoured))}.")
     if not keep_running:
         click.echo("To explore the map or try kcat on the broker, run it with --keep-running.")
 
 
-def _introduce(settings: Settings, vehicles: int, routes: int, map_url: str, metrics_url: str) -> None:
+def listen_on_first_free(ports: Sequence[int]) -> socket.socket:
+    """They are tried in order, so a demo that is started again has the same port, and an open page reconnects."""
+    from trackmatch.server.access import LOCAL_ADDRESS, Access, listen
+
+    for port in ports[:-1]:
+        with suppress(UserError):
+            return listen(LOCAL_ADDRESS, port, Access())
+    return listen(LOCAL_ADDRESS, ports[-1], Access())
+
+
+def _introduce(settings: Settings, vehicles: int, routes: int, address: str, metrics_url: str) -> None:
     click.echo(
-        f"{counted(vehicles, 'bus', 'buses')} on {routes} routes of a simulated town. The first takes a detour.\n"
-        f"  map      {map_url}\n"
+        f"{counted(vehicles, 'bus', 'buses')} on {routes} routes, and a van on a plan. The first bus takes a detour.\n"
+        f"  map      {address}\n"
+        f"  API      {address}v1/objects\n"
         f"  metrics  {metrics_url}/metrics\n"
         f"  broker   {settings.bootstrap}  (kcat -C -b {settings.bootstrap} -t {settings.matches_topic})\n"
         "This embedded broker has no transactions; exactly-once takes a real one.\n"

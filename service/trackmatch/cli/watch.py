@@ -1,4 +1,4 @@
-"""`trackmatch watch`: the matches topic as a live view, or as JSON lines."""
+"""`trackmatch watch`: the matches topic as a live table, or as JSON lines."""
 
 import sys
 from collections.abc import Iterable, Iterator
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 @click.option("--json", "as_json", is_flag=True, help="JSON lines even on a terminal.")
 @with_settings("bootstrap", "kafka", "matches_topic")
 def command(settings: Settings, from_start: bool, no_follow: bool, ids: tuple[str, ...], as_json: bool) -> None:
-    """Show matches as they arrive: a live view on a terminal, and JSON lines when piped."""
+    """Show matches as they arrive: a live table on a terminal, and JSON lines when piped."""
     from trackmatch.kafka.cluster import Cluster
     from trackmatch.kafka.matches import MatchReader
 
@@ -35,17 +35,23 @@ def command(settings: Settings, from_start: bool, no_follow: bool, ids: tuple[st
                 yield [message for message in reader.messages(0.2) if not wanted or message.id in wanted]
 
         with until_stopped():
-            (_show_board if sys.stdout.isatty() and not as_json else _print_lines)(batches())
+            if sys.stdout.isatty() and not as_json:
+                _show_table(batches(), settings)
+            else:
+                _print_lines(batches())
         if reader.unreadable:
             console.print(f"Skipped {counted(reader.unreadable, 'record')} that no worker wrote.")
 
 
-def _show_board(batches: Iterable[list["Message"]]) -> None:
+def _show_table(batches: Iterable[list["Message"]], settings: Settings) -> None:
     from trackmatch.cli.board import StatusTable
+    from trackmatch.view.fleet import FleetView
 
-    with StatusTable().showing() as board:
+    view = FleetView(settings, live=True)
+    with StatusTable(view).showing() as table:
         for messages in batches:
-            board.add(messages)
+            view.apply(messages)
+            table.count(messages)
 
 
 def _print_lines(batches: Iterable[list["Message"]]) -> None:

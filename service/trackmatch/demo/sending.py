@@ -1,8 +1,8 @@
-"""The town's routes and traffic, on their way to Kafka."""
+"""Sending the town's routes and traffic to Kafka."""
 
 import time
 
-from trackmatch.demo.town import town_routes
+from trackmatch.demo.town import delivery_plan, town_routes, with_stops
 from trackmatch.demo.traffic import Traffic
 from trackmatch.errors import UserError
 from trackmatch.kafka.cluster import Cluster
@@ -16,33 +16,39 @@ _FIX_GAP_S = 2
 
 
 class TownSender:
-    """Registers the routes. Its traffic starts `past_s` ago, runs at `speed` until the present, and then keeps pace."""
+    """Registers the bus routes and the van's plan.
+
+    The traffic starts `past_s` ago, runs at `speed` until it reaches the present, and then goes on in real time.
+    """
 
     def __init__(self, cluster: Cluster, vehicles: int, *, past_s: int = 0, speed: float = 1.0) -> None:
-        self.routes, self.fixes = town_routes(), 0
+        self.routes, self.fixes, delivery = list(map(with_stops, town_routes())), 0, delivery_plan()
         registry = QueriesTopic(cluster)
-        if (plan := registry.plan(self.routes)).replaced:
-            raise UserError(f"the town would replace your query {plan.replaced[0]}: give it another --queries-topic")
-        registry.apply(plan)
+        changes = registry.plan([*self.routes, delivery])
+        # The same routes without their stops are the town's own, from release 0.1.0, and may be replaced.
+        if theirs := set(changes.replaced) & set(registry.plan([*town_routes(), delivery]).replaced):
+            raise UserError(f"the town would replace your query {min(theirs)}: give it another --queries-topic")
+        registry.apply(changes)
         ensure_topic(cluster, cluster.settings.points_topic)
         self._settings, self._writer, self._speed = cluster.settings, Writer(cluster), speed
         self._present = round(time.time())
-        spread = 0.02 if past_s else 1.0  # so that a short story has whole trips in it
-        self._traffic = Traffic(self.routes, vehicles, start_time=self._present - past_s, spread=spread)
+        spread = 0.02 if past_s else 1.0  # buses start near the start of their routes, so a short demo has whole trips
+        self._buses = Traffic(self.routes, vehicles, start_time=self._present - past_s, spread=spread)
+        self._van = Traffic([delivery], 1, start_time=self._present - past_s, spread=0, detour=False, kind="van")
         self._next_due: float | None = None
 
     @property
     def has_caught_up(self) -> bool:
-        return self._traffic.time >= self._present
+        return self._buses.time >= self._present
 
     def send_due(self) -> None:
-        """Send what has come due, but stop on reaching the present or after a burst."""
+        """Send what has come due, but stop on reaching the present or after BURST fixes."""
         now, most = time.monotonic(), self.fixes + BURST
         self._next_due = self._next_due or now
         while self._next_due <= now and self.fixes < most:
-            points = self._traffic.advance(_FIX_GAP_S)
-            send_points(self._writer, points, self._settings)
-            self.fixes += len(points.ids)
+            for traffic in self._buses, self._van:
+                send_points(self._writer, traffic.advance(_FIX_GAP_S), self._settings)
+                self.fixes += len(traffic.ids)
             if self.has_caught_up:
                 self._next_due += _FIX_GAP_S
                 break

@@ -11,7 +11,7 @@ from trackmatch.points import Points
 from trackmatch.queries import Query
 
 _SPEEDS = 9.0, 14.0  # metres a second
-_DETOUR_SHARES = 0.35, 0.65  # where along its route it leaves and rejoins
+_DETOUR_SHARES = 0.35, 0.65  # the shares of its route at which a vehicle leaves it and comes back
 _DETOUR_M = 450.0
 
 
@@ -27,10 +27,10 @@ def _with_detour(path: Floats) -> Floats:
 
 
 class Traffic:
-    """Vehicle i starts on route i, counting round, somewhere in its first `spread`.
+    """The routes are dealt out to the vehicles in turn. Each starts somewhere in the first `spread` of its own.
 
     At the end of a route it ends its trip and drives back, if another route leads back, or else starts the same one
-    again. With `detour`, the first vehicle starts at the beginning and strays from the middle part on every trip.
+    again. With `detour`, the first vehicle starts at the beginning, and leaves the middle part on every trip.
     """
 
     def __init__(
@@ -43,8 +43,9 @@ class Traffic:
         spread: float = 1.0,
         detour: bool = True,
         seed: int = 0,
+        kind: str = "bus",
     ) -> None:
-        self.ids = [f"bus-{number:0{len(str(vehicles))}}" for number in range(1, vehicles + 1)]
+        self.ids = [f"{kind}-{number:0{len(str(vehicles))}}" for number in range(1, vehicles + 1)]
         self.time = start_time
         self._random, self._noise_m = np.random.default_rng(seed), noise_m
         paths = [to_space(*route.position(curved=True)[:2]) for route in routes]

@@ -1,215 +1,216 @@
-// The map itself, drawn by deck.gl: Web Mercator for latitudes and longitudes, and a plain plane for x and y.
+// The map's canvas: when it is drawn, and what the mouse, touch and keys do on it.
 
-const ROUTE = given.tiles ? [160, 180, 210] : [72, 92, 118];
-const THIN_ROUTE = given.tiles ? ROUTE : [104, 128, 160];
-const WHITE = [255, 255, 255];
 const MARGIN_PX = 50;
-const MAX_LATITUDE = 85;
-const PLANAR_ZOOMS = { minZoom: -35, maxZoom: 30 };
-const MOST_THICK_LEGS = 1000;
-const PLACED = given.curved ? {} : { coordinateSystem: deck.COORDINATE_SYSTEM.CARTESIAN };
-const LINES = { ...PLACED, wrapLongitude: given.curved, widthUnits: "pixels", capRounded: true, jointRounded: true };
+const SETTLE_MS = 150;
+const MAX_QUICK_LEGS = 3000; // a backdrop with more is not drawn again until the camera has come to rest
+const DRAG_PX = 4;
+const KEY_STEP_PX = 80;
 
-const stateColour = (object) => STATES[object.state].colour;
+class MapCanvas {
+  camera = new Camera();
+  backdrop = { tiles: null, routes: [], trails: [] };
+  objects = [];
+  drawing = { lines: [], marks: [] };
+  isFaint = () => false;
+  isSteered = false; // whether the user has chosen the view, so that it must not be fitted to new data
+  #surface = byId("map");
+  #cache = { image: document.createElement("canvas"), camera: null, legs: 0 };
+  #pointers = new Map();
+  #draggedPx = 0;
+  #hovered = null;
+  #isQueued = false;
+  #settling = null;
 
-function extent(values) {
-  return values.reduce(([low, high], value) => [Math.min(low, value), Math.max(high, value)], [Infinity, -Infinity]);
-}
-
-// The narrower of the two ways round, so that a scene across the date line is not shown as the whole world.
-function longitudeExtent(longitudes) {
-  const [plain, turned] = [extent(longitudes), extent(longitudes.map((lon) => (lon < 0 ? lon + 360 : lon)))];
-  return turned[1] - turned[0] < plain[1] - plain[0] - 1e-6 ? turned : plain;
-}
-
-function viewOf(positions, width, height, padding) {
-  const [easts, norths] = [0, 1].map((axis) => positions.map((position) => position[axis]));
-  const [south, north] = extent(norths);
-  if (!given.curved) {
-    const [west, east] = extent(easts);
-    const [across, up] = [width - padding.left - padding.right, height - padding.top - padding.bottom];
-    const perPixel = Math.max((east - west) / across, (north - south) / up) || 1;
-    const x = (west + east + (padding.right - padding.left) * perPixel) / 2;
-    const y = (south + north - (padding.bottom - padding.top) * perPixel) / 2;
-    return { target: [x, y, 0], zoom: -Math.log2(perPixel), ...PLANAR_ZOOMS };
+  constructor({ onPick, onSettle, onResize }) {
+    Object.assign(this, { onPick, onSettle });
+    const on = (type, handle) => this.#surface.addEventListener(type, handle.bind(this), { passive: false });
+    on("pointerdown", this.#press);
+    on("pointermove", this.#move);
+    on("pointerup", this.#release);
+    on("pointercancel", this.#release);
+    on("pointerleave", () => this.#hover(null));
+    on("wheel", this.#wheel);
+    on("keydown", this.#key);
+    on("dblclick", (event) => this.steer(() => this.camera.zoom(2, ...this.#pixelOf(event))));
+    new ResizeObserver(() => this.#measure() && onResize()).observe(this.#surface);
+    this.#measure();
   }
-  const [west, east] = longitudeExtent(easts);
-  const drawable = (lat) => Math.max(-MAX_LATITUDE, Math.min(MAX_LATITUDE, lat));
-  const corners = [[west, drawable(south)], [east, drawable(north)]];
-  const fitted = new deck.WebMercatorViewport({ width, height }).fitBounds(corners, { padding, maxZoom: 17 });
-  return { longitude: ((fitted.longitude + 540) % 360) - 180, latitude: fitted.latitude, zoom: fitted.zoom };
-}
 
-function tileLayer() {
-  return new deck.TileLayer({
-    id: "tiles",
-    data: given.tiles.url,
-    maxZoom: 19,
-    tileSize: 256,
-    opacity: 0.07,
-    onTileError: () => (byId("credit").textContent = "Some tiles did not load: check --tiles."),
-    renderSubLayers: (props) =>
-      new deck.BitmapLayer(props, { data: null, image: props.data, bounds: props.tile.boundingBox.flat() }),
-  });
-}
+  setBackdrop(changes) {
+    Object.assign(this.backdrop, changes);
+    this.#cache.camera = null;
+    this.redraw();
+  }
 
-// A leg that several routes share is drawn once.
-function legEndsOf(list) {
-  const [legEnds, seen] = [[], new Set()];
-  for (const route of list) {
-    route.line.slice(1).forEach((end, at) => {
-      const start = route.line[at];
-      const leg = [start, end].sort().join();
-      if (seen.has(leg)) return;
-      seen.add(leg);
-      // A leg across the date line is drawn on past it from both ends, and not back round the world.
-      const turn = given.curved ? 360 * Math.round((end[0] - start[0]) / 360) : 0;
-      const ends = turn ? [start, [end[0] - turn, end[1]], [start[0] + turn, start[1]], end] : [start, end];
-      legEnds.push(...ends.map((position) => ({ route, position })));
+  redraw() {
+    if (!this.#isQueued) requestAnimationFrame(() => this.#paint());
+    this.#isQueued = true;
+  }
+
+  steer(change) {
+    this.isSteered = true;
+    change();
+    this.#moved();
+  }
+
+  fit(shapes) {
+    const drawable = shapes.filter((shape) => shape.points.length);
+    if (!drawable.length || !this.camera.width || !this.camera.height) return;
+    this.camera.fit(boundsOf(drawable), this.#freeArea());
+    this.#jumped();
+  }
+
+  centre(world) {
+    this.camera.centre(world, this.#freeArea());
+    this.#jumped();
+  }
+
+  // Whether a world point is on the map and not under the card. `share` is how much of the margin it must keep clear.
+  shows(world, share) {
+    const [[x, y], { left, right, top, bottom }] = [this.camera.pixel(world), this.#freeArea(share)];
+    return left <= x && x <= right && top <= y && y <= bottom;
+  }
+
+  #freeArea(share = 1) {
+    const { width, height } = this.camera;
+    const [card, map] = [byId("selected").getBoundingClientRect(), this.#surface.getBoundingClientRect()];
+    const covered = card.width && card.top < map.bottom - 1 ? Math.min(map.right - card.left, 0.75 * width) : 0;
+    const margin = share * Math.min(MARGIN_PX, (width - covered) / 8, height / 8);
+    return { left: margin, right: width - covered - margin, top: margin, bottom: height - margin };
+  }
+
+  // Returns whether the size has changed.
+  #measure() {
+    const { clientWidth: width, clientHeight: height } = this.#surface;
+    if (width === this.camera.width && height === this.camera.height) return false;
+    Object.assign(this.camera, { width, height });
+    this.setBackdrop({});
+    return true;
+  }
+
+  #jumped() {
+    this.setBackdrop({});
+    this.#moved();
+  }
+
+  #moved() {
+    this.#hover(null);
+    clearTimeout(this.#settling);
+    this.#settling = setTimeout(() => {
+      this.setBackdrop({});
+      this.onSettle();
+    }, SETTLE_MS);
+    this.redraw();
+  }
+
+  #penOf(canvas) {
+    const [width, height] = [this.camera.width, this.camera.height].map((size) => Math.round(size * devicePixelRatio));
+    if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
+    const pen = canvas.getContext("2d", { alpha: false });
+    pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
+    return pen;
+  }
+
+  #paint() {
+    this.#isQueued = false;
+    const [camera, cache] = [this.camera, this.#cache];
+    if (!camera.width || !camera.height) return;
+    const hasMoved = cache.camera && ["x", "y", "scale"].some((name) => cache.camera[name] !== camera[name]);
+    if (!cache.camera || (hasMoved && cache.legs <= MAX_QUICK_LEGS && !this.backdrop.tiles)) {
+      cache.legs = paintBackdrop(this.#penOf(cache.image), camera, this.backdrop);
+      cache.camera = { ...camera };
+    }
+    const [pen, grown] = [this.#penOf(this.#surface), camera.scale / cache.camera.scale];
+    const [[x, y], width, height] = [camera.pixel([cache.camera.x, cache.camera.y]), camera.width * grown, camera.height * grown];
+    pen.fillStyle = GROUND;
+    pen.fillRect(0, 0, camera.width, camera.height);
+    pen.drawImage(cache.image, Math.round(x - width / 2), Math.round(y - height / 2), width, height);
+    paintLines(pen, camera, this.drawing.lines);
+    paintDots(pen, camera, this.objects, this.isFaint);
+    paintMarks(pen, camera, this.drawing.marks);
+    this.#showScale();
+  }
+
+  #showScale() {
+    const most = 140 * this.camera.metresPerPixel;
+    const power = 10 ** Math.floor(Math.log10(most));
+    const round = [5, 2, 1].map((digit) => digit * power).find((metres) => metres <= most) ?? power;
+    Object.assign(byId("scale"), { textContent: length(round), style: `width: ${(140 * round) / most}px` });
+  }
+
+  #pixelOf({ clientX, clientY }) {
+    const { left, top } = this.#surface.getBoundingClientRect();
+    return [clientX - left, clientY - top];
+  }
+
+  // The nearest dot within reach, or else all the routes within reach, nearest first.
+  #pick([x, y], reachPx) {
+    let [object, least] = [null, reachPx + 3];
+    for (const each of this.objects) {
+      const distance = Math.hypot(this.camera.pixelX(each.world[0]) - x, this.camera.pixelY(each.world[1]) - y);
+      if (distance <= least) [object, least] = [each, distance];
+    }
+    if (object) return { x, y, object, routes: [] };
+    const measured = this.backdrop.routes.map((route) => ({ route, distance: this.camera.distanceTo(route.shape, x, y) }));
+    const near = measured.filter(({ distance }) => distance <= reachPx).sort((a, b) => a.distance - b.distance);
+    return { x, y, object, routes: near.map(({ route }) => route) };
+  }
+
+  #hover(picked) {
+    const [tip, item] = [byId("tooltip"), picked?.object ?? picked?.routes[0]];
+    this.#hovered = item ? picked : null;
+    this.#surface.style.cursor = item ? "pointer" : "";
+    tip.hidden = !item;
+    if (!item) return;
+    const others = picked.routes.length > 1 ? [`and ${counted(picked.routes.length - 1, "other route")}`] : [];
+    tip.textContent = [item.id, ...(item.state ? [STATES[item.state].label] : propertyLines(item)), ...others].join("\n");
+    tip.style.left = `${Math.max(Math.min(picked.x + 14, this.camera.width - tip.offsetWidth - 4), 0)}px`;
+    tip.style.top = `${Math.max(Math.min(picked.y + 14, this.camera.height - tip.offsetHeight - 4), 0)}px`;
+  }
+
+  #press(event) {
+    if (event.button) return;
+    this.#surface.setPointerCapture(event.pointerId);
+    this.#draggedPx = this.#pointers.size ? Infinity : 0;
+    this.#pointers.set(event.pointerId, this.#pixelOf(event));
+  }
+
+  // One pointer drags the map. With two, the map also zooms by the change in their distance.
+  #move(event) {
+    const [from, to] = [this.#pointers.get(event.pointerId), this.#pixelOf(event)];
+    if (!from) return this.#hover(this.#pick(to, 6));
+    this.#draggedPx = Math.max(this.#draggedPx, Math.hypot(to[0] - from[0], to[1] - from[1]));
+    if (this.#draggedPx < DRAG_PX * (event.pointerType === "mouse" ? 1 : 2)) return;
+    this.#draggedPx = Infinity;
+    const [, other] = [...this.#pointers].find(([id]) => id !== event.pointerId) ?? [];
+    const spanTo = ([x, y]) => Math.max(Math.hypot(x - other[0], y - other[1]), 1);
+    const share = other ? 0.5 : 1;
+    this.#pointers.set(event.pointerId, to);
+    this.steer(() => {
+      this.camera.pan(share * (to[0] - from[0]), share * (to[1] - from[1]));
+      if (other) this.camera.zoom(spanTo(to) / spanTo(from), (to[0] + other[0]) / 2, (to[1] + other[1]) / 2);
     });
   }
-  return legEnds;
-}
 
-// The routes by id, and the ends of their legs if those are too many to draw thick.
-function indexRoutes(list) {
-  const isThin = list.reduce((legs, route) => legs + route.line.length - 1, 0) > MOST_THICK_LEGS;
-  return { list, legEnds: isThin ? legEndsOf(list) : null, byId: new Map(list.map((route) => [route.id, route])) };
-}
-
-function routeLayer({ list, legEnds }) {
-  if (legEnds) {
-    return new MarkLayer({ ...PLACED, id: "legs", data: legEnds, paired: true, pickable: true, getColor: THIN_ROUTE });
-  }
-  return new deck.PathLayer({
-    ...LINES,
-    id: "routes",
-    data: list,
-    pickable: true,
-    getPath: (route) => route.line,
-    getColor: ROUTE,
-    getWidth: 2.5,
-  });
-}
-
-// Nearer matches are drawn narrower and on top, so that stretches on one street all stay visible.
-function pathLayers(detail, routes) {
-  const ranked = detail.matches.map((match, rank) => ({ ...match, rank }));
-  const matches = ranked.filter((match) => routes.has(match.query)).reverse();
-  const followed = followedBy(detail).slice(0, MAX_NAMES);
-  return [
-    new deck.PathLayer({
-      ...LINES,
-      id: "followed-routes",
-      data: followed.filter((id) => routes.has(id) && !matches.some((match) => match.query === id)),
-      getPath: (id) => routes.get(id).line,
-      getColor: stateColour(detail),
-      getWidth: 2,
-    }),
-    new deck.PathLayer({
-      ...LINES,
-      id: "matched-routes",
-      data: matches,
-      getPath: (match) => routes.get(match.query).line,
-      getColor: (match) => rankColour(match.rank),
-      getWidth: 2,
-    }),
-    new deck.PathLayer({
-      ...LINES,
-      id: "stretches",
-      data: matches,
-      getPath: (match) => match.stretch,
-      getColor: (match) => rankColour(match.rank),
-      getWidth: (match) => 9 + 6 * Math.min(match.rank, RANK_COLOURS.length - 1),
-    }),
-    new deck.PathLayer({ ...LINES, id: "trail", data: detail.trail, getPath: (line) => line, getColor: WHITE, getWidth: 2 }),
-  ];
-}
-
-function tooltip(picked) {
-  const object = picked.object?.route ?? picked.object;
-  if (!object) return null;
-  const lines = object.state ? [STATES[object.state].label] : propertyLines(object);
-  const style = { background: "var(--raised)", color: "var(--text)", borderRadius: "6px", whiteSpace: "pre-line" };
-  return { text: [object.id, ...lines].join("\n"), style };
-}
-
-class Canvas {
-  constructor(onSelect) {
-    this.deck = new deck.Deck({
-      parent: byId("map"),
-      views: given.curved ? new deck.MapView({ repeat: true }) : new deck.OrthographicView({ flipY: false }),
-      viewState: given.curved ? { longitude: 0, latitude: 0, zoom: 1 } : { target: [0, 0, 0], zoom: 0 },
-      controller: { dragRotate: false, touchRotate: false, keyboard: { rotateSpeedX: 0, rotateSpeedY: 0 } },
-      parameters: { depthCompare: "always" }, // all is flat, so what is drawn later lies on top
-      pickingRadius: 6,
-      getTooltip: tooltip,
-      getCursor: ({ isHovering }) => (isHovering ? "pointer" : "grab"),
-      onHover: (picked) => (this.hovered = picked),
-      onClick: (picked) => {
-        // Dots overlap and move, so a click takes the one that the tooltip names.
-        const isStill = this.hovered?.object && Math.hypot(picked.x - this.hovered.x, picked.y - this.hovered.y) < 3;
-        const { object } = isStill ? this.hovered : picked;
-        onSelect(object?.state ? object.id : null);
-      },
-      onViewStateChange: ({ viewState, interactionState }) => {
-        // deck.gl also calls this as it starts, with a view that a fit may already have replaced.
-        this.isSteered ||= Boolean(interactionState?.isPanning || interactionState?.isZooming);
-        if (this.isSteered) this.deck.setProps({ viewState });
-      },
-      onError: (error) => (byId("credit").textContent = `Cannot draw the map, which needs WebGL 2: ${error.message}`),
-      onAfterRender: () => this.showScale(),
-    });
-    this.isSteered = false;
+  #release(event) {
+    if (!this.#pointers.delete(event.pointerId) || this.#draggedPx === Infinity || event.type !== "pointerup") return;
+    // Dots overlap and move, so a click takes the one that the tooltip names.
+    const [pixel, hovered] = [this.#pixelOf(event), this.#hovered];
+    const isStill = hovered && Math.hypot(pixel[0] - hovered.x, pixel[1] - hovered.y) < DRAG_PX;
+    this.onPick(isStill ? hovered : this.#pick(pixel, event.pointerType === "mouse" ? 6 : 14));
   }
 
-  draw(routes, objects, detail) {
-    const isCrowded = objects.length > 300;
-    const layers = [
-      given.tiles && tileLayer(),
-      routeLayer(routes),
-      detail && pathLayers(detail, routes.byId),
-      new MarkLayer({
-        ...PLACED,
-        id: "objects",
-        data: objects,
-        pickable: true,
-        getRadius: objects.length > 2000 ? 3.5 : isCrowded ? 5 : 7,
-        getColor: (object) => [...stateColour(object), detail && isCrowded ? 70 : 255],
-      }),
-      new deck.ScatterplotLayer({
-        ...PLACED,
-        id: "selected",
-        data: detail ? [detail] : [],
-        radiusUnits: "pixels",
-        lineWidthUnits: "pixels",
-        stroked: true,
-        getRadius: 9,
-        getLineWidth: 3,
-        getFillColor: stateColour,
-        getLineColor: WHITE,
-      }),
-    ];
-    this.deck.setProps({ layers });
+  #wheel(event) {
+    event.preventDefault();
+    const pixels = event.deltaY * (event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 1 : 30);
+    this.steer(() => this.camera.zoom(2 ** clamp(-pixels / (event.ctrlKey ? 60 : 250), -1, 1), ...this.#pixelOf(event)));
   }
 
-  fit(positions) {
-    if (!positions.length) return;
-    const { clientWidth: width, clientHeight: height } = byId("map");
-    if (!width || !height) return;
-    const margin = Math.min(MARGIN_PX, width / 8, height / 8);
-    const card = byId("selected"); // at the right, or in a narrow window at the bottom
-    const [right, bottom] = card.offsetWidth < 0.8 * width ? [card.offsetWidth, 0] : [0, card.offsetHeight];
-    const padding = { left: margin, right: margin + Math.min(right, width / 2), top: margin, bottom: margin + bottom };
-    this.deck.setProps({ viewState: viewOf(positions, width, height, padding) });
-  }
-
-  showScale() {
-    const [viewport] = this.deck.getViewports();
-    if (!viewport) return;
-    const perPixel = given.curved ? viewport.metersPerPixel : 1 / viewport.scale;
-    const power = 10 ** Math.floor(Math.log10(140 * perPixel));
-    const round = [5, 2, 1].map((digit) => digit * power).find((metres) => metres <= 140 * perPixel) ?? power;
-    Object.assign(byId("scale"), { textContent: length(round), style: `width: ${round / perPixel}px` });
+  #key(event) {
+    const step = { ArrowLeft: [1, 0], ArrowRight: [-1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] }[event.key];
+    const factor = { "+": 2, "=": 2, "-": 0.5 }[event.key];
+    if (event.ctrlKey || event.metaKey || event.altKey || !(step || factor)) return;
+    event.preventDefault();
+    this.steer(() => (step ? this.camera.pan(step[0] * KEY_STEP_PX, step[1] * KEY_STEP_PX) : this.camera.zoom(factor)));
   }
 }

@@ -1,0 +1,1 @@
+"""The HTTP server of `serve`, `map` and the demo."""

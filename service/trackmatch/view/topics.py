@@ -1,0 +1,138 @@
+"""Keeping a view in step with the topics, outside any consumer group."""
+
+import logging
+import threading
+import time
+from contextlib import ExitStack
+from typing import Self
+
+from stream_core.messages import Message
+from trackmatch.arrivals.messages import ArrivalMessage
+from trackmatch.errors import UserError
+from trackmatch.kafka.cluster import Cluster
+from trackmatch.kafka.decoding import PointDecoder
+from trackmatch.kafka.matches import MatchReader, MessageReader
+from trackmatch.kafka.queries import QueryReader, apply_changes
+from trackmatch.kafka.tail import TopicReader
+from trackmatch.kafka.topics import ensure_topic, partition_count
+from trackmatch.view.fleet import FleetView
+
+_PAUSE_S = 0.05
+_BUSY_RECORDS = 5000  # this many at once means that more are waiting
+_FORGET_EVERY_S = 1.0
+_LOOK_FOR_ARRIVALS_S = 5.0
+_NO_CONTACT = "Kafka does not answer, so what is shown is out of date."
+
+_log = logging.getLogger(__name__)
+
+
+class TopicFollower:
+    """Entering it rebuilds the view. Then call `read` often, or `run`. Any of them may raise UserError.
+
+    It starts with all queries, the matches of the last `history_s` seconds, and the points and arrivals of the last
+    `trip_gap`. With no history, it starts from the present.
+    """
+
+    def __init__(self, view: FleetView, cluster: Cluster, history_s: float) -> None:
+        self._view, self._cluster, self._history_s = view, cluster, history_s
+        self._decoder = PointDecoder(cluster.settings)
+        self._arrivals: MessageReader[ArrivalMessage] | None = None
+        self._arrivals_problem: str | None = None
+        self._closing = threading.Event()
+        self._forget_at = 0.0
+        self._is_busy = False
+
+    def __enter__(self) -> Self:
+        cluster, settings = self._cluster, self._cluster.settings
+        with ExitStack() as stack:
+            ensure_topic(cluster, settings.points_topic)
+            self._queries = stack.enter_context(QueryReader(cluster))
+            self._matches = stack.enter_context(MatchReader(cluster, since=self._ago(self._history_s)))
+            points = TopicReader(cluster, settings.points_topic, from_start=False, since=self._ago(settings.trip_gap))
+            self._points = stack.enter_context(points)
+            stack.callback(self._close_arrivals)
+            self._open_arrivals()
+            self._rebuild()
+            # In a thread, since asking for a topic blocks while the brokers are away.
+            threading.Thread(target=self._wait_for_arrivals, name="arrivals topic", daemon=True).start()
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def run(self) -> None:
+        while True:
+            self.read()
+            if not self._is_busy:
+                time.sleep(_PAUSE_S)
+
+    def read(self, timeout_s: float = 0.0) -> list[Message]:
+        """Take in what has arrived, and return the new messages of the matches topic."""
+        view, messages = self._view, self._matches.messages(timeout_s)
+        apply_changes(self._queries.changes(), view.set_route, view.remove_route)
+        records = self._points.poll()
+        if records:
+            view.move(self._decoder.decode(records).points)
+        arrivals = self._arrivals.messages() if self._arrivals else []
+        view.apply([*messages, *arrivals])
+        self._is_busy = len(records) + len(messages) + len(arrivals) >= _BUSY_RECORDS
+        view.outage = None if self._points.monitor.has_contact else _NO_CONTACT
+        view.read_at = time.monotonic()
+        self._forget_silent()
+        return messages
+
+    def read_to_end(self) -> list[Message]:
+        """As `read`, until all that the matches topic now holds has been taken in."""
+        self._matches.mark_end()
+        messages = self.read()
+        while not self._matches.caught_up:
+            messages += self.read(_PAUSE_S)
+        return messages
+
+    def _ago(self, seconds: float) -> float | None:
+        return max(time.time() - min(seconds, self._history_s), 0.0) if self._history_s else None
+
+    def _rebuild(self) -> None:
+        """The matches come before the points: they reach further back, and a trail grows only at its end."""
+        view = self._view
+        while not self._queries.caught_up:
+            apply_changes(self._queries.changes(_PAUSE_S), view.set_route, view.remove_route)
+        while not self._matches.caught_up:
+            view.apply(*self._matches.stamped_messages(_PAUSE_S))
+        while not self._points.caught_up:
+            fixes = self._decoder.decode(self._points.poll(_PAUSE_S))
+            view.move(fixes.points, [record.timestamp()[1] / 1000 for record in fixes.records])
+        while self._arrivals and not self._arrivals.caught_up:
+            view.apply(*self._arrivals.stamped_messages(_PAUSE_S))
+        self._forget_silent()
+        view.is_ready = True
+
+    def _forget_silent(self) -> None:
+        now, trip_gap = time.time(), self._view.settings.trip_gap
+        if self._view.outage:
+            self._forget_at = now + trip_gap  # an object is not silent just because Kafka is
+        elif now >= self._forget_at:
+            self._forget_at = now + _FORGET_EVERY_S
+            self._view.forget_silent(now - trip_gap)
+
+    def _open_arrivals(self) -> None:
+        """That topic is optional: it is not created here, and the view does without it if it may not be read."""
+        cluster, settings = self._cluster, self._cluster.settings
+        try:
+            if partition_count(cluster, settings.arrivals_topic):
+                since = self._ago(settings.trip_gap)
+                self._arrivals = MessageReader(cluster, settings.arrivals_topic, ArrivalMessage, since=since)
+        except UserError as error:
+            if not (self._view.outage or self._closing.is_set() or self._arrivals_problem):
+                self._arrivals_problem = str(error)
+                _log.warning("There will be no ETAs for now: %s", error)
+
+    def _wait_for_arrivals(self) -> None:
+        while not (self._arrivals or self._closing.wait(_LOOK_FOR_ARRIVALS_S)):
+            self._open_arrivals()
+
+    def _close_arrivals(self) -> None:
+        self._closing.set()
+        if self._arrivals:
+            self._arrivals.close()
