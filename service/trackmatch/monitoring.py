@@ -20,20 +20,20 @@ UNREADY_AFTER_S, UNHEALTHY_AFTER_S = 10.0, 60.0
 class LoopHealth:
     """The health and readiness of a command that runs a loop. A loop that has not begun is healthy and not ready."""
 
-    def __init__(self, is_working: Callable[[], bool] = lambda: True, *, longest_pause_s: float = 0.0) -> None:
-        """`is_working` is a further condition for being ready. The loop may rest `longest_pause_s` between turns."""
-        self._is_working, self._longest_pause_s = is_working, longest_pause_s
-        self._due_at, self._has_contact = math.inf, False
+    def __init__(self, is_working: Callable[[], bool] = lambda: True) -> None:
+        """`is_working` is a further condition for being ready."""
+        self._is_working = is_working
+        self._turned_at, self._has_contact = math.inf, False
 
     def note_turn(self, has_contact: bool) -> None:
         """Call this on each turn of the loop, with whether the brokers answer."""
-        self._due_at, self._has_contact = time.monotonic() + self._longest_pause_s, has_contact
+        self._turned_at, self._has_contact = time.monotonic(), has_contact
 
     def is_healthy(self) -> bool:
-        return time.monotonic() < self._due_at + UNHEALTHY_AFTER_S
+        return time.monotonic() < self._turned_at + UNHEALTHY_AFTER_S
 
     def is_ready(self) -> bool:
-        return self._has_contact and time.monotonic() < self._due_at + UNREADY_AFTER_S and self._is_working()
+        return self._has_contact and time.monotonic() < self._turned_at + UNREADY_AFTER_S and self._is_working()
 
     def checks(self, registry: CollectorRegistry, prefix: str = "trackmatch_") -> dict[str, Callable[[], bool]]:
         """The checks for a MonitoringServer. Each is also added to the registry as a gauge."""

@@ -151,6 +151,18 @@ def test_a_reader_can_start_at_a_time(kafka):
     assert [record.value() for record in read] == [b"2000", b"3000"]
 
 
+def test_a_reader_can_start_at_offsets_and_hold_partitions(kafka):
+    kafka.create(kafka.prefix, 2)
+    for partition in 0, 1:
+        kafka.write(kafka.prefix, [("k", f"{partition}a"), ("k", f"{partition}b")], partition=partition)
+    with tail.TopicReader(Cluster(kafka.settings), kafka.prefix, from_start=True, starts={0: 1, 1: 1}) as reader:
+        reader.hold({1})
+        assert [record.value() for record in eventually(reader.poll)] == [b"0b"]
+        assert reader.positions() == {0: 2, 1: 1}
+        reader.hold(set())
+        assert [record.value() for record in eventually(reader.poll)] == [b"1b"]
+
+
 def test_a_reader_whose_client_stops_fetching_goes_on_from_where_it_was(kafka, monkeypatch):
     monkeypatch.setattr(stalls, "PERIOD_S", 0.05)
     kafka.create(kafka.prefix, 1)

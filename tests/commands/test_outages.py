@@ -3,18 +3,26 @@
 import logging
 import signal
 import socket
+import subprocess
+import sys
 import threading
+import time
+from contextlib import ExitStack
 
 import pytest
 from confluent_kafka import Consumer, TopicPartition
 
-from tests.broker import eventually
+from tests.broker import Broker, Sandbox, eventually
+from tests.conftest import started
+from tests.worker.deployment import Deployment
+from tests.worker.memory_worker import NORTH, START, drive
 from trackmatch.cli.stopping import until_stopped
 from trackmatch.demo.embedded import embedded_broker
 from trackmatch.errors import UserError
 from trackmatch.kafka.cluster import Cluster
 from trackmatch.kafka.matches import MatchReader
 from trackmatch.kafka.topic_monitor import TopicMonitor
+from trackmatch.kafka.topics import ensure_topic
 from trackmatch.kafka.writer import Writer
 from trackmatch.settings import Settings
 
@@ -56,6 +64,43 @@ def test_a_restart_is_noticed_and_a_writer_commits_offsets_again(kafka):
     commit.join(60)
     assert consumer.committed([TopicPartition(topic, 0)], timeout=30)[0].offset == 2
     consumer.close()
+
+
+def test_an_expired_transactional_id_and_the_clusters_replication_policy(tmp_path):
+    properties = {
+        "transactional.id.expiration.ms": 4000,
+        "transaction.remove.expired.transaction.cleanup.interval.ms": 200,
+        "default.replication.factor": 2,
+    }
+    with ExitStack() as stack:
+        kafka = Sandbox(started(stack, Broker(properties=properties)))
+        with pytest.raises(UserError, match="replication factor of 2"):  # more than its one broker can give
+            ensure_topic(Cluster(kafka.settings), kafka.prefix)
+
+        deployment = stack.enter_context(Deployment(kafka, tmp_path)).prepare(partitions=1, routes=[NORTH])
+        worker = deployment.start().ready()
+        time.sleep(5)
+        deployment.send(drive("a", range(7)))
+        deployment.drain()
+        assert [message["time"] - START for message in deployment.messages("live")] == [20, 40, 60]
+        assert "not currently assigned to its transactional id" in worker.log
+
+
+def test_sigterm_ends_a_command_that_is_stuck_where_no_handler_runs():
+    program = """
+import ctypes, signal
+from trackmatch.cli import stopping
+stopping.STOP_LIMIT_S = 0.2
+with stopping.until_stopped():
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])  # or it would cut the sleep short
+    print(flush=True)
+    ctypes.CDLL(None).sleep(600)
+"""
+    with subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.readline()
+        time.sleep(0.5)
+        process.terminate()
+        assert b"most recent call first" in process.communicate(timeout=60)[1]
 
 
 def test_a_signal_while_the_client_logs_stops_quietly():

@@ -1,8 +1,10 @@
 import json
+import re
 import subprocess
 from collections import Counter
 from contextlib import ExitStack
 from unittest.mock import Mock
+from urllib.request import urlopen
 
 import pytest
 
@@ -11,7 +13,7 @@ from trackmatch.feeds.converter import Converter
 from trackmatch.feeds.mapping import PRESETS
 from trackmatch.feeds.relay import Republisher
 from trackmatch.kafka.cluster import Cluster
-from trackmatch.kafka.writer import AbortedError, Writer
+from trackmatch.kafka.writer import AbortedError, StuckError, Writer
 
 
 def feature(name, time):
@@ -96,7 +98,7 @@ def test_each_message_is_republished_once_across_a_kill_and_a_rebalance(kafka, f
     assert second.poll() is None
 
 
-@pytest.mark.parametrize("mishap", ["aborted", "fenced", "committed"])
+@pytest.mark.parametrize("mishap", ["aborted", "fenced", "committed", "stuck"])
 def test_a_failed_commit_neither_loses_nor_repeats(kafka, feed, monkeypatch, mishap):
     cluster, commit, tries = Cluster(kafka.settings), Writer.commit, Counter()
     kafka.write(feed, [("a", feature("a", 1)), ("a", feature("a", 2))])
@@ -108,6 +110,9 @@ def test_a_failed_commit_neither_loses_nor_repeats(kafka, feed, monkeypatch, mis
             writer.producer.flush()
             if mishap == "fenced":
                 Writer(cluster, relay._transactional_id)
+            elif mishap == "stuck":
+                kafka.write(feed, [("a", feature("a", 3))])
+                raise StuckError
             else:
                 commit(writer, consumer, offsets, group) if mishap == "committed" else writer.abort()
                 kafka.write(feed, [("a", feature("a", 3))])
@@ -154,6 +159,16 @@ def test_a_polled_fix_is_published_once(kafka, feed, ingest, serve):
     assert sorted(published(kafka)) == [("a", 1), ("b", 1), ("b", 2)]
     (reject,) = kafka.read(kafka.settings.rejects_topic)
     assert (reject.value(), dict(reject.headers())["source.topic"]) == (b'"<html>"', b"127.0.0.1")
+
+
+@pytest.mark.parametrize("protocol", ["classic", "consumer"])
+def test_it_has_health_and_metrics_under_either_group_protocol(kafka, feed, ingest, protocol):
+    kafka.write(feed, [("k", feature("a", 1)), ("k", "junk")])
+    process = ingest(feed, "--metrics-port", 0, kafka={"group.protocol": protocol})
+    url = next(found[1] for line in process.stderr if (found := re.search(r"(http://\S+)/metrics", line)))
+    wanted = {f"trackmatch_ingest_{name} 1.0" for name in ("points_total", "rejects_total", "ready", "healthy")}
+    eventually(lambda: wanted <= set(urlopen(f"{url}/metrics").read().decode().splitlines()))
+    assert [urlopen(url + path).status for path in ("/healthz", "/readyz")] == [200, 200]
 
 
 def test_a_dry_run_shows_each_outcome_and_writes_nothing(kafka, feed):

@@ -123,10 +123,10 @@ class Deployment:
     def send(self, records, **options):
         self.kafka.write(self.settings.points_topic, records, **options)
 
-    def observer(self):
+    def observer(self, **more):
         """A consumer that can read and set the group's offsets, and does not join it."""
         client = {"bootstrap.servers": self.settings.bootstrap, "group.id": self.settings.group, "log_level": 0}
-        return closing(Consumer(client | {"enable.auto.commit": False}))
+        return closing(Consumer(client | {"enable.auto.commit": False, "reconnect.backoff.max.ms": 500} | more))
 
     def drain(self, timeout_s=120):
         """Wait until the group has committed every record of the points topic."""

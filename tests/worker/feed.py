@@ -17,6 +17,7 @@ class Feed:
     def __init__(self, vehicles=40, seed=0):
         self.values, self.rejects = [], []
         self._traffic, self._random = Traffic(town_routes(), vehicles, seed=seed), np.random.default_rng(seed)
+        self._is_paused = False
         self._ages = np.zeros(vehicles)  # fixes since each one's trip began or its last wild fix
 
     def ticks(self, count, *, last=False):
@@ -35,6 +36,12 @@ class Feed:
         return records
 
     @contextmanager
+    def paused(self, is_paused=True):
+        self._is_paused = is_paused
+        yield
+        self._is_paused = False
+
+    @contextmanager
     def flowing(self, settings, ticks_per_second=20):
         """Publish steadily from a thread, and at last end every trip."""
         client = {"bootstrap.servers": settings.bootstrap, "enable.idempotence": True, "log_level": 0}
@@ -48,7 +55,7 @@ class Feed:
 
         def flow():
             while not done.wait(1 / ticks_per_second):
-                publish(self.ticks(1))
+                publish([] if self._is_paused else self.ticks(1))
 
         (thread := threading.Thread(target=flow)).start()
         try:

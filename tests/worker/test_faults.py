@@ -10,7 +10,7 @@ import pytest
 from confluent_kafka import Producer, TopicPartition
 
 from tests.broker import eventually
-from tests.worker.chaos import QUICK_COMPACTION, run_chaos
+from tests.worker.chaos import QUICK_COMPACTION, Chaos
 from tests.worker.faulty import STEPS
 from tests.worker.feed import Feed
 from tests.worker.memory_worker import NORTH, START, fix
@@ -27,7 +27,7 @@ def start_faulty(deployment, faults, **settings):
 
 
 def test_random_kills_a_freeze_and_a_broker_restart(deployment):
-    run_chaos(deployment, seed=1, kills=4, freezes=1, broker_restarts=1)
+    Chaos(deployment, seed=1).run([*["kill"] * 4, "freeze", "only broker"])
 
 
 def test_a_crash_after_each_commit_step(deployment):

@@ -6,7 +6,7 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import closing
+from contextlib import ExitStack, closing
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from trackmatch.feeds.polling import Poller
 
 _SECONDS = Finite(0, 86_400, min_open=True)
+_METRICS_PORT = 9109  # not the worker's, since the two often share a machine and a settings file
 _SHOWN_MESSAGES, _SHOWN_FIXES = 10, 5
 
 
@@ -64,7 +65,14 @@ def mapping_from(preset: str | None, records: str | None, when: str | None, fiel
     metavar="'NAME: VALUE'",
     help="An HTTP header to send. May be repeated.",
 )
-@with_settings("bootstrap", "kafka", "points_topic", "rejects_topic", "group", "space")
+@click.option(
+    "--metrics-port",
+    type=click.IntRange(0, 65535),
+    envvar="TRACKMATCH_METRICS_PORT",
+    metavar="N",
+    help=f"The port of /metrics, /healthz and /readyz.  [default: {_METRICS_PORT}, or a free one if that is taken]",
+)
+@with_settings("bootstrap", "kafka", "points_topic", "rejects_topic", "group", "space", "metrics_host")
 def command(
     settings: Settings,
     source: str,
@@ -76,6 +84,7 @@ def command(
     every: float,
     timeout: float,
     headers: tuple[str, ...],
+    metrics_port: int | None,
 ) -> None:
     """Republish SOURCE, a topic or an http(s) URL, as keyed points.
 
@@ -92,28 +101,37 @@ def command(
     elif source in (settings.points_topic, settings.rejects_topic):
         raise UserError(f"ingest writes to {source}, so it cannot read it too: name the feed's own topic")
     if not dry_run:
-        _relay(settings, converter, source, poller)
+        _relay(settings, converter, source, poller, metrics_port)
     elif poller:
         _show(converter, islice(poller.answers(retry=False), 1))
     else:
         _show(converter, _first_messages(settings, source))
 
 
-def _relay(settings: Settings, converter: "Converter", topic: str, poller: "Poller | None") -> None:
+def _relay(settings: Settings, converter: "Converter", topic: str, poller: "Poller | None", port: int | None) -> None:
     from trackmatch.feeds.relay import Republisher
     from trackmatch.kafka.cluster import Cluster
     from trackmatch.kafka.topics import existing_partitions
 
     start_logging()
     logging.getLogger("urllib3").setLevel(logging.CRITICAL)  # its warnings quote the URL
-    cluster, name = Cluster(settings), poller.host if poller else topic
-    if not poller:
-        existing_partitions(cluster, topic)
-    relay = Republisher(cluster, converter, f"{settings.group}.ingest.{name}")
-    console.print(f"Republishing {name} to {settings.points_topic}. Ctrl-C stops.")
-    with until_stopped(), closing(relay):
+    name = poller.host if poller else topic
+    with until_stopped(), ExitStack() as stack:
+        cluster = Cluster(settings)
+        if not poller:
+            existing_partitions(cluster, topic)
+        relay = stack.enter_context(closing(Republisher(cluster, converter, f"{settings.group}.ingest.{name}")))
+        try:
+            server = relay.serve_metrics(settings.metrics_host, _METRICS_PORT if port is None else port)
+        except UserError:
+            if port is not None:
+                raise
+            server = relay.serve_metrics(settings.metrics_host, 0)
+        stack.callback(server.stop)
+        console.print(f"Republishing {name} to {settings.points_topic}. Ctrl-C stops.")
+        console.print(f"Metrics are at {server.url}/metrics.")
+        stack.callback(lambda: console.print(relay.summary()))
         relay.from_answers(poller.answers()) if poller else relay.from_topic(topic)
-    console.print(relay.summary())
 
 
 def _first_messages(settings: Settings, topic: str) -> list["Message"]:

@@ -2,14 +2,12 @@
 
 import gc
 import logging
-import signal
-import sys
 
 import click
 
 from trackmatch.cli.console import start_logging
 from trackmatch.cli.options import KAFKA, MATCHING, with_settings
-from trackmatch.cli.stopping import on_stop_signal
+from trackmatch.cli.stopping import run_until_signalled
 from trackmatch.settings import Settings
 
 _WORKER = (
@@ -25,7 +23,6 @@ _WORKER = (
     "metrics_host",
     "metrics_port",
 )
-_STOP_SIGNALS = signal.SIGTERM, signal.SIGINT
 
 
 @click.command("run")
@@ -43,15 +40,5 @@ def command(settings: Settings) -> None:
     disable_created_metrics()  # type: ignore[no-untyped-call]
     # A batch is thousands of short-lived objects, which the collector would otherwise look through many times.
     gc.set_threshold(200_000)
-    worker = Worker(settings)
-
-    def stop() -> None:
-        for number in _STOP_SIGNALS:
-            signal.signal(number, signal.SIG_DFL)  # a second one ends it at once, which is safe too
-        if worker.is_starting:
-            sys.exit()
-        worker.stop()
-
-    with on_stop_signal(stop):
-        worker.run()
+    run_until_signalled(Worker(settings))
     logging.info("Stopped.")

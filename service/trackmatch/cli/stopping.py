@@ -3,9 +3,11 @@
 import faulthandler
 import signal
 import socket
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from threading import Thread
+from typing import Protocol
 
 STOP_LIMIT_S = 25.0
 
@@ -32,6 +34,29 @@ def on_stop_signal(stop: Callable[[], None]) -> Iterator[None]:
             signal.signal(number, handler)
         signal.set_wakeup_fd(wakeup)
         sender.close()
+
+
+class Stoppable(Protocol):
+    @property
+    def is_starting(self) -> bool: ...
+
+    def run(self) -> None: ...
+
+    def stop(self) -> None: ...
+
+
+def run_until_signalled(service: Stoppable) -> None:
+    """Either signal asks the service to stop, or exits if it is still starting. A second one kills the process."""
+
+    def stop() -> None:
+        for number in _SIGNALS:
+            signal.signal(number, signal.SIG_DFL)
+        if service.is_starting:
+            sys.exit()
+        service.stop()
+
+    with on_stop_signal(stop):
+        service.run()
 
 
 def _enforce_limit(signals: socket.socket) -> None:

@@ -5,74 +5,99 @@ import math
 import time
 import uuid
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from concurrent.futures import wait
 from contextlib import closing
+from functools import partial
 
 import msgspec
 from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
+from prometheus_client import CollectorRegistry, ProcessCollector
+from prometheus_client.core import CounterMetricFamily
+from prometheus_client.registry import Collector
 
 from trackmatch.feeds.converter import Converted, Converter
-from trackmatch.kafka.cluster import REQUEST_TIMEOUT_S, Cluster
+from trackmatch.kafka.background import in_background
+from trackmatch.kafka.cluster import Cluster
 from trackmatch.kafka.rejects import Reason, reject_of
+from trackmatch.kafka.stalls import StallMonitor
 from trackmatch.kafka.topic_monitor import TopicMonitor
-from trackmatch.kafka.topics import ensure_topic
+from trackmatch.kafka.topics import ensure_rejects_topic, ensure_topic
 from trackmatch.kafka.writer import AbortedError, FencedError, Writer, membership
+from trackmatch.monitoring import LoopHealth, MonitoringServer
 
-Batch = list[tuple[Message, Converted]]
+ConvertedRecords = list[tuple[Message, Converted]]
 
+_PREFIX = "trackmatch_ingest_"
 _BATCH_S = 0.1
+_REWIND_S = 5.0
 _REPORT_EVERY_S = 60.0
 
 _log = logging.getLogger(__name__)
 
 
+class RelayCounts(Collector):
+    """What has been committed so far, for the log and for Prometheus."""
+
+    def __init__(self) -> None:
+        self.published = self.aborts = 0
+        self._skipped, self._rejected = Counter[str](), Counter[str]()
+        self._skips = self._rejects = 0  # the server's thread cannot add up a Counter while it changes
+
+    def add(self, converted: Converted) -> None:
+        self.published += len(converted.fixes)
+        self._skips += len(converted.skipped)
+        self._rejects += len(converted.malformed)
+        self._skipped.update(converted.skipped)
+        self._rejected.update(reason.partition(":")[0] for reason in converted.malformed)
+
+    def summary(self) -> str:
+        def tally(reasons: Counter[str]) -> str:
+            commonest = "; ".join(f"{count:,} {reason}" for reason, count in reasons.most_common(3))
+            return f"{reasons.total():,}" + (f" ({commonest})" if reasons else "")
+
+        skipped, rejected = tally(self._skipped), tally(self._rejected)
+        return f"Points published: {self.published:,}. Skipped: {skipped}. Rejected: {rejected}."
+
+    def collect(self) -> Iterator[CounterMetricFamily]:
+        yield CounterMetricFamily(f"{_PREFIX}points", "Points published.", self.published)
+        yield CounterMetricFamily(f"{_PREFIX}skipped", "Records that held no new position.", self._skips)
+        yield CounterMetricFamily(f"{_PREFIX}rejects", "Records that could not be read.", self._rejects)
+        yield CounterMetricFamily(f"{_PREFIX}aborts", "Transactions that were undone and repeated.", self.aborts)
+
+
 class Republisher:
+    """Call `from_topic` or `from_answers`, which run until they are interrupted, and then `close`."""
+
     def __init__(self, cluster: Cluster, converter: Converter, group: str) -> None:
         self._cluster, self._converter, self._group = cluster, converter, group
-        topics = cluster.settings.points_topic, cluster.settings.rejects_topic
-        for topic in topics:
-            ensure_topic(cluster, topic)
-        self._monitor = TopicMonitor(cluster, topics)
+        ensure_topic(cluster, cluster.settings.points_topic)
+        ensure_rejects_topic(cluster)
+        self._monitor = TopicMonitor(cluster, [cluster.settings.points_topic, cluster.settings.rejects_topic])
         self._transactional_id = f"{group}.{uuid.uuid4().hex}"
         self._writer = Writer(cluster, self._transactional_id, patience_s=math.inf)
         self._member: str | None = None  # the id under which it was given its partitions
-        self._published = 0
-        self._skipped: Counter[str] = Counter()
-        self._rejected: Counter[str] = Counter()
+        self._counts, self._health = RelayCounts(), LoopHealth()
         self._report_at = time.monotonic() + _REPORT_EVERY_S
 
+    def serve_metrics(self, host: str, port: int) -> MonitoringServer:
+        registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        registry.register(self._counts)
+        return MonitoringServer(host, port, registry, self._health.checks(registry, _PREFIX))
+
     def from_topic(self, topic: str) -> None:
-        """Runs until it is interrupted. Relays in one group share the topic's partitions."""
-        batch: Batch = []
+        """Relays in one group share the topic's partitions."""
         monitor = TopicMonitor(self._cluster, [topic])
-
-        def take_up(consumer: Consumer, _partitions: list[TopicPartition]) -> None:
-            self._member = consumer.memberid()
-
-        def give_up(_consumer: Consumer, partitions: list[TopicPartition]) -> None:
-            gone = {place.partition for place in partitions}
-            batch[:] = [(source, converted) for source, converted in batch if source.partition() not in gone]
-
-        with closing(self._cluster.consumer(self._group)) as consumer:
-            consumer.subscribe([topic], on_assign=take_up, on_revoke=give_up, on_lost=give_up)
-            while True:
-                monitor.check()
-                deadline = time.monotonic() + _BATCH_S
-                # One record at a time, so that a rebalance falls between the records before it and those after it.
-                while (left_s := deadline - time.monotonic()) > 0 and (source := consumer.poll(left_s)) is not None:
-                    if (error := source.error()) is None:
-                        batch.append((source, self._converter.convert(source)))
-                    else:
-                        self._cluster.report(error, f"read topic {topic}")
-                ends = {source.partition() or 0: (source.offset() or 0) + 1 for source, _ in batch}
-                if not self._commit(batch, consumer, [TopicPartition(topic, *end) for end in ends.items()]):
-                    self._rewind(consumer, topic, batch)
-                batch.clear()
+        while True:
+            with closing(self._cluster.consumer(self._group)) as consumer:
+                self._relay(consumer, topic, monitor)
+            _log.warning("Reading topic %s with a new client, from the group's offsets.", topic)
 
     def from_answers(self, answers: Iterable[Message]) -> None:
         """A fix that the previous answer also had is not published again."""
         previous: set[tuple[object, ...]] = set()
-        for source in answers:
+        for source in iter(partial(self._next_answer, iter(answers)), None):
             converted = self._converter.convert(source)
             fixes = {tuple(fix.items()): fix for fix in converted.fixes}
             new = [fix for identity, fix in fixes.items() if identity not in previous]
@@ -82,19 +107,55 @@ class Republisher:
                 time.sleep(1)
 
     def summary(self) -> str:
-        def tally(reasons: Counter[str]) -> str:
-            commonest = "; ".join(f"{count:,} {reason}" for reason, count in reasons.most_common(3))
-            return f"{reasons.total():,}" + (f" ({commonest})" if reasons else "")
-
-        skipped, rejected = tally(self._skipped), tally(self._rejected)
-        return f"Points published: {self._published:,}. Skipped: {skipped}. Rejected: {rejected}."
+        return self._counts.summary()
 
     def close(self) -> None:
         self._writer.close()
 
-    def _commit(self, batch: Batch, consumer: Consumer | None, offsets: list[TopicPartition]) -> bool:
-        settings = self._cluster.settings
+    def _relay(self, consumer: Consumer, topic: str, monitor: TopicMonitor) -> None:
+        """Returns if the consumer is of no more use."""
+        batch: ConvertedRecords = []
+        stalls = StallMonitor(self._cluster, consumer, topic)
+
+        def take_up(assignee: Consumer, _partitions: list[TopicPartition]) -> None:
+            self._member = assignee.memberid()
+
+        def give_up(_consumer: Consumer, partitions: list[TopicPartition]) -> None:
+            gone = {place.partition for place in partitions}
+            batch[:] = [(source, converted) for source, converted in batch if source.partition() not in gone]
+
+        consumer.subscribe([topic], on_assign=take_up, on_revoke=give_up, on_lost=give_up)
+        while True:
+            monitor.check()
+            deadline, source = time.monotonic() + _BATCH_S, None
+            # One record at a time, so that a rebalance falls between the records before it and those after it.
+            while (left_s := deadline - time.monotonic()) > 0 and (source := consumer.poll(left_s)) is not None:
+                if (error := source.error()) is None:
+                    batch.append((source, self._converter.convert(source)))
+                else:
+                    self._cluster.report(error, f"read topic {topic}")
+            ends = {record.partition() or 0: (record.offset() or 0) + 1 for record, _ in batch}
+            offsets = [TopicPartition(topic, *end) for end in ends.items()]
+            if not self._commit(batch, consumer, offsets) and not _rewind(consumer, topic, batch):
+                return
+            batch.clear()
+            if source is None and stalls.is_stalled(place.partition for place in consumer.assignment()):
+                return
+
+    def _next_answer(self, answers: Iterator[Message]) -> Message | None:
+        """The health checks go on while it waits, since a feed may rest for hours."""
+        answer = in_background(lambda: next(answers, None))
+        while not wait([answer], _BATCH_S).done:
+            self._check_brokers()
+        return answer.result()
+
+    def _check_brokers(self) -> None:
         self._monitor.check()
+        self._health.note_turn(self._monitor.has_contact)
+
+    def _commit(self, batch: ConvertedRecords, consumer: Consumer | None, offsets: list[TopicPartition]) -> bool:
+        settings = self._cluster.settings
+        self._check_brokers()
         try:
             group = membership(consumer, self._member) if consumer is not None and offsets else None
             for source, converted in batch:
@@ -106,26 +167,29 @@ class Republisher:
             self._writer.commit(consumer, offsets, group)
         except (AbortedError, FencedError) as error:
             _log.warning("Repeating a transaction: %s", error)
+            self._counts.aborts += 1
             if isinstance(error, FencedError):
                 self._writer.restart()
             return False
         for _, converted in batch:
-            self._published += len(converted.fixes)
-            self._skipped.update(converted.skipped)
-            self._rejected.update(reason.partition(":")[0] for reason in converted.malformed)
+            self._counts.add(converted)
         if time.monotonic() > self._report_at:
             self._report_at = time.monotonic() + _REPORT_EVERY_S
             _log.info("%s", self.summary())
         return True
 
-    def _rewind(self, consumer: Consumer, topic: str, batch: Batch) -> None:
-        """Go back to the group's offsets, and not just to the batch's start: a commit that failed may have counted."""
-        starts = {source.partition() or 0: source.offset() or 0 for source, _ in reversed(batch)}
-        try:
-            places = [TopicPartition(topic, partition) for partition in starts]
-            for place in consumer.committed(places, timeout=2 * REQUEST_TIMEOUT_S):
-                if place.error:
-                    raise KafkaException(place.error)
-                consumer.seek(TopicPartition(topic, place.partition, max(place.offset, starts[place.partition])))
-        except KafkaException as error:
-            raise self._cluster.explain(error.args[0], f"go back in topic {topic}") from None
+
+def _rewind(consumer: Consumer, topic: str, batch: ConvertedRecords) -> bool:
+    """Go back to the group's offsets, and return whether that worked.
+
+    Going back to the start of the batch could repeat it, because a commit that seemed to fail may have counted.
+    """
+    starts = {source.partition() or 0: source.offset() or 0 for source, _ in reversed(batch)}
+    try:
+        for place in consumer.committed([TopicPartition(topic, partition) for partition in starts], timeout=_REWIND_S):
+            if place.error:
+                return False
+            consumer.seek(TopicPartition(topic, place.partition, max(place.offset, starts[place.partition])))
+    except KafkaException:
+        return False
+    return True

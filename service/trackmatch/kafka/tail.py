@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Self
 
@@ -26,17 +27,29 @@ class TopicReader:
     """The committed records of an existing topic. Close it when done.
 
     It gives all of them `from_start`, or else those stamped `since` a time in epoch seconds, or else those to come.
+    Partitions that have an offset in `starts` begin there instead.
     """
 
-    def __init__(self, cluster: Cluster, topic: str, *, from_start: bool, since: float | None = None) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        topic: str,
+        *,
+        from_start: bool,
+        since: float | None = None,
+        starts: Mapping[int, int] | None = None,
+    ) -> None:
         self._cluster, self._topic = cluster, topic
         self._partitions = existing_partitions(cluster, topic)
         self.monitor = TopicMonitor(cluster, [topic])
         ends = end_offsets(cluster, topic, range(self._partitions))
-        starts = ends | (offsets_at(cluster, topic, ends, since) if since is not None else {})
-        self._read_to = dict.fromkeys(ends, 0) if from_start else dict(starts)
+        firsts = dict.fromkeys(ends, OFFSET_BEGINNING) if from_start else dict(ends)
+        firsts |= offsets_at(cluster, topic, ends, since) if since is not None else {}
+        firsts |= {partition: offset for partition, offset in (starts or {}).items() if partition in ends}
+        self._read_to = {partition: max(offset, 0) for partition, offset in firsts.items()}
+        self._held: set[int] = set()
         self._aim_at(ends)
-        self._open(dict.fromkeys(ends, OFFSET_BEGINNING) if from_start else starts)
+        self._open(firsts)
         self._looked = self._progressed = time.monotonic()
 
     def __enter__(self) -> Self:
@@ -56,6 +69,19 @@ class TopicReader:
     def mark_end(self) -> None:
         self._aim_at(end_offsets(self._cluster, self._topic, range(self._partitions)))
 
+    def hold(self, partitions: set[int]) -> None:
+        """Pause exactly these partitions, and resume any others."""
+        if paused := partitions - self._held:
+            self._consumer.pause(self._places(paused))
+        if resumed := self._held - partitions:
+            self._consumer.resume(self._places(resumed))
+        self._held = set(partitions)
+
+    def positions(self) -> dict[int, int]:
+        """The offset up to which each partition has been read, or else its start, which may be OFFSET_BEGINNING."""
+        places = self._consumer.position(self._places(self._starts))
+        return self._starts | {place.partition: place.offset for place in places if place.offset >= 0}
+
     def poll(self, timeout_s: float = 0.0) -> list[Message]:
         """The records that have arrived. It waits only while there is none."""
         self.monitor.check()
@@ -65,7 +91,7 @@ class TopicReader:
         if (first := self._consumer.poll(timeout_s)) is None:
             if self._unreached and now - self._progressed > _GIVE_UP_S:
                 raise UserError(f"cannot read topic {self._topic} to its end: check the brokers and open transactions")
-            if self._stalls.is_stalled(self._starts):
+            if self._stalls.is_stalled(self._starts.keys() - self._held):
                 self._reopen()
             return []
         self._progressed, records = now, []
@@ -84,9 +110,13 @@ class TopicReader:
 
     def _reopen(self) -> None:
         _log.warning("The Kafka client has stopped fetching topic %s. Going on with a new one.", self._topic)
-        places = self._consumer.position([TopicPartition(self._topic, partition) for partition in self._starts])
+        positions, held, self._held = self.positions(), self._held, set()
         self.close()
-        self._open(self._starts | {place.partition: place.offset for place in places if place.offset >= 0})
+        self._open(positions)
+        self.hold(held)
+
+    def _places(self, partitions: Iterable[int]) -> list[TopicPartition]:
+        return [TopicPartition(self._topic, partition) for partition in partitions]
 
     def _aim_at(self, ends: dict[int, int]) -> None:
         self._unreached = {partition: end for partition, end in ends.items() if end > self._read_to.get(partition, 0)}

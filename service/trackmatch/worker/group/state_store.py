@@ -11,7 +11,11 @@ from trackmatch.worker.state.journal import Frame
 
 # Kafka never compacts the segment that it is writing, and by default that may hold a gigabyte or a week.
 _HOUR_MS = 3_600_000
-_CONFIG = {"segment.bytes": str(64 << 20), "segment.ms": str(_HOUR_MS), "max.compaction.lag.ms": str(_HOUR_MS)}
+STATE_TOPIC_CONFIG = {
+    "segment.bytes": str(64 << 20),
+    "segment.ms": str(_HOUR_MS),
+    "max.compaction.lag.ms": str(_HOUR_MS),
+}
 
 _log = logging.getLogger(__name__)
 
@@ -24,7 +28,7 @@ class StateStore:
 
     def prepare(self, partitions: int) -> None:
         """Create the topic, or check the one that exists."""
-        logs = ensure_topic(self._cluster, self.topic, compacted=True, partitions=partitions, config=_CONFIG)
+        logs = ensure_topic(self._cluster, self.topic, compacted=True, partitions=partitions, config=STATE_TOPIC_CONFIG)
         if logs != partitions:
             raise UserError(
                 f"topic {self._cluster.settings.points_topic} has {partitions} partitions and {self.topic} has {logs}: "
