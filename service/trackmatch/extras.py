@@ -7,6 +7,7 @@ from trackmatch.errors import UserError
 
 
 def import_extra(module: str, extra: str, purpose: str) -> Any:
+    """The module, or a UserError that says which extra to install for this purpose."""
     try:
         return import_module(module)
     except ImportError:

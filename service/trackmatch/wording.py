@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 
 def printable(text: str) -> str:
-    """Users' text with its control characters spelled out, so that it cannot steer a terminal."""
+    """Users' text with its control characters spelled out, so that a terminal does not act on them."""
     return text if text.isprintable() else repr(text)[1:-1]
 
 

@@ -69,11 +69,11 @@ def test_any_message_types_as_csv(tmp_path):
         writer.write(OTHERS)
         writer.write([])
     assert list(csv.reader(path.read_text().splitlines())) == [
-        ["type", "time", "stop", "count", "rank", "calls.time"],
-        ["Forecast", "1.0", "'=a", "", "1", "2.0"],
-        ["Forecast", "1.0", "", "", "2", "3.0"],
+        ["type", "time", "rank", "stop", "calls.time", "count"],
+        ["Forecast", "1.0", "1", "'=a", "2.0", ""],
+        ["Forecast", "1.0", "2", "", "3.0", ""],
         ["Forecast", "4.0", "", "", "", ""],
-        ["Passed", "5.0", "b", "6", "", ""],
+        ["Passed", "5.0", "", "b", "", "6"],
     ]
 
 

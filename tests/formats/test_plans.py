@@ -64,10 +64,16 @@ def test_a_period_that_ends_before_it_starts_is_refused(queries):
         queries(encoded(valid_from=DAY, valid_until=DAY - 1))
 
 
+@pytest.mark.parametrize(("date", "fix"), [("46156", "spreadsheet's days"), ("01/02/2024", "--route-date-order")])
+def test_an_unclear_date_in_a_file_is_refused(queries, date, fix):
+    with pytest.raises(UserError, match=fix):
+        queries(encoded(valid_until=date))
+
+
 def test_plans_from_columns(queries):
     stops = json.dumps(STOPS).replace('"', '""')
     text = (
-        f'id,lat,lon,Objects,valid_from,stops\na,1,1,07|van 2,14.03.2024 01:00,"{stops}"\na,2,2,,,\nb,1,1,,,\nb,2,2,,,'
+        f'id,lat,lon,Objects,Valid From,stops\na,1,1,07|van 2,14.03.2024 01:00,"{stops}"\na,2,2,,,\nb,1,1,,,\nb,2,2,,,'
     )
     found = queries(text, timezone="Europe/Berlin", both_directions=True)
     assert (found["a"].objects, found["a"].valid_from, found["b"].properties) == (["07", "van 2"], DAY, {})

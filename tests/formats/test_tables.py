@@ -1,5 +1,6 @@
 """Points in CSV, JSON and Parquet, as people really save them."""
 
+import csv
 import io
 import json
 from datetime import UTC, datetime
@@ -12,8 +13,10 @@ import shapely
 from trackmatch.errors import UserError
 from trackmatch.feeds.values import make_fix
 from trackmatch.formats.common import files
+from trackmatch.formats.common.model import PLACE
 from trackmatch.formats.common.options import Reading
 from trackmatch.formats.points.read import read_fixes
+from trackmatch.formats.readers.delimited import read_delimited
 from trackmatch.times import epoch_seconds, parse_time
 
 CLEAN = "id,time,lat,lon\n007,1700000000,47.5,-8.25\nZoë,1700000010,47.25,-8.5\n007,1700000020,47.125,-8.75\n"
@@ -75,6 +78,7 @@ SAVED = {
     "commented json": "// March\n/* by\nhand */" + json.dumps(RECORDS, indent=1),
     "json array": json.dumps(RECORDS, indent=1),
     "json array by line": "[\n" + ",\n".join(map(json.dumps, RECORDS)) + "\n]",
+    "entities that are not gtfs-realtime": json.dumps({"header": {}, "entities": RECORDS}),
     "wrapped json array": json.dumps({"count": 3, "data": RECORDS}),
     "geojson": json.dumps({"type": "FeatureCollection", "features": list(map(feature, RECORDS))}),
     "geojson sequence": lines(*("\x1e" + json.dumps(feature(record)) for record in RECORDS)),
@@ -282,6 +286,21 @@ def test_optional_columns(points):
 def test_a_json_field_that_first_appears_late_is_read(points, monkeypatch):
     monkeypatch.setattr(files, "BLOCK", 20)
     assert points(lines(*map(json.dumps, [*RECORDS[:2], RECORDS[2] | {"end": True}])), ["end"])[-1] == (True,)
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_rows_and_line_numbers_agree_with_pythons_csv_module(delimiter):
+    chance = np.random.default_rng(0)
+    for _ in range(100):
+        cells = ["".join(chance.choice([*'ab",;\n'], size)) for size in chance.integers(0, 4, 18)]
+        rows = [cells[first : first + chance.integers(0, 4)] for first in range(0, 18, 3)]
+        csv.writer(text := io.StringIO(), delimiter=delimiter, lineterminator="\n").writerows(["xyz", *rows])
+        reader, expected = csv.reader(io.StringIO(text.getvalue()), delimiter=delimiter), []
+        for row in reader:
+            expected += [(*row, *[""] * (3 - len(row)), reader.line_num - "".join(row).count("\n"))] * any(row)
+        table = read_delimited(io.BytesIO(text.getvalue().encode()), Reading(), lambda cells: cells == [*"xyz"])
+        found = [row[:4] for chunk in table.chunks("xyz") for row in chunk.select(*"xyz", PLACE).fill_null("").rows()]
+        assert [row for row in found if any(row[:3])] == expected[1:]
 
 
 def test_equal_times_keep_the_files_order(points):

@@ -18,7 +18,7 @@ def refuse_rounded(column: pl.Series) -> None:
         )
 
 
-def simple(column: pl.Series) -> pl.Series:
+def single_values(column: pl.Series) -> pl.Series:
     if column.dtype.is_nested():
         raise FormatError(f"column {quoted(column.name)} holds lists or records, not single values")
     return column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum, pl.Null) else column
@@ -30,7 +30,7 @@ def trimmed(column: pl.Series) -> pl.Series:
     return text.set(text == "", None) if (text == "").any() else text
 
 
-def tidy(column: pl.Series) -> pl.Series:
+def trimmed_if_text(column: pl.Series) -> pl.Series:
     """Text is trimmed, and other types are left alone."""
     return trimmed(column) if column.dtype == pl.String else column
 
@@ -43,8 +43,8 @@ def id_text(column: pl.Series) -> pl.Series:
     return text.str.replace(r'^="(.*)"$', "$1") if text.str.starts_with('="').any() else text
 
 
-def truths(column: pl.Series) -> pl.Series:
-    """All false if the column mostly holds something else, as one called `end` may: a last stop, or a time."""
+def booleans(column: pl.Series) -> pl.Series:
+    """A column as booleans. It is all false if it mostly holds other things, such as a last stop's name."""
     words = trimmed(column).str.to_lowercase()
-    holds_truths = 2 * words.is_in(_TRUE + _FALSE).sum() >= words.count()
-    return words.is_in(_TRUE if holds_truths else []).fill_null(False)
+    holds_booleans = 2 * words.is_in(_TRUE + _FALSE).sum() >= words.count()
+    return words.is_in(_TRUE if holds_booleans else []).fill_null(False)

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import polars as pl
 
-from trackmatch.formats.common.cells import id_text, simple
+from trackmatch.formats.common.cells import id_text, single_values
 from trackmatch.formats.common.model import Table
 from trackmatch.formats.common.numbers import Numbers
 from trackmatch.formats.common.options import FormatError, Note, Reading, listed, quoted
@@ -181,7 +181,7 @@ class _Chooser:
         chunk = next(self._table.chunks(list(dict.fromkeys(names + dates))), None) if names else None
         if chunk is None:
             return {}
-        columns = {column.name: simple(column.head(1000)) for column in chunk if not column.dtype.is_nested()}
+        columns = {column.name: single_values(column.head(1000)) for column in chunk if not column.dtype.is_nested()}
         reader = TimeColumn(self._reading, Numbers(self._reading, degrees=False))
         date = columns.get(dates[0]) if dates else None
         return {
@@ -225,7 +225,7 @@ class _Chooser:
 
     def id(self, taken: list[str], of_routes: bool) -> str | None:
         free = [name for name in self._free if name not in taken]
-        # Many objects share a route, so its name must not pass for theirs.
+        # Many objects share a route, so a column of route names is never taken for the objects' ids.
         eligible = free if of_routes else [name for name in free if not _plain(name).startswith(("route", "line"))]
         best = self.choose("id", eligible)
         if "id" in self._given:

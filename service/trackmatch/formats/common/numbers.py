@@ -12,7 +12,7 @@ _ANGLE = (
 
 
 class Numbers:
-    """Reads the numbers of one file, whose decimal mark its coordinates settle."""
+    """Reads the numbers of one file. Its decimal mark is learnt from its coordinates."""
 
     def __init__(self, reading: Reading, degrees: bool) -> None:
         self._mark, self._flag, self._degrees = reading.decimal_mark, reading.flag("decimal-mark"), degrees
@@ -37,7 +37,7 @@ class Numbers:
 
     def _with_point(self, text: pl.Expr, angles: bool) -> pl.Expr:
         text = text.str.replace_all(r"\s", "").str.replace("\u2212", "-", literal=True)
-        if angles:  # no angle reaches a thousand
+        if angles:  # an angle is under 1,000, so a comma in it never groups digits
             return text.str.replace_all(",", ".", literal=True)
         mark = self._mark or "."
         ungrouped = text.str.replace_all("," if mark == "." else ".", "", literal=True)

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from datetime import UTC, tzinfo
 from typing import Literal
+from zoneinfo import ZoneInfo
 
 from trackmatch import wording
 
 Note = Callable[[str], object]
-"""Is told, in one line, of anything that a reader left out or assumed."""
+"""Is called with one line about anything that a reader left out or assumed."""
 
 ROLES = ("id", "time", "date", "lat", "lon", "alt", "x", "y", "z", "accuracy", "end", "trip", "sequence", "geometry")
 PLAN_ROLES = ("objects", "valid_from", "valid_until", "stops")  # the query properties that any column can be named for
@@ -15,6 +17,8 @@ PLAN_ROLES = ("objects", "valid_from", "valid_until", "stops")  # the query prop
 
 @dataclass(frozen=True)
 class Reading:
+    """How to read one file. Each field is set by the flag of much the same name."""
+
     columns: Mapping[str, str] = field(default_factory=dict)  # role to name; an empty name means that there is none
     encoding: str = "utf-8"
     decimal_mark: Literal[".", ","] | None = None
@@ -27,6 +31,11 @@ class Reading:
     number_clashes: bool = False
     both_directions: bool = False
     flag_prefix: str = "--"
+
+    @property
+    def zone(self) -> tzinfo:
+        """UTC works even on a system without a database of zones."""
+        return UTC if self.timezone == "UTC" else ZoneInfo(self.timezone)
 
     def flag(self, name: str) -> str:
         """How the user spells a flag for this file, since one command may read both routes and points."""

@@ -7,7 +7,7 @@ from functools import reduce
 import polars as pl
 
 from stream_core.settings import MAX_ID_LENGTH
-from trackmatch.formats.common.cells import id_text, refuse_rounded, simple, tidy, truths
+from trackmatch.formats.common.cells import booleans, id_text, refuse_rounded, single_values, trimmed_if_text
 from trackmatch.formats.common.columns import Roles, metres_per_unit
 from trackmatch.formats.common.geometry import point_coordinates
 from trackmatch.formats.common.model import FLAW, PLACE, Table
@@ -35,13 +35,15 @@ def read_rows(
     numbers = Numbers(reading, degrees=curved and is_degrees(crs))
     times, parts = TimeColumn(reading, numbers), []
     for chunk in table.chunks(list(dict.fromkeys([*roles.values(), *keep]))):
-        cells = {role: simple(chunk[name]) for role, name in roles.items() if role != "trip"}
-        typed = _typed(cells, numbers, times, crs) | {f"+{name}": tidy(chunk[name]) for name in keep}
+        cells = {role: single_values(chunk[name]) for role, name in roles.items() if role != "trip"}
+        typed = _typed(cells, numbers, times, crs) | {f"+{name}": trimmed_if_text(chunk[name]) for name in keep}
         if "trip" in roles:
             typed["trip"] = _trips(chunk[roles["trip"]], is_named="trip" in reading.columns)
         part = pl.DataFrame(typed).with_columns(chunk[PLACE], chunk[FLAW])
-        if typed["east"].has_nulls():  # blank rows are not worth a mention
-            part = part.filter(reduce(operator.or_, (tidy(cell).is_not_null() for cell in cells.values()), chunk[FLAW]))
+        if typed["east"].has_nulls():  # blank rows are dropped without being counted
+            part = part.filter(
+                reduce(operator.or_, (trimmed_if_text(cell).is_not_null() for cell in cells.values()), chunk[FLAW])
+            )
         parts.append(part)
         on_chunk()
     if not sum(map(len, parts)):
@@ -76,7 +78,7 @@ def _typed(cells: dict[str, pl.Series], numbers: Numbers, times: TimeColumn, crs
     if "time" in cells:
         typed["time"], typed[_MONTH_FIRST] = times.read(cells["time"], cells.get("date"))
     if "end" in cells:
-        typed["end"] = truths(cells["end"])
+        typed["end"] = booleans(cells["end"])
     return typed
 
 
@@ -84,7 +86,7 @@ def _trips(column: pl.Series, is_named: bool) -> pl.Series:
     """A column of another type than text is ignored, unless the user has named it."""
     if not is_named and column.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return pl.repeat(None, len(column), dtype=pl.Categorical, eager=True)
-    text = id_text(simple(column))
+    text = id_text(single_values(column))
     return text.set((text.str.len_chars() > MAX_ID_LENGTH).fill_null(False), None).cast(pl.Categorical)
 
 

@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
@@ -16,7 +15,7 @@ from trackmatch.formats.common.options import FormatError, Reading, quoted
 _CLOCK = r"^\d\d?:\d\d"
 _RARE_ISO = r"^\d{4}-?(W\d\d-?\d|\d\d-?\d\d)[T ]\d\d"  # such as a week date, or an hour without minutes
 _MAX_SPELLINGS = 32
-_EXCEL_EPOCH_DAYS, _DAY = 25569, 86400
+EXCEL_EPOCH_DAYS, _DAY = 25569, 86400
 # By the end of a column's name, as in time_ms, timeMillis or "Time (ms)".
 _PER_SECOND = {"ms|msec|millis|milliseconds": 1e3, "us|usec|micros|microseconds": 1e6, "ns|nanos|nanoseconds": 1e9}
 
@@ -62,7 +61,7 @@ class TimeColumn:
         return day_first, month_first
 
     def settle(self, day_first: pl.Series, month_first: pl.Series) -> pl.Series:
-        """The right one of a whole file's two readings."""
+        """Of the two readings of a whole file, the one in which more dates exist. Raises if that does not decide."""
         if self._numeric and not self._reading.time_format:
             self._refuse_days(day_first.head(10_000).drop_nulls().to_numpy())
         if self._doubtful is None or day_first.equals(month_first):
@@ -78,7 +77,7 @@ class TimeColumn:
     def _from_numbers(self, numbers: pl.Series, per_second: float | None) -> pl.Series:
         self._numeric, values = not per_second, numbers.to_numpy()
         if self._reading.time_format == "excel":
-            milliseconds = ((numbers - _EXCEL_EPOCH_DAYS) * _DAY * 1000).round().cast(pl.Int64, strict=False)
+            milliseconds = ((numbers - EXCEL_EPOCH_DAYS) * _DAY * 1000).round().cast(pl.Int64, strict=False)
             return self._seconds(milliseconds.cast(pl.Datetime("ms")), zoned=False)
         if self._reading.time_format == "seconds":
             return numbers
@@ -115,7 +114,7 @@ class TimeColumn:
 
     def _parse_one(self, text: str) -> float | None:
         with suppress(ValueError):
-            return times.parse_time(text, ZoneInfo(self._reading.timezone))
+            return times.parse_time(text, self._reading.zone)
         return None
 
     def _parse(self, text: pl.Series, pattern: str, zoned: bool) -> pl.Series:
@@ -123,7 +122,7 @@ class TimeColumn:
             moments = text.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
         except pl.exceptions.PolarsError:
             raise FormatError(f"{quoted(pattern)} is no pattern for a date and time, such as %Y-%m-%d %H:%M") from None
-        if "%Y" in pattern:  # which would take 24 for the year 24
+        if "%Y" in pattern:  # Polars would read a two-digit year such as 24 as the year 24 AD
             moments = moments.set((moments.dt.year() < 1000).fill_null(False), None)
         return self._seconds(moments, zoned)
 
@@ -134,11 +133,11 @@ class TimeColumn:
         return pl.Series(moments.dt.epoch("us").to_numpy() / 1e6, nan_to_null=True)
 
     def _refuse_days(self, seconds: Floats) -> None:
-        """A spreadsheet's count of days would pass for seconds, with the fixes all but simultaneous."""
+        """Spreadsheets count days since 1900. Read as seconds, such times would put all fixes within moments."""
         gaps, flag = np.diff(np.unique(seconds)), self._reading.flag("time-format")
         if (
             len(gaps)
-            and np.all((seconds > _EXCEL_EPOCH_DAYS) & (seconds < 3 * _EXCEL_EPOCH_DAYS))
+            and np.all((seconds > EXCEL_EPOCH_DAYS) & (seconds < 3 * EXCEL_EPOCH_DAYS))
             and np.median(gaps) < 0.5
         ):
             raise FormatError(

@@ -80,7 +80,7 @@ def _standard(block: str, delimiter: str) -> str:
     """The block as Polars wants it: without padding around quoted cells, and without quotes that enclose no cell."""
     ends = re.escape(delimiter) + "\n"
     if delimiter == " ":
-        block = re.sub(r"(?m)^ +| +$| (?= )", "", block)
+        block = re.sub(r"(?m)^ +| (?= |$)", "", block)
     elif '"' in block and any(padded in block for padded in (f'{delimiter} "', f"{delimiter}  ", '" ', '\n "')):
         block = re.sub(rf'(?<![^{ends}]) *+("(?:[^"]++|"")*+") *+(?![^{ends}])', r"\1", block)
     if '"' not in block:

@@ -21,14 +21,18 @@ from trackmatch.formats.readers.records import json_object
 _PROTOBUF_HEADER = re.compile(
     rb"\n.{1,2}\n[\x01-\x08]\d", re.DOTALL
 )  # field 1, which starts with a version such as 2.0
-_JSON_ENTITIES = re.compile(rb'"entit(?:y|ies)"\s*:\s*\[', re.IGNORECASE)
+_JSON_SIGNS = (
+    re.compile(rb'(?i)"entit(y|ies)"\s*:\s*\['),
+    re.compile(rb'(?i)"gtfs_?realtime_?version"|"position"\s*:\s*\{[^{}]*"latitude"'),
+    re.compile(rb'(?i)"(header|vehicle)"\s*:\s*\{'),
+)
 _FIX = {"id": pl.String, "time": pl.Float64, "lat": pl.Float64, "lon": pl.Float64, "trip": pl.String}
 
 
 def as_export(table: Table, note: Note) -> Table:
     """The table with its producer's roles and without rows that hold no position. Another table is left as it is.
 
-    The presets' own expressions are not used, since they take a hundred times as long as work on whole columns.
+    The presets' own expressions are not used, since they work on one record at a time, which is too slow for a file.
     """
 
     def find(*names: str) -> str | None:
@@ -77,10 +81,7 @@ def _cell(name: str | None) -> pl.Expr:
 
 def is_realtime(file: IO[bytes], in_json: bool = True) -> bool:
     start = files.head(file, 1 << 16)
-    is_json = (
-        in_json and _JSON_ENTITIES.search(start) and (b'"header"' in start.lower() or b'"vehicle"' in start.lower())
-    )
-    return bool(_PROTOBUF_HEADER.match(start) or is_json)
+    return bool(_PROTOBUF_HEADER.match(start) or (in_json and all(sign.search(start) for sign in _JSON_SIGNS)))
 
 
 def _messages(data: bytes) -> list[bytes]:

@@ -41,7 +41,8 @@ def read_gis(source: files.Input, members: dict[str, IO[bytes]], reading: Readin
             for number, (name, file) in enumerate(members.items()):
                 path = _copy(source, name, file, Path(folder, str(number)))
                 for layer, kind in pyogrio.list_layers(path):
-                    layers[Path(name).stem if path.suffix == ".shp" else str(layer)] = path, layer, kind
+                    own = name.rpartition(".")[0] if path.suffix == ".shp" else f"{name}/" * (len(members) > 1) + layer
+                    layers[own] = path, layer, kind
             path, layer, _ = layers[_choose({name: kind for name, (*_, kind) in layers.items()}, reading, wants_points)]
             encoding = None if reading.encoding == "utf-8" else reading.encoding
             about, _, geometry, columns = pyogrio.raw.read(path, layer, encoding, datetime_as_string=True)

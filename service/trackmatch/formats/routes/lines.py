@@ -8,14 +8,15 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from trackmatch.formats.common.cells import tidy
+from trackmatch.formats.common.cells import trimmed_if_text
 from trackmatch.formats.common.columns import Roles, choose_columns, choose_id, find_name, note_columns
 from trackmatch.formats.common.geometry import cell_parts, holds_points
 from trackmatch.formats.common.model import FLAW, PLACE, Line, Lines, Table
 from trackmatch.formats.common.options import PLAN_ROLES, FormatError, Note, Reading, quoted
 from trackmatch.formats.common.rows import PROBLEM, read_rows, without_problems
+from trackmatch.formats.routes.properties import plan_role
 
-_BARE_DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{1,4}|None")  # or no value at all: neither orders a route's rows
+_BARE_DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{1,4}|None")  # a date without a time, or no value, cannot order rows
 
 
 def table_lines(
@@ -49,7 +50,8 @@ def table_lines(
         Line([part], properties, id=name, seconds=seconds)
         for part, seconds, (name, properties) in zip(parts, times, _constants(rows, keep), strict=True)
     ]
-    _refuse_varying(rows, [name for name in keep if name in named or name.lower() in PLAN_ROLES[:3]], reading)
+    roles_in_use = [role for role in ("objects", "valid_from", "valid_until") if role not in reading.columns]
+    _refuse_varying(rows, [name for name in keep if name in named or plan_role(name) in roles_in_use], reading)
     return Lines(lines, grouped=True)
 
 
@@ -64,7 +66,7 @@ def _json(value: Any) -> Any:
 def _whole_lines(table: Table, geometry: str, reading: Reading) -> Iterator[Line | None]:
     """None for a row of a GIS table that has no geometry or one of another kind. In text, that is a mistake."""
     for chunk in table.chunks(table.names):
-        for row in pl.DataFrame([tidy(column) for column in chunk]).iter_rows(named=True):
+        for row in pl.DataFrame([trimmed_if_text(column) for column in chunk]).iter_rows(named=True):
             place, flawed, cell = row.pop(PLACE), row.pop(FLAW), row.pop(geometry)
             properties = {name: _json(value) for name, value in row.items() if value is not None}
             try:
@@ -81,7 +83,7 @@ def _whole_lines(table: Table, geometry: str, reading: Reading) -> Iterator[Line
 
 
 def _refuse_holes(rows: pl.DataFrame, table: Table) -> None:
-    """A route that lacks a vertex is another route. Only rows of no route, such as a footer, may be skipped."""
+    """Skipping a bad vertex would change a route's shape. Only rows of no route, such as a footer, may be skipped."""
     bad, good = rows.filter(pl.col(PROBLEM).is_not_null()), rows.filter(pl.col(PROBLEM).is_null())
     has_number = pl.col("east").is_not_null() | pl.col("north").is_not_null()
     holes = bad.filter(has_number | pl.col("id").is_in(good["id"].unique().implode()) | (pl.col(PROBLEM) == table.flaw))
@@ -96,7 +98,7 @@ def _in_order(rows: pl.DataFrame, table: Table, roles: Roles, reading: Reading) 
         rows = rows.sort(pl.col(PLACE).min().over("id"), order, maintain_order=True)
     same = {name: pl.col(name) == pl.col(name).shift() for name in ("id", "sequence", "east", "north")}
     if order == "sequence":
-        in_a_row = pl.col(PLACE) == pl.col(PLACE).shift() + 1  # then the file's order settles it
+        in_a_row = pl.col(PLACE) == pl.col(PLACE).shift() + 1  # adjacent rows with one number keep the file's order
         clashes = rows.filter(same["id"] & same["sequence"] & ~in_a_row & ~(same["east"] & same["north"]))
     else:
         clashes = rows.filter(~same["id"] & ~pl.col("id").is_first_distinct())
@@ -112,7 +114,7 @@ def _in_order(rows: pl.DataFrame, table: Table, roles: Roles, reading: Reading) 
 
 def _refuse_varying(rows: pl.DataFrame, names: list[str], reading: Reading) -> None:
     """A plan that lost its objects or its period would count for every object at all times."""
-    for name in (name for name in names if reading.columns.get(name.lower()) != ""):
+    for name in names:
         if len(varying := rows.filter(pl.col(f"+{name}").drop_nulls().n_unique().over("id") > 1)):
             raise FormatError(
                 f"route {quoted(varying['id'][0])} has several values in column {quoted(name)}: give each route one, "

@@ -1,25 +1,33 @@
 """The properties that mean something to trackmatch, in their right types. CSV, KML and GIS files have only text."""
 
 import re
+from functools import lru_cache
 from typing import Any
-from zoneinfo import ZoneInfo
 
 import msgspec
 from pydantic import ValidationError
 
 from trackmatch.formats.common.columns import find_name
 from trackmatch.formats.common.options import PLAN_ROLES, FormatError, Reading, quoted
+from trackmatch.formats.common.time_column import EXCEL_EPOCH_DAYS
 from trackmatch.queries import Properties, validity_seconds
 from trackmatch.settings import describe_invalid
 
-_SHORTENED = {"valid_until": "valid_unti"}  # a Shapefile's names have ten characters
+_ROLES = {role.replace("_", ""): role for role in PLAN_ROLES} | {"validunti": "valid_until"}  # as a Shapefile cuts it
+
+
+@lru_cache(4096)
+def plan_role(name: str) -> str | None:
+    """The property of a plan that a name such as "Valid From" stands for."""
+    return _ROLES.get(re.sub(r"[\W_]", "", name.casefold()))
 
 
 def checked_properties(properties: dict[str, Any], route: str, reading: Reading) -> dict[str, Any]:
     properties = {key: value for key, value in properties.items() if key != "id" or str(value) != route}
     for role in PLAN_ROLES:
         wanted, names = reading.columns.get(role, role), list(properties)
-        value = properties.pop(find_name(wanted, names) or find_name(_SHORTENED.get(wanted, wanted), names) or "", None)
+        usual = (name for name in names if plan_role(name) == role and wanted in (role, ""))
+        value = properties.pop(find_name(wanted, names) or next(usual, ""), None)
         properties.pop(role, None)
         if wanted and value not in (None, ""):
             try:
@@ -44,11 +52,20 @@ def _checked_with(role: str) -> tuple[str, ...]:
     return ("valid_from", role) if role == "valid_until" else (role,)
 
 
+def _validity(given: str | float, is_end: bool, reading: Reading) -> float:
+    try:
+        seconds = float(validity_seconds(given, is_end, reading.zone, reading.date_order))
+    except ValueError as error:
+        raise ValueError(f"{error}; for dates like 01/02/2024, use {reading.flag('date-order')}") from None
+    if EXCEL_EPOCH_DAYS < seconds < 3 * EXCEL_EPOCH_DAYS and reading.time_format != "seconds":
+        raise ValueError(f"it may be a spreadsheet's days; write dates, or use {reading.flag('time-format')} seconds")
+    return seconds
+
+
 def _plan_value(role: str, value: Any, reading: Reading) -> Any:
     """Raises ValueError."""
     if role.startswith("valid_") and type(value) in (str, int, float):
-        given = value.strip() if isinstance(value, str) else value
-        return float(validity_seconds(given, role == "valid_until", ZoneInfo(reading.timezone), reading.date_order))
+        return _validity(value.strip() if isinstance(value, str) else value, role == "valid_until", reading)
     if isinstance(value, str) and value.lstrip().startswith("["):
         return msgspec.json.decode(value)
     if role == "objects" and (isinstance(value, str) or (role in reading.columns and type(value) in (int, float))):
