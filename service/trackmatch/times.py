@@ -56,7 +56,7 @@ def epoch_seconds(numbers: "Floats") -> "Floats":
         if not (large := sizes >= least).any():
             break
         seconds = np.where(large, numbers / per_second, seconds)
-    if seconds is not numbers:
+    if seconds is not numbers and (sizes >= DATE_DIGITS[0]).any():
         dates = np.flatnonzero((numbers >= DATE_DIGITS[0]) & (numbers <= DATE_DIGITS[1]))
         seconds[dates] = [parse_time(number) for number in numbers[dates].tolist()]
     return seconds

@@ -90,6 +90,7 @@ FRAMES = {
     "indexed": TABLE.set_index(["id", "time"]),
     "other types": TABLE.astype({"id": "category", "lat": "Float64"}).assign(note=[1, "a"], gap=[None, pandas.NA]),
     "naive times": TABLE.assign(time=TABLE["time"].dt.tz_convert(None)),
+    "unusual name": TABLE.rename(columns={"time": "gps_fix_time"}).assign(dwell_time=pandas.Timedelta(1, "h")),
     "geopandas": POINTS.rename_geometry("where").set_index("time"),
     "polars": pl.DataFrame(FIXES, {"id": str, "time": float, "lat": float, "lon": float}, orient="row"),
 }

@@ -176,12 +176,12 @@ class _Chooser:
         return found[0] if found else role if role in self._table.unseen else None
 
     def times(self, names: list[str]) -> dict[str, pl.Series]:
-        """The first rows of these columns as epoch seconds. Lists and records are left out."""
+        """The first rows of these columns as epoch seconds. Those of a type that cannot be a time are left out."""
         dates = _candidates("date", self._table.names)[:1]
         chunk = next(self._table.chunks(list(dict.fromkeys(names + dates))), None) if names else None
         if chunk is None:
             return {}
-        columns = {column.name: single_values(column.head(1000)) for column in chunk if not column.dtype.is_nested()}
+        columns = {column.name: single_values(column.head(1000)) for column in chunk if not _is_never_a_time(column)}
         reader = TimeColumn(self._reading, Numbers(self._reading, degrees=False))
         date = columns.get(dates[0]) if dates else None
         return {
@@ -259,6 +259,10 @@ class _Chooser:
     def _sample(self, names: list[str]) -> list[pl.Series]:
         chunk = next(self._table.chunks(names), None) if names else None
         return [] if chunk is None else [chunk[name].drop_nulls() for name in names]
+
+
+def _is_never_a_time(column: pl.Series) -> bool:
+    return column.dtype.is_nested() or column.dtype in (pl.Duration, pl.Binary, pl.Object)
 
 
 def _repeats(column: pl.Series) -> bool:
