@@ -3,24 +3,21 @@
 The server's CPU time is read from /proc, which takes Linux.
 """
 
-import re
 import shutil
-import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import click
 import numpy as np
 from playwright.sync_api import Page, sync_playwright
-from prometheus_client import ProcessCollector
 
 from benchmarks.kafka import Publisher
 from benchmarks.laps import show
+from benchmarks.serve import cpu_seconds
 from tests.broker import Broker, Sandbox
+from tests.server.servers import started
 from tests.worker.deployment import Deployment
 from trackmatch.demo.town import town_routes
 from trackmatch.formats.common.options import Reading
@@ -29,36 +26,19 @@ from trackmatch.queries import Query
 
 _HEAD_START_S, _WATCHED_S = 40, 10  # of traffic: so that most objects have a verdict, and for each measurement
 _COLUMNS = ("objects", "server, % CPU", "scripts, % CPU", "script ms a frame", "frames a second", "slowest frame, ms")
-# Drags from within the page, since each call from outside would cost more than a frame.
+# Moves the pressed mouse from within the page, since each call from outside would cost more than a frame.
 _DRAG = """async (seconds) => {
-  const surface = document.querySelector("#map canvas"), stamps = [];
+  const surface = document.querySelector("#map"), stamps = [];
   const point = (type, turn) => surface.dispatchEvent(new PointerEvent(type, {
     bubbles: true, pointerId: 1, pointerType: "mouse", isPrimary: true, buttons: 1,
     clientX: 800 + 150 * Math.sin(turn), clientY: 400 + 100 * Math.sin(2 * turn),
   }));
-  point("pointerdown", 0);
   do {
     stamps.push(await new Promise(requestAnimationFrame));
     point("pointermove", (stamps.at(-1) - stamps[0]) / 500);
   } while (stamps.at(-1) - stamps[0] < 1000 * seconds);
-  point("pointerup", 0);
   return stamps;
 }"""
-
-
-@contextmanager
-def served_map(deployment: Deployment) -> Iterator[tuple[str, int]]:
-    """Its address and its process's id."""
-    with deployment.kafka.start("map", "--port", 0, stderr=subprocess.PIPE) as server:
-        try:
-            yield re.search(r"http://\S+", server.stderr.readline())[0], server.pid
-        finally:
-            server.terminate()
-
-
-def cpu_seconds(pid: int) -> float:
-    families = ProcessCollector(pid=lambda: pid, registry=None).collect()
-    return next(family.samples[0].value for family in families if family.name == "process_cpu_seconds")
 
 
 def measure(page: Page, server_pid: int) -> list[float]:
@@ -72,7 +52,10 @@ def measure(page: Page, server_pid: int) -> list[float]:
     server, script = cpu_seconds(server_pid), script_seconds()
     page.wait_for_timeout(1000 * _WATCHED_S)
     at_rest = [100 * spent / _WATCHED_S for spent in (cpu_seconds(server_pid) - server, script_seconds() - script)]
+    page.mouse.move(800, 400)
+    page.mouse.down()
     script, gaps = script_seconds(), np.diff(page.evaluate(_DRAG, _WATCHED_S))
+    page.mouse.up()
     return [*at_rest, 1000 * (script_seconds() - script) / len(gaps), 1000 / gaps.mean(), gaps.max()]
 
 
@@ -80,14 +63,14 @@ def run(broker: Broker, page: Page, routes: list[Query], vehicles: int) -> list[
     with tempfile.TemporaryDirectory() as folder, Deployment(Sandbox(broker), Path(folder)) as deployment:
         publisher = Publisher(deployment.prepare(routes=routes), vehicles)
         deployment.start(client={}).ready()
-        with served_map(deployment) as (address, pid):
+        with started(deployment.kafka, "map") as client:
             publisher.publish(_HEAD_START_S, live=False)
             traffic = threading.Thread(target=publisher.publish, args=(2 * _WATCHED_S + 8,), kwargs={"live": True})
             traffic.start()
-            page.goto(address)
+            page.goto(str(client.base_url))
             page.wait_for_selector(f"#summary:has-text('{vehicles:,} objects')")
             time.sleep(3)
-            figures = measure(page, pid)
+            figures = measure(page, client.process.pid)
             traffic.join()
     return [f"{vehicles:,}", *figures]
 
@@ -98,9 +81,7 @@ def run(broker: Broker, page: Page, routes: list[Query], vehicles: int) -> list[
 def main(routes: Path | None, vehicles: tuple[int, ...]) -> None:
     lines = read_routes(routes, Reading(), True, note=print) if routes else town_routes()
     with Broker(hasty=False) as broker, sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), args=["--enable-unsafe-swiftshader"]
-        )
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
         page = browser.new_page(viewport={"width": 1280, "height": 720})
         rows = [run(broker, page, lines, count) for count in vehicles]
     show(

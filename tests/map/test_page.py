@@ -156,7 +156,7 @@ def test_a_click_on_a_line_selects_it_and_names_the_others_there(page, open_file
     expect(page.locator("#name")).to_have_text("bent")
     page.click("#also button")
     expect(page.locator("#name")).to_have_text("straight")
-    expect(page.locator("#vehicles b")).to_have_text(["ahead", "shared", "strayed"])
+    expect(page.locator("#vehicles b")).to_have_text(["ahead", "shared"])
     page.go_back()
     expect(page.locator("#name")).to_have_text("bent")
 

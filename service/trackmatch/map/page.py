@@ -11,11 +11,12 @@ from typing import NamedTuple
 
 import msgspec
 
-from stream_core.messages import Verdict
+from stream_core.messages import Completed, Verdict
 from stream_core.settings import MatchSettings
 from trackmatch.errors import UserError
 from trackmatch.map.drawing import Json, drawn_object, drawn_routes, overview
 from trackmatch.view.fleet import FleetView
+from trackmatch.view.objects import Event
 
 MAX_STORED_POINTS = 1_000_000  # of all trails together, which is about 35 MB of page
 
@@ -48,11 +49,17 @@ def write_page(view: FleetView, path: Path) -> None:
     objects = [drawn for name in view.objects if (drawn := drawn_object(view, name))]
     vehicles: dict[str, list[Json]] = defaultdict(list)
     for drawn in objects:
-        verdicts = (event for event in drawn["events"] if isinstance(event, Verdict))
-        for route in {*drawn["following"], *(name for verdict in verdicts for name in verdict.following)}:
+        for route in {*drawn["following"], *(name for event in drawn["events"] for name in _routes_driven(event))}:
             vehicles[route].append({"id": drawn["id"], "state": drawn["state"]})
     stored = {"routes": drawn_routes(view), "overview": overview(view), "objects": objects, "vehicles": vehicles}
     write_stored_page(path, view.settings, stored)
+
+
+def _routes_driven(event: Event) -> list[str]:
+    """Not those of an ambiguous verdict, since every route on a shared street is in one for a while."""
+    if isinstance(event, Verdict) and len(event.following) == 1:
+        return event.following
+    return [event.query] if isinstance(event, Completed) else []
 
 
 def write_stored_page(path: Path, settings: MatchSettings, stored: Json, *, of_trips: bool = False) -> None:

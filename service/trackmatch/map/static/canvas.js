@@ -5,6 +5,7 @@ const SETTLE_MS = 150;
 const MAX_QUICK_LEGS = 3000; // a backdrop with more is not drawn again until the camera has come to rest
 const DRAG_PX = 4;
 const KEY_STEP_PX = 80;
+const FAINT_OPACITY = 0.25;
 
 class MapCanvas {
   camera = new Camera();
@@ -125,8 +126,9 @@ class MapCanvas {
     pen.fillStyle = GROUND;
     pen.fillRect(0, 0, camera.width, camera.height);
     pen.drawImage(cache.image, Math.round(x - width / 2), Math.round(y - height / 2), width, height);
+    paintDots(pen, camera, this.objects, this.isFaint, FAINT_OPACITY);
     paintLines(pen, camera, this.drawing.lines);
-    paintDots(pen, camera, this.objects, this.isFaint);
+    paintDots(pen, camera, this.objects, (object) => !this.isFaint(object), 1);
     paintMarks(pen, camera, this.drawing.marks);
     this.#showScale();
   }

@@ -97,22 +97,21 @@ function dotImage(colour, radius) {
   return dotImages.get(key);
 }
 
-// `objects` are in drawing order. Those that `isFaint` picks are dimmed.
-function paintDots(pen, camera, objects, isFaint) {
+// Of `objects`, which are in drawing order, those that `isWanted` picks.
+function paintDots(pen, camera, objects, isWanted, opacity) {
   const radius = given.of_trips || objects.length > 2000 ? 3.5 : objects.length > 300 ? 5 : 7;
   const images = Object.fromEntries(Object.entries(STATES).map(([state, { colour }]) => [state, dotImage(colour, radius)]));
   const ratio = devicePixelRatio;
   pen.save();
   pen.resetTransform();
-  for (const faint of [true, false]) {
-    pen.globalAlpha = faint ? 0.3 : 1;
-    for (const object of objects) {
-      const x = camera.pixelX(object.world[0]);
-      const y = camera.pixelY(object.world[1]);
-      if (x < -9 || y < -9 || x > camera.width + 9 || y > camera.height + 9 || isFaint(object) !== faint) continue;
-      const image = images[object.state];
-      pen.drawImage(image, Math.round(x * ratio - image.width / 2), Math.round(y * ratio - image.height / 2));
-    }
+  pen.globalAlpha = opacity;
+  for (const object of objects) {
+    if (!isWanted(object)) continue;
+    const x = camera.pixelX(object.world[0]);
+    const y = camera.pixelY(object.world[1]);
+    if (x < -9 || y < -9 || x > camera.width + 9 || y > camera.height + 9) continue;
+    const image = images[object.state];
+    pen.drawImage(image, Math.round(x * ratio - image.width / 2), Math.round(y * ratio - image.height / 2));
   }
   pen.restore();
 }
