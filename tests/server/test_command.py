@@ -6,6 +6,7 @@ from urllib.parse import quote
 import msgspec
 
 from tests.broker import eventually
+from tests.registry.gateway import RegistryGateway
 from tests.server.servers import BEARER, TOKEN, started
 from tests.view.scenes import left, report
 from trackmatch.arrivals.messages import Eta, StopEta
@@ -55,6 +56,20 @@ def test_serve_rebuilds_the_present_from_the_topics_before_it_answers(kafka, tmp
         astray, bus = client.get("/v1/objects", headers=BEARER).json()["objects"]
     assert (astray["state"], astray["left"]["time"], astray["lat"]) == ("off_route", now - 7200, 47.01)
     assert (bus["following"], bus["time"], bus["eta"]["stops"][0]["stop"]) == (["north"], now, "top")
+
+
+def test_framed_messages_wait_for_the_registry_and_none_is_lost(kafka):
+    kafka.create(kafka.settings.matches_topic)
+    with RegistryGateway(upstream=None) as registry:
+        registry.answers["/schemas/ids/1"], registry.failure = (200, {"schemaType": "JSON", "schema": "{}"}), 503
+        with started(kafka, "serve", "--schema-registry", registry.url) as client:
+            kafka.write(kafka.settings.matches_topic, [("bus", b"\0\0\0\0\1" + msgspec.json.encode(left("bus", 1)))])
+            eventually(lambda: "Schema Registry" in (client.get("/v1/status").json()["problem"] or ""))
+            assert kafka.invoke("watch", "--no-follow", "--schema-registry", registry.url).exit_code == 1
+            registry.failure = None
+            eventually(lambda: client.get("/v1/objects/bus").json().get("state") == "off_route")
+            eventually(lambda: client.get("/v1/status").json()["problem"] is None)
+    assert "without --schema-registry" in kafka.invoke("watch", "--no-follow").stderr
 
 
 def test_serve_refuses_to_listen_to_other_machines_without_a_token(kafka):

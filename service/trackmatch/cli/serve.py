@@ -22,6 +22,8 @@ _AS_THE_WORKERS = (
     "verdicts",
     "point_fields",
     "arrivals_topic",
+    "schema_registry",
+    "schema_registry_config",
 )
 _BROKER_PATIENCE_S = 60
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 @click.option("--no-follow", is_flag=True, help="Show what the topic holds now, and stop.")
 @click.option("--id", "ids", multiple=True, metavar="ID", help="Only this object. May be repeated.")
 @click.option("--json", "as_json", is_flag=True, help="JSON lines even on a terminal.")
-@with_settings("bootstrap", "kafka", "matches_topic")
+@with_settings("bootstrap", "kafka", "matches_topic", "schema_registry", "schema_registry_config")
 def command(settings: Settings, from_start: bool, no_follow: bool, ids: tuple[str, ...], as_json: bool) -> None:
     """Show matches as they arrive: a live table on a terminal, and JSON lines when piped."""
     from trackmatch.kafka.cluster import Cluster
@@ -33,6 +33,8 @@ def command(settings: Settings, from_start: bool, no_follow: bool, ids: tuple[st
         def batches() -> Iterator[list["Message"]]:
             while not (no_follow and reader.caught_up):
                 yield [message for message in reader.messages(0.2) if not wanted or message.id in wanted]
+                if no_follow and reader.registry_error:
+                    raise reader.registry_error
 
         with until_stopped():
             if sys.stdout.isatty() and not as_json:
@@ -40,7 +42,10 @@ def command(settings: Settings, from_start: bool, no_follow: bool, ids: tuple[st
             else:
                 _print_lines(batches())
         if reader.unreadable:
-            console.print(f"Skipped {counted(reader.unreadable, 'record')} that no worker wrote.")
+            why = (
+                "that could not be read without --schema-registry" if reader.lacks_registry else "that no worker wrote"
+            )
+            console.print(f"Skipped {counted(reader.unreadable, 'record')} {why}.")
 
 
 def _show_table(batches: Iterable[list["Message"]], settings: Settings) -> None:

@@ -1,5 +1,6 @@
 """Running the application beside the thread that reads the topics."""
 
+import gc
 import logging
 import socket
 import sys
@@ -26,6 +27,7 @@ _HEADERS = [
 _SHUTDOWN_S = 2
 # A request waits this long for the interpreter, several times over, while another thread is busy. The default is 5 ms.
 _SWITCH_INTERVAL_S = 0.0005
+_GC_THRESHOLD = 50_000  # an answer about all objects makes tens of thousands that are freed at once
 
 
 @contextmanager
@@ -68,11 +70,13 @@ def serve_topics(
 ) -> None:
     """Serve a view of the topics until interrupted. `announce` gets the address once the view has been rebuilt."""
     sys.setswitchinterval(_SWITCH_INTERVAL_S)
+    gc.set_threshold(_GC_THRESHOLD)
     view = FleetView(settings, live=True)
     view.is_ready = False
     with (
         serving(view, listener, access, tiles) as address,
         TopicFollower(view, Cluster(settings, patience_s), history_s) as follower,
     ):
+        gc.freeze()  # a collection stops all requests, for 100 ms if it has to walk what has been loaded so far
         announce(address)
         follower.run()

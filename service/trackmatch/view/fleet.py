@@ -57,6 +57,7 @@ class FleetView:
         self.is_ready = True  # false while it is being rebuilt from the topics
         self.outage: str | None = None  # why nothing is coming in
         self.read_at = math.inf  # when the topics were last read, on the monotonic clock
+        self.lacks_registry = False  # whether messages were skipped for want of a Schema Registry
         self._wrong_space = self._overflowed = False
         self._recent: list[tuple[float, Event]] = []
 
@@ -67,6 +68,8 @@ class FleetView:
             return self.outage
         if time.monotonic() - self.read_at > _STALLED_S:
             return "The server has stopped reading the topics, so what is shown is out of date."
+        if self.lacks_registry:
+            return "Some matches are framed for a Schema Registry: give this command --schema-registry."
         if self._wrong_space:
             return f"The workers' space is not {self.settings.space}: give this command the same --space."
         return f"There are over {MAX_OBJECTS:,} objects, so some are left out." if self._overflowed else None

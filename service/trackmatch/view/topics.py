@@ -11,9 +11,8 @@ from trackmatch.arrivals.messages import ArrivalMessage
 from trackmatch.errors import UserError
 from trackmatch.kafka.cluster import Cluster
 from trackmatch.kafka.decoding import PointDecoder
-from trackmatch.kafka.matches import MatchReader, MessageReader
+from trackmatch.kafka.matches import DecodingReader, MatchReader, MessageReader
 from trackmatch.kafka.queries import QueryReader, apply_changes
-from trackmatch.kafka.tail import TopicReader
 from trackmatch.kafka.topics import ensure_topic, partition_count
 from trackmatch.view.fleet import FleetView
 
@@ -22,6 +21,7 @@ _BUSY_RECORDS = 5000  # this many at once means that more are waiting
 _FORGET_EVERY_S = 1.0
 _LOOK_FOR_ARRIVALS_S = 5.0
 _NO_CONTACT = "Kafka does not answer, so what is shown is out of date."
+_NO_REGISTRY = "The Schema Registry cannot be used, so what is shown is out of date."
 
 _log = logging.getLogger(__name__)
 
@@ -48,8 +48,10 @@ class TopicFollower:
             ensure_topic(cluster, settings.points_topic)
             self._queries = stack.enter_context(QueryReader(cluster))
             self._matches = stack.enter_context(MatchReader(cluster, since=self._ago(self._history_s)))
-            points = TopicReader(cluster, settings.points_topic, from_start=False, since=self._ago(settings.trip_gap))
-            self._points = stack.enter_context(points)
+            since = self._ago(settings.trip_gap)
+            self._points = stack.enter_context(
+                DecodingReader(cluster, settings.points_topic, from_start=False, since=since)
+            )
             stack.callback(self._close_arrivals)
             self._open_arrivals()
             self._rebuild()
@@ -71,13 +73,13 @@ class TopicFollower:
         """Take in what has arrived, and return the new messages of the matches topic."""
         view, messages = self._view, self._matches.messages(timeout_s)
         apply_changes(self._queries.changes(), view.set_route, view.remove_route)
-        records = self._points.poll()
-        if records:
-            view.move(self._decoder.decode(records).points)
+        points = self._points.poll_decoded(self._decoder.decode).points
+        view.move(points)
         arrivals = self._arrivals.messages() if self._arrivals else []
         view.apply([*messages, *arrivals])
-        self._is_busy = len(records) + len(messages) + len(arrivals) >= _BUSY_RECORDS
-        view.outage = None if self._points.monitor.has_contact else _NO_CONTACT
+        self._is_busy = len(points.ids) + len(messages) + len(arrivals) >= _BUSY_RECORDS
+        view.outage = self._outage()
+        view.lacks_registry = self._matches.lacks_registry
         view.read_at = time.monotonic()
         self._forget_silent()
         return messages
@@ -90,6 +92,11 @@ class TopicFollower:
             messages += self.read(_PAUSE_S)
         return messages
 
+    def _outage(self) -> str | None:
+        if any(reader and reader.registry_error for reader in (self._points, self._matches, self._arrivals)):
+            return _NO_REGISTRY
+        return None if self._points.monitor.has_contact else _NO_CONTACT
+
     def _ago(self, seconds: float) -> float | None:
         return max(time.time() - min(seconds, self._history_s), 0.0) if self._history_s else None
 
@@ -101,7 +108,7 @@ class TopicFollower:
         while not self._matches.caught_up:
             view.apply(*self._matches.stamped_messages(_PAUSE_S))
         while not self._points.caught_up:
-            fixes = self._decoder.decode(self._points.poll(_PAUSE_S))
+            fixes = self._points.poll_decoded(self._decoder.decode, _PAUSE_S)
             view.move(fixes.points, [record.timestamp()[1] / 1000 for record in fixes.records])
         while self._arrivals and not self._arrivals.caught_up:
             view.apply(*self._arrivals.stamped_messages(_PAUSE_S))
