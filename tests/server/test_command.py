@@ -1,15 +1,21 @@
-"""`serve` and `map` as processes, on real Kafka."""
+"""`serve` and `map` on real Kafka."""
 
 import time
 from urllib.parse import quote
 
 import msgspec
+import pytest
 
 from tests.broker import eventually
 from tests.registry.gateway import RegistryGateway
 from tests.server.servers import BEARER, TOKEN, started
 from tests.view.scenes import left, report
 from trackmatch.arrivals.messages import Eta, StopEta
+from trackmatch.errors import UserError
+from trackmatch.kafka import topic_monitor
+from trackmatch.kafka.cluster import Cluster
+from trackmatch.view.fleet import FleetView
+from trackmatch.view.topics import TopicFollower
 
 LINE = {"type": "LineString", "coordinates": [[8.0, 47.0], [8.0, 47.036]]}
 
@@ -56,6 +62,17 @@ def test_serve_rebuilds_the_present_from_the_topics_before_it_answers(kafka, tmp
         astray, bus = client.get("/v1/objects", headers=BEARER).json()["objects"]
     assert (astray["state"], astray["left"]["time"], astray["lat"]) == ("off_route", now - 7200, 47.01)
     assert (bus["following"], bus["time"], bus["eta"]["stops"][0]["stop"]) == (["north"], now, "top")
+
+
+def test_the_view_outlives_the_arrivals_topic_but_not_the_points_topic(kafka, monkeypatch, caplog):
+    monkeypatch.setattr(topic_monitor, "_PERIOD_S", 0.1)
+    kafka.create(kafka.settings.arrivals_topic)
+    with TopicFollower(FleetView(kafka.settings, live=True), Cluster(kafka.settings), history_s=0) as follower:
+        kafka.delete(kafka.settings.arrivals_topic)
+        eventually(lambda: follower.read() or "no ETAs" in caplog.text)
+        kafka.delete(kafka.settings.points_topic)
+        with pytest.raises(UserError, match=f"{kafka.settings.points_topic} has been deleted"):
+            eventually(follower.read)
 
 
 def test_framed_messages_wait_for_the_registry_and_none_is_lost(kafka):

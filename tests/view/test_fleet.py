@@ -151,6 +151,14 @@ def test_a_full_view_drops_the_longest_silent_and_says_so(monkeypatch):
     assert (sorted(map(int, view.objects)), view.problem) == (list(range(90, 105)), None)
 
 
+def test_news_of_its_silence_does_not_keep_an_object():
+    view = FleetView(PLANAR, live=True)
+    view.move(fixes(["bus", "van"], 0, [0, 1], 0), heard_at=[100, 900])
+    view.apply([Trip("bus", 0, 0, 900, "silence", []), Eta(id="bus", time=0, query="north", stops=[])], [1000, 1000])
+    view.forget_silent(101)
+    assert list(view.objects) == ["van"]
+
+
 def test_reports_from_the_other_space_are_explained():
     view = FleetView(Settings())
     view.apply([Live("bus", 0, x=1, y=2, window_m=200, matches=[], following=[])])

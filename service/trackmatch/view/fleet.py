@@ -132,7 +132,7 @@ class FleetView:
         """Take in messages of the matches and arrivals topics. `heard_at` has their wall-clock times, if not now."""
         with self.lock:
             for message, heard in zip(messages, _or_now(heard_at), strict=False):
-                if not (tracked := self._hear(message.id, heard)):
+                if not (tracked := self._hear(message.id, 0.0 if _may_mean_silence(message) else heard)):
                     continue
                 if isinstance(message, Eta | Arrived):
                     self._apply_arrival(tracked, message)
@@ -198,7 +198,7 @@ class FleetView:
                 tracked.end_trip(message, keep_state=not self.live)
             self._keep_event(tracked.events, message)
             # At the end of a file every trip ends in silence, and those events would push out all others.
-            if self.live or not (isinstance(message, Trip) and message.reason == "silence"):
+            if self.live or not _may_mean_silence(message):
                 self._recent.append((heard_at if self.live else message.time, message))
         self.objects_by_route.replace(tracked.id, routes, tracked.routes)
 
@@ -217,6 +217,11 @@ class FleetView:
         events.append((self.version, event))
         if self.live:
             del events[:-MAX_OBJECT_EVENTS]
+
+
+def _may_mean_silence(message: Message | ArrivalMessage) -> bool:
+    """Such a message is no sign that the object is still there."""
+    return message.reason == "silence" if isinstance(message, Trip) else isinstance(message, Eta) and not message.stops
 
 
 def _or_now(heard_at: Iterable[float] | None) -> Iterable[float]:

@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Self
 
@@ -11,7 +12,7 @@ from trackmatch.arrivals.messages import ArrivalMessage
 from trackmatch.errors import UserError
 from trackmatch.kafka.cluster import Cluster
 from trackmatch.kafka.decoding import PointDecoder
-from trackmatch.kafka.matches import DecodingReader, MatchReader, MessageReader
+from trackmatch.kafka.matches import DecodingReader, MatchReader, MessageReader, StampedMessages
 from trackmatch.kafka.queries import QueryReader, apply_changes
 from trackmatch.kafka.topics import ensure_topic, partition_count
 from trackmatch.view.fleet import FleetView
@@ -36,9 +37,6 @@ class TopicFollower:
     def __init__(self, view: FleetView, cluster: Cluster, history_s: float) -> None:
         self._view, self._cluster, self._history_s = view, cluster, history_s
         self._decoder = PointDecoder(cluster.settings)
-        self._arrivals: MessageReader[ArrivalMessage] | None = None
-        self._arrivals_problem: str | None = None
-        self._closing = threading.Event()
         self._forget_at = 0.0
         self._is_busy = False
 
@@ -52,11 +50,9 @@ class TopicFollower:
             self._points = stack.enter_context(
                 DecodingReader(cluster, settings.points_topic, from_start=False, since=since)
             )
-            stack.callback(self._close_arrivals)
-            self._open_arrivals()
+            self._arrivals = _OptionalArrivals(cluster, lambda: self._ago(settings.trip_gap))
+            stack.callback(self._arrivals.close)
             self._rebuild()
-            # In a thread, since asking for a topic blocks while the brokers are away.
-            threading.Thread(target=self._wait_for_arrivals, name="arrivals topic", daemon=True).start()
             self._stack = stack.pop_all()
         return self
 
@@ -75,7 +71,7 @@ class TopicFollower:
         apply_changes(self._queries.changes(), view.set_route, view.remove_route)
         points = self._points.poll_decoded(self._decoder.decode).points
         view.move(points)
-        arrivals = self._arrivals.messages() if self._arrivals else []
+        arrivals = self._arrivals.read().messages
         view.apply([*messages, *arrivals])
         self._is_busy = len(points.ids) + len(messages) + len(arrivals) >= _BUSY_RECORDS
         view.outage = self._outage()
@@ -93,7 +89,7 @@ class TopicFollower:
         return messages
 
     def _outage(self) -> str | None:
-        if any(reader and reader.registry_error for reader in (self._points, self._matches, self._arrivals)):
+        if any(reader and reader.registry_error for reader in (self._points, self._matches, self._arrivals.reader)):
             return _NO_REGISTRY
         return None if self._points.monitor.has_contact else _NO_CONTACT
 
@@ -110,8 +106,8 @@ class TopicFollower:
         while not self._points.caught_up:
             fixes = self._points.poll_decoded(self._decoder.decode, _PAUSE_S)
             view.move(fixes.points, [record.timestamp()[1] / 1000 for record in fixes.records])
-        while self._arrivals and not self._arrivals.caught_up:
-            view.apply(*self._arrivals.stamped_messages(_PAUSE_S))
+        while self._arrivals.reader and not self._arrivals.reader.caught_up:
+            view.apply(*self._arrivals.read(_PAUSE_S))
         self._forget_silent()
         view.is_ready = True
 
@@ -123,23 +119,47 @@ class TopicFollower:
             self._forget_at = now + _FORGET_EVERY_S
             self._view.forget_silent(now - trip_gap)
 
-    def _open_arrivals(self) -> None:
-        """That topic is optional: it is not created here, and the view does without it if it may not be read."""
-        cluster, settings = self._cluster, self._cluster.settings
-        try:
-            if partition_count(cluster, settings.arrivals_topic):
-                since = self._ago(settings.trip_gap)
-                self._arrivals = MessageReader(cluster, settings.arrivals_topic, ArrivalMessage, since=since)
-        except UserError as error:
-            if not (self._view.outage or self._closing.is_set() or self._arrivals_problem):
-                self._arrivals_problem = str(error)
-                _log.warning("There will be no ETAs for now: %s", error)
 
-    def _wait_for_arrivals(self) -> None:
-        while not (self._arrivals or self._closing.wait(_LOOK_FOR_ARRIVALS_S)):
-            self._open_arrivals()
+class _OptionalArrivals:
+    """The arrivals topic, whenever it exists and may be read. It is not created here: the view can do without it."""
 
-    def _close_arrivals(self) -> None:
+    def __init__(self, cluster: Cluster, since: Callable[[], float | None]) -> None:
+        self._cluster, self._since = cluster, since
+        self.reader: MessageReader[ArrivalMessage] | None = None
+        self._closing, self._has_warned = threading.Event(), False
+        self._open()
+        # In a thread, since asking for a topic blocks while the brokers are away.
+        threading.Thread(target=self._keep_open, name="arrivals topic", daemon=True).start()
+
+    def read(self, timeout_s: float = 0.0) -> StampedMessages[ArrivalMessage]:
+        if reader := self.reader:
+            try:
+                return reader.stamped_messages(timeout_s)
+            except UserError as error:
+                self._warn(error)
+                reader.close()
+                self.reader = None
+        return StampedMessages([], [])
+
+    def close(self) -> None:
         self._closing.set()
-        if self._arrivals:
-            self._arrivals.close()
+        if self.reader:
+            self.reader.close()
+
+    def _keep_open(self) -> None:
+        while not self._closing.wait(_LOOK_FOR_ARRIVALS_S):
+            if not self.reader:
+                self._open()
+
+    def _open(self) -> None:
+        topic = self._cluster.settings.arrivals_topic
+        try:
+            if partition_count(self._cluster, topic):
+                self.reader = MessageReader(self._cluster, topic, ArrivalMessage, since=self._since())
+        except UserError as error:
+            self._warn(error)
+
+    def _warn(self, error: UserError) -> None:
+        if not self._has_warned:
+            _log.warning("There are no ETAs for now: %s", error)
+        self._has_warned = True

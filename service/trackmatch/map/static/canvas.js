@@ -77,7 +77,8 @@ class MapCanvas {
     const [card, map] = [byId("selected").getBoundingClientRect(), this.#surface.getBoundingClientRect()];
     const covered = card.width && card.top < map.bottom - 1 ? Math.min(map.right - card.left, 0.75 * width) : 0;
     const margin = share * Math.min(MARGIN_PX, (width - covered) / 8, height / 8);
-    return { left: margin, right: width - covered - margin, top: margin, bottom: height - margin };
+    const top = share * Math.min(MARGIN_PX, height / 5); // clear of the buttons
+    return { left: margin, right: width - covered - margin, top, bottom: height - margin };
   }
 
   // Returns whether the size has changed.
