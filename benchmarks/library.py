@@ -9,7 +9,8 @@ import numpy as np
 from benchmarks.laps import run_lap, show, typical_lap
 from benchmarks.peer import Peer, windows
 from benchmarks.workloads import Workload
-from stream_core import Ablation, MatchSettings
+from stream_core import MatchSettings
+from stream_core.search.live.ablation import Ablation
 
 _PEER_TRACKS = 60
 _BOUNDS = {
@@ -54,7 +55,7 @@ def ablation(workloads: list[Workload], **settings: object) -> None:
     rows = []
     for name, ablation in _BOUNDS.items():
         for presort in (True, False):
-            chosen = replace(ablation, presort=presort)
+            chosen = ablation._replace(presort=presort)
             laps = [typical_lap(load.matcher(chosen, verdicts=False, **settings), load) for load in workloads]
             cells = [f"{lap.report_us:.1f} ({lap.per_report('dtw_runs'):.1f})" for lap in laps]
             rows.append([name, "yes" if presort else "no", *cells])

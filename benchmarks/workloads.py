@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from stream_core import Ablation, Matcher, MatchSettings, QueryError, to_space
+from stream_core import Matcher, MatchSettings, QueryError, to_space
 from stream_core.geometry.polylines import vertex_distances
+from stream_core.search.live.ablation import Ablation
 from trackmatch.formats.common.options import Reading
 from trackmatch.formats.points.read import read_fixes
 from trackmatch.formats.routes.read import read_routes
@@ -27,7 +28,8 @@ class Workload:
     tracks: list[Line]
 
     def matcher(self, ablation: Ablation | None = None, **settings: object) -> Matcher:
-        matcher = Matcher(MatchSettings(**settings), ablation)
+        matcher = Matcher(MatchSettings(**settings))
+        matcher._runner.ablate(ablation or Ablation())
         register(matcher, self.routes)
         return matcher
 

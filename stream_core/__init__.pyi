@@ -1,4 +1,4 @@
-from .compiled.jit import is_cached as is_cached
+from .compiled.cache import is_cached as is_cached
 from .errors import QueryError as QueryError
 from .geometry.resampling import resample as resample
 from .geometry.similarity import point_similarity as point_similarity
@@ -14,7 +14,6 @@ from .messages import Trip as Trip
 from .messages import TripMatch as TripMatch
 from .messages import Verdict as Verdict
 from .reports import Reports as Reports
-from .search.live.workspace import Ablation as Ablation
 from .search.registry import sample_query as sample_query
 from .search.whole.bounds import OnlineRotationBound as OnlineRotationBound
 from .search.whole.bounds import lb_keogh as lb_keogh
@@ -22,6 +21,7 @@ from .search.whole.bounds import lb_rotation as lb_rotation
 from .search.whole.collection import PRESORTS as PRESORTS
 from .search.whole.collection import Collection as Collection
 from .search.whole.collection import Neighbours as Neighbours
+from .search.whole.collection import Pairs as Pairs
 from .search.whole.collection import Presort as Presort
 from .search.whole.preparation import centre as centre
 from .search.whole.preparation import equalise as equalise
@@ -31,7 +31,10 @@ from .search.whole.segments import Segmenter as Segmenter
 from .search.whole.warping import dtw_distance as dtw_distance
 from .search.whole.warping import warping_path as warping_path
 from .settings import MatchSettings as MatchSettings
-from .stages.cleaning import Drop as Drop
+from .stages.events import Standing as Standing
+from .stages.moves import Drop as Drop
+from .stages.moves import Symptom as Symptom
+from .state.objects import Slots as Slots
 from .state.saving import RECORD_VERSION as RECORD_VERSION
 from .state.saving import SavedTracks as SavedTracks
 from .state.saving import shaping_settings as shaping_settings

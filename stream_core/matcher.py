@@ -1,27 +1,32 @@
 """The matcher: queries and fixes in, messages out."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from stream_core.arguments import as_seconds, many_ids
 from stream_core.compiled.arrays import Array, copied
 from stream_core.geometry.space import column, to_space
-from stream_core.reports import Dropped, Reports
-from stream_core.search.live.workspace import Ablation
-from stream_core.search.registry import QueryRegistry
+from stream_core.messages import Trip
+from stream_core.reports import Diagnosis, Dropped, Reports
+from stream_core.search.registry import QueryOptions, QueryRegistry
 from stream_core.settings import MatchSettings, axis_names
-from stream_core.stages.cleaning import DROPPED, Fixes, clean, limits_of, new_cleaned, silence
-from stream_core.stages.events import Kind
+from stream_core.stages.cleaning import CleaningTables, clean, end_silent
+from stream_core.stages.movement import limits_of
+from stream_core.stages.moves import DROPPED, Drop, Fixes, Move, Symptom, new_cleaned
 from stream_core.stages.runner import LoopRunner
-from stream_core.stages.trip_summary import EndedTrips
+from stream_core.stages.trip_summary import TripSummariser
 from stream_core.state import saving
-from stream_core.state.objects import ObjectTable
+from stream_core.state.objects import ObjectTable, Slots
 from stream_core.state.saving import SavedTracks
 from stream_core.state.summary import Census, take_census
+from stream_core.state.trips import NO_TRIP
 
-_SLICE = 4096  # fixes cleaned at a time, so that their moves are still in the CPU's cache when applied
+_SLICE = 4096  # moves made at a time, so that they are still in the CPU's cache when applied
+_SPARE_ROWS = 256
 Column = ArrayLike | None
 
 
@@ -30,15 +35,18 @@ class Matcher:
 
     Positions are `lat`, `lon` and an optional `alt`, or in planar space `x`, `y` and an optional `z`. Results do not
     depend on how fixes are cut into batches. A matcher has no clock, and serves one thread at a time.
+    With `place_every_fix`, its reports also have `placements`.
     """
 
-    def __init__(self, settings: MatchSettings | None = None, ablation: Ablation | None = None) -> None:
+    def __init__(self, settings: MatchSettings | None = None, *, place_every_fix: bool = False) -> None:
         self.settings = settings = settings or MatchSettings()
         self._registry = QueryRegistry(settings)
-        self._objects = ObjectTable(settings)
-        self._runner = LoopRunner(settings, ablation or Ablation(), self._registry, self._objects)
-        self._ended = EndedTrips(settings, self._registry, self._runner.buffer)
-        self._limits = limits_of(settings)
+        self.objects = ObjectTable(settings, self._registry.plans.first_link)
+        """The table from ids to slots, for a caller that keeps columns of its own beside the matcher's."""
+        self._registry.on_plans_changed.append(self.objects.set_plans)
+        self._runner = LoopRunner(settings, self._registry, self.objects, place_every_fix and settings.verdicts)
+        self._summariser = TripSummariser(settings, self._registry, self.objects)
+        self._limits = limits_of(settings, place_every_fix)
         self._cleaned = new_cleaned(_SLICE)
         self._recycle_at = 1024
 
@@ -49,6 +57,7 @@ class Matcher:
         matcher.register("first", lat=line, lon=line)
         matcher.push(["object"] * len(line), np.arange(len(line)) * 60, lat=line, lon=line)
         matcher.register("second", lat=line, lon=line)
+        matcher.register("plan", lat=line, lon=line, objects=["object"])
         matcher.load(matcher.save(["object"]))
         list(matcher.end())
 
@@ -64,23 +73,34 @@ class Matcher:
         z: Column = None,
         sigma: float | None = None,
         watch: bool = False,
+        objects: Iterable[str] | None = None,
+        valid_from: Any = None,
+        valid_until: Any = None,
     ) -> None:
-        """Add a query, or replace the one of this name. If it raises QueryError, nothing has changed."""
+        """Add a query, or replace the one of this name. If it raises QueryError, nothing has changed.
+
+        With `objects` it is a plan of those ids. It counts only for fixes from `valid_from` until `valid_until`.
+        """
         vertices = to_space(*self._position(lat, lon, alt, x, y, z), curved=self.settings.curved)
-        self._registry.register(name, vertices, sigma, watch)
+        owners = None if objects is None else frozenset(many_ids(objects, "objects"))
+        if not all(isinstance(owner, str) for owner in owners or ()):
+            raise TypeError("objects must be a list of str")
+        begins = -math.inf if valid_from is None else float(as_seconds(valid_from, "valid_from"))
+        ends = math.inf if valid_until is None else float(as_seconds(valid_until, "valid_until"))
+        self._registry.register(name, vertices, QueryOptions(sigma, bool(watch), owners, begins, ends))
 
     def remove(self, name: str) -> bool:
         """Remove a query, and return whether there was one."""
         store, removed = self._registry.store, self._registry.remove(name)
         if len(store.retired) >= self._recycle_at:
-            store.recycle(self._objects.queries_in_use())
+            store.recycle(self.objects.queries_in_use())
             self._recycle_at = 2 * len(store.retired) + 1024
         return removed
 
     def push(
         self,
-        ids: Sequence[str],
-        times: ArrayLike,
+        ids: Sequence[str] | Slots,
+        times: Any,
         *,
         lat: Column = None,
         lon: Column = None,
@@ -91,59 +111,72 @@ class Matcher:
         accuracy: Column = None,
         end: Column = None,
         tags: Column = None,
+        received: Any = None,
     ) -> Reports:
-        """Take in a batch of fixes of any objects, each object's in time order. Times are seconds.
+        """Take in a batch of fixes of any objects, each object's in time order. Times are epoch seconds or datetimes.
 
         `end` is true on a trip's last fix. `tags` are integers by which `Reports.dropped` names fixes; by default
-        they are the rows of the batch.
+        they are the rows of the batch. `received` is when each fix reached you, which helps to tell false dates.
         """
-        count, position = len(ids), self._position(lat, lon, alt, x, y, z)
-        names = ("times", *axis_names(self.settings.curved), "accuracy")
-        columns = [column(given, count, name) for given, name in zip((times, *position, accuracy), names, strict=True)]
+        count = len(ids.numbers if isinstance(ids, Slots) else many_ids(ids))
+        receipts = None if received is None else as_seconds(received, "received")
+        given = as_seconds(times), *self._position(lat, lon, alt, x, y, z), accuracy, receipts
+        names = "times", *axis_names(self.settings.curved), "accuracy", "received"
+        columns = [column(values, count, name) for values, name in zip(given, names, strict=True)]
         ends = column(end, count, "end") > 0
         marks = np.arange(count) if tags is None else column(tags, count, "tags", dtype=np.int64)
-        fixes = Fixes(self._objects.numbers(ids), *columns, ends, marks)  # type: ignore[call-arg]
-        drops = []
-        for first in range(0, count, _SLICE):
-            clean(self._objects.records, fixes, first, min(first + _SLICE, count), self._limits, self._cleaned)
-            drops.append(self._apply_cleaned())
-        return self._collect(fixes, drops)
+        fixes = Fixes(self.objects.slots(ids), *columns, ends, marks)  # type: ignore[call-arg]
+        reports, refused = self._run(clean, fixes, count)
+        if len(refused) and not isinstance(ids, Slots):
+            self.objects.forget(self.objects.blank(refused))
+        return reports
 
-    def end(self, ids: Iterable[str] | None = None) -> Reports:
+    def end(self, ids: Iterable[str] | Slots | None = None) -> Reports:
         """End the trips of objects that have fallen silent, or of all objects."""
-        numbers, drops = self._objects.known(self._objects if ids is None else ids), []
-        for first in range(0, len(numbers), _SLICE):
-            silence(self._objects.records, numbers[first : first + _SLICE], self._cleaned)
-            drops.append(self._apply_cleaned())
-        return self._collect(Fixes(*[np.zeros(0)] * len(Fixes._fields)), drops)
+        slots = self.objects.all_slots() if ids is None else self.objects.known(many_ids(ids))
+        return self._run(end_silent, slots, len(slots))[0]
 
-    def forget(self, ids: Iterable[str]) -> None:
+    def forget(self, ids: Iterable[str] | Slots) -> None:
         """Free all that is known of these objects, without a message.
 
         After its trip, an object keeps a few hundred bytes by which stale fixes are recognised, until this is called.
         """
-        self._objects.forget(ids)
+        self.objects.forget(self.objects.known(many_ids(ids)))
 
-    def save(self, ids: Sequence[str]) -> SavedTracks:
+    def save(self, ids: Sequence[str] | Slots) -> SavedTracks:
         """All that affects the future messages of these objects. An unknown id gets a record of zeros."""
-        return saving.save(self._objects, self._registry.store, ids)
+        if isinstance(ids, Slots):
+            return saving.save(self.objects, self._registry.store, self.objects.ids[ids.numbers].tolist(), ids.numbers)
+        slots = np.array([self.objects.get(name, -1) for name in many_ids(ids)], np.int64)
+        return saving.save(self.objects, self._registry.store, ids, slots)
 
-    def load(self, saved: SavedTracks) -> None:
+    def load(self, saved: SavedTracks, slots: Slots | None = None) -> None:
         """Take over objects that a matcher with the same `shaping_settings` saved. Its queries may have differed.
 
-        Raises ValueError if they do not fit, are damaged or would exceed `max_tracks`.
+        Raises ValueError if they do not fit, are damaged or would exceed `max_tracks`. A caller that names the `slots`
+        to put them in is not held to that limit.
         """
-        saving.load(self._objects, self._registry.store, saved, self.settings.step)
+        objects, limit = self.objects, self.settings.max_tracks
+        if slots is None:
+            if len(set(saved.ids)) < len(saved.ids):
+                raise ValueError("the saved tracks do not have one record for each id")
+            replaced = np.count_nonzero(objects.rows.of_object[objects.known(saved.ids)] != NO_TRIP)
+            if objects.live_trips - replaced + len(saved.trips) > limit:
+                raise ValueError(f"the saved tracks would exceed max_tracks ({limit:,})")
+        saved = saving.checked(saved, objects, self._registry.store, self.settings.step)
+        self._runner.rebuild_rings(saving.install(saved, objects, objects.slots(slots or saved.ids)))
 
-    def undecided(self, ids: Iterable[str]) -> Array:
-        """The tags of these objects' fixes that a later call may yet drop as wild: at most two for each."""
-        objects = self._objects.records[self._objects.known(ids)]
-        return np.concatenate(
-            [objects["last"]["tag"][objects["fixes"] == 1], objects["suspect"]["tag"][objects["has_suspect"]]]
-        )
+    def undecided(self, ids: Iterable[str] | Slots) -> Array:
+        """The tags of these objects' fixes that a later call may yet drop as wild: at most eight for each."""
+        rows, trips = self.objects.rows.of_object[self.objects.known(ids)], self.objects.trips
+        rows = rows[rows != NO_TRIP]
+        counts, lone = trips.cleaning["suspects"][rows], rows[trips.cleaning["fixes"][rows] == 1]
+        suspects = trips.suspects["tag"][rows[counts > 0]]
+        is_held = np.arange(suspects.shape[1]) < counts[counts > 0, None]
+        return np.concatenate([trips.cleaning["last"]["tag"][lone], suspects[is_held]])
 
     def near_queries(self, first: ArrayLike, second: ArrayLike) -> Array:
-        """For each latitude and longitude, or x and y, whether it is roughly where some query lies."""
+        """For each latitude and longitude, or x and y, whether it is roughly on some query other than a plan."""
         points = to_space(first, second, curved=self.settings.curved)
         near, valid = np.zeros(len(points), bool), ~np.isnan(points[:, 0])
         if valid.any():
@@ -152,11 +185,11 @@ class Matcher:
 
     def census(self) -> Census:
         """What the matcher holds now. This visits every live trip."""
-        return take_census(self._objects, self._registry.store)
+        return take_census(self.objects, self._registry.store)
 
     @property
     def counts(self) -> dict[str, float]:
-        """Running totals of the search's work; see COUNTS in search/workspace.py."""
+        """Running totals of the search's work; see COUNTS in search/live/workspace.py."""
         counts = self._runner.work.counts
         return dict(zip(counts.dtype.names or (), counts[0].item(), strict=True))
 
@@ -167,30 +200,29 @@ class Matcher:
             raise TypeError(f"in {self.settings.space} space, positions are {'lat and lon' if curved else 'x and y'}")
         return first, second, height if self.settings.has_height else None
 
-    def _apply_cleaned(self) -> Array:
-        moves, drops = self._cleaned.sizes
-        self._runner.apply(self._cleaned.moves[:moves])
-        self._ended.match()
-        return copied(self._cleaned.drops[:drops])
-
-    def _collect(self, fixes: Fixes, drop_parts: list[Array]) -> Reports:
-        buffer, store, ids = self._runner.buffer, self._registry.store, self._objects.ids
-        event_count, ranking_count, number_count, _ = buffer.sizes[0].item()
-        buffer.sizes[0] = 0
-        events, rankings = copied(buffer.events[:event_count]), copied(buffer.rankings[:ranking_count])
-        drops = drop_parts[0] if len(drop_parts) == 1 else np.concatenate([np.zeros(0, DROPPED), *drop_parts])
-        dropped_ids = ids[drops["object"]]
-        dropped_ids[drops["object"] < 0] = None
-        trips = self._ended.messages(events[events["kind"] == Kind.TRIP.value], ids) if self._ended else []
-        return Reports(
-            Dropped(drops["reason"], drops["tag"], dropped_ids, drops["time"]),
-            self.settings,
-            fixes,
-            store.names,
-            events,
-            ids[events["object"]],
-            rankings,
-            store.arrays.table["sigma"][rankings["query"]],
-            buffer.numbers[:number_count].copy(),
-            trips,
+    def _run(self, cleaner: Callable[..., int], batch: Any, count: int) -> tuple[Reports, Array]:
+        """Take a batch through a cleaning kernel and the loop. Also return the slots that `max_tracks` refused."""
+        objects, out, done, believed = self.objects, self._cleaned, 0, np.zeros(count, bool)
+        trips, drops, diagnoses = list[Trip](), [np.zeros(0, DROPPED)], list[Diagnosis]()
+        while done < count:
+            objects.add_rows(min(count - done + 1, _SPARE_ROWS))
+            tables = CleaningTables(objects.records, objects.rows, objects.trips.cleaning, objects.trips.suspects)
+            done = cleaner(tables, batch, done, self._limits, out)
+            moves = out.moves[: out.sizes[0]]
+            self._runner.apply(moves)
+            is_end = moves["kind"] == Move.END.value
+            if self._limits.moves_every_fix:
+                believed[moves["batch_row"][~is_end & ~moves["is_delayed"]]] = True
+            if is_end.any():
+                trips += self._summariser.summarise(moves[is_end])
+                objects.free_rows(moves["row"][is_end])
+            drops.append(copied(out.drops[: out.sizes[1]]))
+            diagnoses += [
+                Diagnosis(objects.ids[slot], Symptom(s)) for s, slot in out.diagnoses[: out.sizes[2]].tolist()
+            ]
+        dropped = drops[1] if len(drops) == 2 else np.concatenate(drops)
+        columns = Dropped(dropped["reason"], dropped["tag"], objects.ids[dropped["slot"]], dropped["time"])
+        reports = Reports(
+            self.settings, self._registry.store, objects.ids, self._runner.buffer, trips, columns, diagnoses, believed
         )
+        return reports, dropped["slot"][dropped["reason"] == Drop.TRACK_LIMIT.value]

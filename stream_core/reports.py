@@ -1,19 +1,21 @@
 """What a batch of fixes gave: columns for numeric work, and typed messages on iteration."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from stream_core.compiled.arrays import Array, Floats
+from stream_core.compiled.arrays import Array, Floats, copied, raw
 from stream_core.geometry.similarity import similarity_at
-from stream_core.messages import Change, Completed, Live, Match, Message, Trip, Verdict
+from stream_core.index.queries import QueryStore
+from stream_core.messages import Change, Completed, Detour, LeavingReason, Live, Match, Message, Progress, Trip, Verdict
 from stream_core.search.live.ranking import NO_QUERY
 from stream_core.settings import MatchSettings
-from stream_core.stages.cleaning import Fixes
-from stream_core.stages.events import Kind
+from stream_core.stages.events import EventBuffer, Kind, Leaving
+from stream_core.stages.moves import Symptom
+
+_REASONS = [cast(LeavingReason, reason.name.lower()) if reason else None for reason in Leaving]
 
 
 class Dropped(NamedTuple):
@@ -21,8 +23,26 @@ class Dropped(NamedTuple):
 
     reason: Array  # values of Drop
     tag: Array
-    id: Array  # None past the limit on tracks
+    id: Array
     time: Floats
+
+
+class Diagnosis(NamedTuple):
+    """Many of an object's fixes are being dropped, and this seems to be why. Each is given once for an object."""
+
+    id: str
+    symptom: Symptom
+
+
+class Placements(NamedTuple):
+    """Where each believed fix lies on each query that its object may be following, as columns in the order of rows."""
+
+    row: Array
+    query: Array
+    progress_m: Floats
+    offset_m: Floats
+    state: Array  # values of Standing
+    previous_m: Floats  # where the object was on that query before this fix; NaN if it was not on it
 
 
 def _change(previous: list[str], following: list[str]) -> Change:
@@ -31,98 +51,171 @@ def _change(previous: list[str], following: list[str]) -> Change:
     return "switched" if set(previous).isdisjoint(following) else "refined"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Reports:
     """The messages that one call caused, in order. The array properties have a row for each live report.
 
     Messages round distances to a thousandth of a step or finer; the arrays do not.
     """
 
-    dropped: Dropped
-    _settings: MatchSettings
-    _fixes: Fixes
-    _names: list[str]
-    _events: Array
-    _ids: Array
-    _rankings: Array
-    _sigmas: Floats
-    _numbers: Array
-    _trips: Sequence[Trip]
+    def __init__(
+        self,
+        settings: MatchSettings,
+        store: QueryStore,
+        ids: Array,
+        buffer: EventBuffer,
+        trips: Sequence[Trip],
+        dropped: Dropped,
+        diagnoses: list[Diagnosis],
+        believed: Array,
+    ) -> None:
+        """Takes the events out of the buffer, with all that it needs of tables that may change afterwards."""
+        self.dropped, self.diagnoses = dropped, diagnoses
+        self.believed = believed
+        """With `place_every_fix`, whether each row of the batch was taken into its trip at once."""
+        parts = (copied(table[:size]) for table, size in zip(buffer[:5], buffer.sizes[0].item(), strict=True))
+        self._events, self._rankings, self._numbers, self._progress, self._placements = parts
+        buffer.sizes[0] = 0
+        self._settings, self._names, self._trips, self._ids = settings, store.names, trips, ids[self._events["slot"]]
+        self._sigmas = store.arrays.table["sigma"][self._rankings["query"]]
+        self._laps_m = store.closed_laps_m[self._rankings["query"]] if len(store.closed_laps_m) else np.inf
 
     def __len__(self) -> int:
         return len(self._events)
 
     @cached_property
     def row(self) -> Array:
-        """Which fix of the batch each live report is for."""
-        return np.asarray(self._live["row"])
+        """Which fix of the batch each live report is for. One that had been held in doubt has its confirmer's row."""
+        return np.asarray(self._live["batch_row"])
+
+    @cached_property
+    def query(self) -> Array:
+        """(live reports, k): the name of each match, and None where there is none."""
+        names = np.full(self._rankings.shape, None)
+        names[self._is_found] = self._named(self._rankings["query"][self._is_found])
+        return names
 
     @cached_property
     def distance_m(self) -> Floats:
         """(live reports, k), nearest first, and infinite where there is no match."""
-        return np.where(self._rankings["query"] == NO_QUERY, np.inf, np.sqrt(self._rankings["mean_cost"]))
+        return np.where(self._is_found, np.sqrt(self._rankings["mean_cost"]), np.inf)
 
     @cached_property
     def progress_m(self) -> Floats:
         """(live reports, k), and NaN where there is no match."""
-        return np.where(self._rankings["query"] == NO_QUERY, np.nan, self._rankings["end"] * self._settings.step)
+        along = self._rankings["end"] * self._settings.step
+        return np.where(self._is_found, np.where(along >= self._laps_m, along - self._laps_m, along), np.nan)
 
     @cached_property
     def similarity(self) -> Floats:
         """(live reports, k), and 0 where there is no match."""
-        accuracy = self._fixes.accuracy[self.row, None]
+        accuracy = self._live["accuracy"][:, None].astype(np.float64)
         return similarity_at(self.distance_m, np.where(accuracy > 0, accuracy, self._settings.sigma), self._sigmas)
+
+    @cached_property
+    def placements(self) -> Placements:
+        """Empty unless the matcher was made with `place_every_fix`."""
+        found = self._placements
+        names = np.array(self._named(found["query"]), object)
+        return Placements(
+            found["batch_row"], names, found["progress"], found["offset"], found["standing"], found["previous"]
+        )
 
     def __iter__(self) -> Iterator[Message]:
         makers: list[Iterator[Message]] = [self._lives(), self._verdicts(), self._completions(), iter(self._trips)]
         return map(next, map(makers.__getitem__, self._events["kind"].tolist()))  # they are in the order of Kind
 
     @cached_property
+    def _is_found(self) -> Array:
+        return np.asarray(self._rankings["query"] != NO_QUERY)
+
+    @cached_property
     def _live(self) -> Array:
-        return np.compress(self._events["kind"] == Kind.LIVE.value, self._events)
+        return self._of_kind(Kind.LIVE)
 
     @cached_property
     def _listed(self) -> list[str]:
-        return [self._names[number] for number in self._numbers.tolist()]
+        return self._named(self._numbers)
+
+    def _named(self, numbers: Array) -> list[str]:
+        return list(map(self._names.__getitem__, numbers.tolist()))
+
+    def _of_kind(self, kind: Kind) -> Array:
+        return np.asarray(raw(self._events)[self._events["kind"] == kind.value].view(self._events.dtype))
 
     def _columns(self, kind: Kind, *fields: str) -> Iterator[tuple[Any, ...]]:
-        chosen = self._events["kind"] == kind.value
-        events = np.compress(chosen, self._events)
-        return zip(self._ids[chosen].tolist(), *(events[field].tolist() for field in ("time", *fields)), strict=True)
+        ids, events = self._ids[self._events["kind"] == kind.value], self._of_kind(kind)
+        return zip(ids.tolist(), *(events[field].tolist() for field in ("time", *fields)), strict=True)
 
     def _matches(self) -> list[Match]:
         """Every match of every live report, in order."""
-        found, digits = self._rankings["query"] != NO_QUERY, self._settings.digits
-        names = [self._names[number] for number in self._rankings["query"][found].tolist()]
-        columns = self.distance_m[found].round(digits), self.similarity[found].round(4), self.progress_m[found].round(9)
-        return list(map(Match, names, *(column.tolist() for column in columns)))
+        found, digits = self._is_found, self._settings.digits
+        columns = (
+            self.distance_m[found].round(digits),
+            self.similarity[found].round(4),
+            self.progress_m[found].round(digits + 1),
+        )
+        return list(map(Match, self._named(self._rankings["query"][found]), *(column.tolist() for column in columns)))
+
+    def _progresses(self) -> list[Progress]:
+        found, digits = self._progress, self._settings.digits - 1
+        columns = (found[name].round(digits).tolist() for name in ("progress", "remaining", "offset"))
+        return list(map(Progress, self._named(found["query"]), *columns))
 
     def _lives(self) -> Iterator[Live]:
-        fixes, listed, matches, live = self._fixes, self._listed, self._matches(), self._live
-        heights = fixes.height[self.row].astype(object)
-        heights[np.isnan(fixes.height[self.row])] = None
-        columns = [self._ids[self._events["kind"] == Kind.LIVE.value], live["time"]]
-        columns += [fixes.first[self.row], fixes.second[self.row], heights, (live["window"] - 1) * self._settings.step]
-        columns += [(self._rankings["query"] != NO_QUERY).sum(axis=1).cumsum(), *live["following"].T]
-        curved, first = self._settings.curved, 0
-        for name, time, a, b, c, window, end, low, high in zip(*(column.tolist() for column in columns), strict=True):
-            own, following, first = matches[first:end], listed[low:high], end
+        listed, matches, progresses, live = self._listed, self._matches(), self._progresses(), self._live
+        first, second, height = live["coordinates"].T
+        heights = np.where(np.isnan(height), np.array(None), height)
+        columns: list[Any] = [self._ids[self._events["kind"] == Kind.LIVE.value], live["time"], first, second, heights]
+        columns += [(live["window"] - 1) * self._settings.step, self._is_found.sum(axis=1).cumsum()]
+        columns += [*live["following"].T, *live["progress"].T]
+        curved, start = self._settings.curved, 0
+        for name, time, a, b, c, window, end, low, high, since, until in zip(
+            *(c.tolist() for c in columns), strict=True
+        ):
+            own, following, progress, start = matches[start:end], listed[low:high], progresses[since:until], end
             following.sort()
+            if until - since > 1:
+                progress.sort(key=_query_of)
             if curved:
-                yield Live(name, time, lat=a, lon=b, alt=c, window_m=window, matches=own, following=following)
+                yield Live(
+                    name,
+                    time,
+                    lat=a,
+                    lon=b,
+                    alt=c,
+                    window_m=window,
+                    matches=own,
+                    following=following,
+                    progress=progress,
+                )
             else:
-                yield Live(name, time, x=a, y=b, z=c, window_m=window, matches=own, following=following)
+                yield Live(
+                    name, time, x=a, y=b, z=c, window_m=window, matches=own, following=following, progress=progress
+                )
 
     def _verdicts(self) -> Iterator[Verdict]:
-        for name, time, *ranges in self._columns(Kind.VERDICT, "following", "previous"):
-            following, previous = (sorted(self._listed[low:high]) for low, high in ranges)
-            yield Verdict(name, time, following, previous, _change(previous, following))
+        fields = "following", "previous", "coordinates", "reason", "left_at", "query", "started", "extent", "distance"
+        digits, axes = self._settings.digits - 1, ("lat", "lon") if self._settings.curved else ("x", "y")
+        for name, time, now, before, place, reason, left_at, query, started, *sizes in self._columns(
+            Kind.VERDICT, *fields
+        ):
+            following, previous = sorted(self._listed[now[0] : now[1]]), sorted(self._listed[before[0] : before[1]])
+            position = dict(zip(axes, place, strict=False))
+            verdict = Verdict(name, time, following, previous, _change(previous, following), **position)
+            verdict.reason = _REASONS[reason]
+            if reason == Leaving.DETOUR:
+                verdict.progress_m = round(left_at, digits)
+            if query != NO_QUERY:
+                verdict.detour = Detour(self._names[query], round(started, 3), *(round(size, digits) for size in sizes))
+            yield verdict
 
     def _completions(self) -> Iterator[Completed]:
-        digits = self._settings.digits
-        for name, time, query, started, elapsed, distance in self._columns(
-            Kind.COMPLETED, "query", "started", "elapsed", "distance"
-        ):
+        digits, fields = self._settings.digits, ("query", "started", "extent", "distance")
+        for name, time, query, started, elapsed, distance in self._columns(Kind.COMPLETED, *fields):
             yield Completed(
                 name, time, self._names[query], round(started, 3), round(elapsed, 3), round(distance, digits)
             )
+
+
+def _query_of(progress: Progress) -> str:
+    return progress.query

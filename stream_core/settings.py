@@ -14,6 +14,7 @@ PROFILES: dict[str, dict[str, float]] = {
     name: dict(zip(_SCALED, values, strict=True))
     for name, values in {
         "road": (25, 1000, 100, 200, 150, 25, 250, 70, 900),
+        "rail": (50, 2000, 200, 400, 200, 40, 500, 120, 1800),
         "walk": (10, 300, 40, 50, 50, 10, 100, 15, 3600),
         "sea": (50, 2000, 200, 400, 300, 50, 500, 40, 3600),
         "air": (500, 20_000, 2000, 4000, 3000, 500, 5000, 600, 900),
@@ -34,7 +35,7 @@ class MatchSettings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
 
-    profile: Literal["road", "walk", "sea", "air"] = "road"
+    profile: Literal["road", "rail", "walk", "sea", "air"] = "road"
     """The scale of movement, which sets the defaults from step to trip_gap."""
     step: Size = _ROAD["step"]
     """Metres between the samples of a track or a query."""
@@ -73,9 +74,9 @@ class MatchSettings(BaseModel):
     max_following: Annotated[int, Field(ge=1, le=4096)] = 64
     """Queries that one object's verdict weighs at a time."""
     max_passes: Annotated[int, Field(ge=1, le=4096)] = 24
-    """Queries that one object can be part-way through at a time."""
+    """Further queries that one object is followed along: watched ones, plans, and runs under way."""
     max_tracks: Annotated[int, Field(ge=1, le=2**30)] = 1_000_000
-    """Objects that one matcher remembers."""
+    """Trips that one matcher has under way at a time."""
     max_queries: Annotated[int, Field(ge=1, le=2**24)] = 1_000_000
     """Queries that one matcher holds."""
     max_query_samples: Annotated[int, Field(ge=2, le=2**24)] = 1_000_000

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stream_core import Matcher, Message, Reports, is_cached
+from stream_core import Matcher, Message, Reports, Slots, is_cached
+from stream_core.compiled.arrays import Array, Floats
 from stream_core.settings import axis_names
 from trackmatch.points import Points
 from trackmatch.queries import Query
@@ -23,8 +24,8 @@ def compile_matcher(say: Callable[[str], object]) -> None:
 
 
 class Pipeline:
-    def __init__(self, settings: Settings) -> None:
-        self.matcher = Matcher(settings.matching)
+    def __init__(self, settings: Settings, *, place_every_fix: bool = False) -> None:
+        self.matcher = Matcher(settings.matching, place_every_fix=place_every_fix)
         self.looks_swapped = False
         self._settings = settings
         self._axes = axis_names(settings.curved)
@@ -34,16 +35,31 @@ class Pipeline:
         """Add or replace a query. Raises QueryError if the matcher refuses it."""
         position = dict(zip(self._axes, query.position(self._settings.curved), strict=True))
         sigma, watch = query.properties.get("sigma"), bool(query.properties.get("watch"))
-        self.matcher.register(query.id, **position, sigma=sigma, watch=watch)
+        period = {"valid_from": query.valid_from, "valid_until": query.valid_until}
+        self.matcher.register(query.id, **position, sigma=sigma, watch=watch, objects=query.objects, **period)
         self._until_swap_check = 0
 
-    def push(self, points: Points, tags: ArrayLike | None = None) -> Reports:
+    def push(
+        self,
+        points: Points,
+        tags: ArrayLike | None = None,
+        *,
+        received: Floats | None = None,
+        slots: Array | None = None,
+    ) -> Reports:
+        """`received` is when each fix reached Kafka. For fixes that have been sorted by time, give their own times."""
         self._until_swap_check -= len(points.ids)
         if self._until_swap_check < 0 and points.ids and self._settings.curved:
             self._check_swap(points)
         position = dict(zip(self._axes, (points.first, points.second, points.height), strict=True))
         return self.matcher.push(
-            points.ids, points.time, **position, accuracy=points.accuracy, end=points.end, tags=tags
+            points.ids if slots is None else Slots(slots),
+            points.time,
+            **position,
+            accuracy=points.accuracy,
+            end=points.end,
+            tags=tags,
+            received=received,
         )
 
     def emitted(self, messages: Iterable[Message]) -> Iterator[Message]:

@@ -48,6 +48,12 @@ def distance(a: Point, b: Point) -> Any:
 
 
 @inline
+def cosine(a: Point, b: Point) -> float:
+    """Of the angle between two vectors; NaN if one has no length."""
+    return float(dot(a, b) / root(dot(a, a) * dot(b, b)))
+
+
+@inline
 def project(offset: Point, chord: Point) -> tuple[Any, Any]:
     """Squared distance from `offset` to the chord that starts at zero, and the share of the chord before that spot."""
     # A chord of no length gives NaN, which `maximum` turns into 0.

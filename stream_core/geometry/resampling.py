@@ -18,9 +18,11 @@ def samples_within(along_m: float, step_m: float) -> int:
 
 
 @inline
-def sample_leg(start: Point, end: Point, start_m: float, first: int, step_m: float, curved: bool) -> Point:
-    """Samples `first` to `first + 15` of a polyline, on the leg that begins `start_m` along it."""
-    share = ((lane_numbers(np.float64) + first) * step_m - start_m) * (1.0 / distance(start, end))
+def sample_leg(
+    start: Point, end: Point, along_m: tuple[float, float], first: int, step_m: float, curved: bool
+) -> Point:
+    """Samples `first` to `first + 15` of a polyline, on the leg that begins and ends `along_m` along it."""
+    share = ((lane_numbers(np.float64) + first) * step_m - along_m[0]) * (1.0 / (along_m[1] - along_m[0]))
     points = plus(start, scaled(minus(end, start), share))
     if curved:
         radius = root(dot(start, start))
@@ -34,10 +36,11 @@ def _resample(vertices: Floats, step_m: float, curved: bool, samples: Floats) ->
     along_m, count = 0.0, 1
     for i in range(1, len(vertices)):
         start, end = as_point(vertices[i - 1]), as_point(vertices[i])
-        reached = samples_within(along_m + distance(start, end), step_m)
+        end_m = along_m + distance(start, end)
+        reached = samples_within(end_m, step_m)
         for first in range(count, reached, LANES):
-            store_points(samples, first, sample_leg(start, end, along_m, first, step_m, curved))
-        along_m, count = along_m + distance(start, end), reached
+            store_points(samples, first, sample_leg(start, end, (along_m, end_m), first, step_m, curved))
+        along_m, count = end_m, reached
     return count
 
 

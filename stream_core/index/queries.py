@@ -13,50 +13,56 @@ from stream_core.compiled.lanes import LANES, load, prefetch
 from stream_core.compiled.vectors import Point
 from stream_core.geometry.polylines import leg_lengths
 
+# In the arena, a query is its x values, its y values, its z values and then its name's code points. Each axis has
+# `count` samples followed by the query's last vertex, which may lie up to a step beyond the last sample.
 QUERY = record(
-    base="i8",  # where its x, y and z start in the arena, `count` of each, followed by its name's code points
-    count="i8",  # samples; 0 once it is removed
+    base="i8",  # where it starts in the arena
+    count="i4",  # samples, with those of a closed query's second lap; 0 once it is removed
+    own_count="i4",  # samples, without those
     serial="i8",  # differs for every geometry ever registered
-    searched="i8",  # the last search that `best` is from
-    best="f8",
-    mark="i8",  # scratch: by which a verdict knows its own queries at a glance
-    sigma="f8",
-    last="f4",  # its length in steps, which is up to one more than its last sample's offset
-    checksum="u4",  # of its samples, and so the same in every process
+    valid_from="f8",
+    valid_until="f8",
+    length="f4",  # in steps
+    lap="f4",  # in steps, the way round a query that ends near its start; 0 for any other
+    checksum="u4",  # of its samples and name, and so the same in every process
     name_length="i2",
     watch="?",
+    is_plan="?",
+    sigma="f8",
 )
+PLAN_LINK = record(query="i4", next="i4")
+NO_LINK = -1
 _PER_CACHE_LINE = 8
 
 
 class Queries(NamedTuple):
     table: Array
     arena: Floats  # padded at both ends, so lanes may read past a query into numbers that mean nothing
-    watched: Array  # one element: how many queries are watched
+    plan_links: Array  # a linked list for each object that has plans
 
 
 @inline
 def sample_at(queries: Queries, query: Record, offset: int) -> Point:
-    at = query.base + offset
-    return queries.arena[at], queries.arena[at + query.count], queries.arena[at + 2 * query.count]
+    at, stride = np.uint64(query.base + offset), np.uint64(query.count + 1)
+    return queries.arena[at], queries.arena[at + stride], queries.arena[at + stride + stride]
 
 
 @inline
-def last_sample(queries: Queries, query: Record) -> Point:
-    return sample_at(queries, query, query.count - 1)
+def last_vertex(queries: Queries, query: Record) -> Point:
+    return sample_at(queries, query, query.count)
 
 
 @inline
 def load_samples(queries: Queries, query: Record, first: int) -> Point:
-    at = query.base + first
-    return load(queries.arena, at), load(queries.arena, at + query.count), load(queries.arena, at + 2 * query.count)
+    at, stride = query.base + first, query.count + 1
+    return load(queries.arena, at), load(queries.arena, at + stride), load(queries.arena, at + 2 * stride)
 
 
 @inline
 def prefetch_samples(queries: Queries, query: Record, first: int, count: int) -> None:
     for offset in range(first, first + count + _PER_CACHE_LINE - 1, _PER_CACHE_LINE):
         for axis in range(3):
-            prefetch(queries.arena, query.base + axis * query.count + offset)
+            prefetch(queries.arena, query.base + axis * (query.count + 1) + offset)
 
 
 @inline
@@ -64,7 +70,7 @@ def named_before(queries: Queries, one: int, other: int) -> bool:
     """Whether the first query's name sorts before the second's."""
     a, b = queries.table[one], queries.table[other]
     for i in range(min(a.name_length, b.name_length)):
-        letters = queries.arena[a.base + 3 * a.count + i], queries.arena[b.base + 3 * b.count + i]
+        letters = queries.arena[a.base + 3 * (a.count + 1) + i], queries.arena[b.base + 3 * (b.count + 1) + i]
         if letters[0] != letters[1]:
             return bool(letters[0] < letters[1])
     return bool(a.name_length < b.name_length)
@@ -83,6 +89,16 @@ def _size_class(size: int) -> int:
     return -(-size // unit) * unit
 
 
+class QueryLine(NamedTuple):
+    """A query's geometry, ready to be stored."""
+
+    samples: Floats
+    second_lap: Floats  # further samples if the query is closed, and else none
+    last_vertex: Floats
+    length_m: float
+    lap_m: float  # the length, and the gap from the end back to the start
+
+
 class QueryStore:
     """Numbers the queries and keeps their samples.
 
@@ -91,7 +107,8 @@ class QueryStore:
 
     def __init__(self, band: int) -> None:
         self._padding = 2 * band + 6 * LANES
-        self.arrays = Queries(np.zeros(1, QUERY), np.zeros(2 * self._padding), np.zeros(1, np.int64))
+        self.arrays = Queries(np.zeros(1, QUERY), np.zeros(2 * self._padding), np.zeros(0, PLAN_LINK))
+        self.closed_laps_m = np.zeros(0)  # by number; infinite unless the query is closed
         self.names: list[str] = []
         self.retired: set[int] = set()
         self.total_samples = 0
@@ -118,38 +135,38 @@ class QueryStore:
             self._numbers[name] = number
             self.retired.add(number)
             reserve(self.arrays.table, len(self.names))
+            reserve(self.closed_laps_m, len(self.names))
         return self._numbers[name]
 
-    def samples(self, number: int) -> Floats:
-        base, count = self.arrays.table[["base", "count"]][number].item()
-        return self.arrays.arena[base : base + 3 * count].reshape(3, count).T.copy()
+    def samples(self, number: int, *, second_lap: bool = False) -> Floats:
+        base, count, own_count = self.arrays.table[number].item()[:3]
+        axes = self.arrays.arena[base : base + 3 * (count + 1)].reshape(3, count + 1)
+        return axes[:, : count if second_lap else own_count].T.copy()
 
-    def add(self, name: str, samples: Floats) -> int:
-        """Store the samples of a name that has none. Return its number."""
-        number = self.number(name)
+    def add(self, name: str, line: QueryLine) -> int:
+        """Store the line of a name that has none. Return its number."""
+        number, letters = self.number(name), [ord(letter) for letter in name]
         self.retired.remove(number)
-        content = np.concatenate([*samples.T, [ord(letter) for letter in name]])
+        points = np.vstack([line.samples, line.second_lap, line.last_vertex])
+        content = np.concatenate([*points.T, letters])
         base = self._allocate(len(content))
         self.arrays.arena[base : base + len(content)] = content
         self._serial += 1
         query = self.arrays.table[number]
-        query["base"], query["count"], query["serial"] = base, len(samples), self._serial
-        # Rounded, because the last bit of a sine differs between machines.
-        query["checksum"], query["name_length"] = zlib.crc32(content.astype(np.float32).tobytes()), len(name)
-        self.total_samples += len(samples)
-        self.longest_step = max(self.longest_step, float(leg_lengths(samples).max()))
+        query["base"], query["count"], query["own_count"] = base, len(points) - 1, len(line.samples)
+        query["serial"], query["name_length"] = self._serial, len(name)
+        # Rounded to float32, because the last bit of a sine differs between machines.
+        query["checksum"] = zlib.crc32(np.concatenate([*line.samples.T, letters]).astype(np.float32).tobytes())
+        self.closed_laps_m[number] = line.lap_m if len(line.second_lap) else np.inf
+        self.total_samples += len(line.samples)
+        self.longest_step = max(self.longest_step, float(leg_lengths(points[:-1]).max()))
         return number
 
-    def watch(self, number: int, is_watched: bool) -> None:
-        self.arrays.watched[0] += int(is_watched) - int(self.arrays.table["watch"][number])
-        self.arrays.table["watch"][number] = is_watched
-
     def remove(self, number: int) -> None:
-        self.watch(number, False)
-        base, count, name_length = self.arrays.table[["base", "count", "name_length"]][number].item()
-        self._free_room[_size_class(3 * count + name_length)].append(base)
-        self.arrays.table["count"][number] = 0
-        self.total_samples -= count
+        query = self.arrays.table[number]
+        self._free_room[_size_class(3 * (int(query["count"]) + 1) + int(query["name_length"]))].append(query["base"])
+        self.total_samples -= int(query["own_count"])
+        query["count"] = query["own_count"] = 0
         self.retired.add(number)
 
     def recycle(self, in_use: Collection[int]) -> None:

@@ -23,7 +23,7 @@ from stream_core.settings import MatchSettings
 
 Cell = tuple[int, int, int]
 
-# A region has a tree of blocks, and one of gates: the first samples of queries, where passes begin.
+# A region has a tree of blocks, and one of the first samples of watched queries.
 BLOCKS, FIRST_SAMPLES = 0, 1
 _ENTRY = record(cell=("i8", 3), region="i4", state="i4")
 _VACANT, _READY, _OUTGROWN = 0, 1, 2
@@ -38,6 +38,7 @@ class Regions(NamedTuple):
     cell_size: float
     margin: float
     window: int
+    has_watched: bool
 
 
 @inline
@@ -72,12 +73,12 @@ def _cells_served(regions: Regions, queries: Queries, query: Record, number: int
 
 @kernel
 def _collect(regions: Regions, queries: Queries, numbers: Array, point: Array, origin: Array, blocks: Array) -> int:
-    """Describe the gates and blocks of these queries that serve a point's cell, and return how many there are."""
+    """Describe these queries' blocks, and watched first samples, that serve a point's cell. Return how many."""
     x, y, z = cell_of(regions, as_point(point))
     count = 0
     for number in numbers:
         query = queries.table[number]
-        for block in range(-1, block_count(query)):
+        for block in range(-1 if query.watch else 0, block_count(query)):
             low, high = _cells_served(regions, queries, query, block)
             if low[0] <= x <= high[0] and low[1] <= y <= high[1] and low[2] <= z <= high[2]:
                 if not count:
@@ -101,7 +102,7 @@ def _plant(regions: Regions, region: int, point: Array, blocks: Array, order: Ar
 def _spread(regions: Regions, queries: Queries, number: int, scratch: Array) -> int:
     """Append a new query to the regions that are built. Return the capacity of those that it outgrew."""
     query, outgrown = queries.table[number], 0
-    for block in range(-1, block_count(query)):
+    for block in range(-1 if query.watch else 0, block_count(query)):
         low, high = _cells_served(regions, queries, query, block)
         for x, y, z in np.ndindex(high[0] - low[0] + 1, high[1] - low[1] + 1, high[2] - low[2] + 1):
             entry = _entry(regions.directory, (low[0] + x, low[1] + y, low[2] + z))
@@ -136,14 +137,17 @@ class RegionIndex:
             properties=Property(dimension=3, leaf_capacity=32, index_capacity=32, near_minimum_overlap_factor=8)
         )
         self._window = settings.window_samples
-        # One pair of points may hold the whole cost of a match. A gate is looked for from a run of samples.
+        self.widest_walk = 0  # the most entries that the frontier of a walk can have
+        # One pair of points may hold the whole cost of a match. A first sample is looked for from 16 samples at once.
         reach = max(settings.max_distance * math.sqrt(self._window), settings.corridor + 2 * LANES * settings.step)
         self._margin = min(1.001 * reach, 1e20)
+        self._watched = 0
         self._clear(_FIRST_DIRECTORY)
 
     def add(self, number: int) -> None:
         for box in self._boxes(number):
             self._rtree.insert(number, box)
+        self._count_watched(number, 1)
         if self._regions:
             self._waste += _spread(self.arrays, self._store.arrays, number, np.empty(1, BLOCK))
 
@@ -151,6 +155,7 @@ class RegionIndex:
         """Call this while the store still holds the query."""
         for box in self._boxes(number):
             self._rtree.delete(number, box)
+        self._count_watched(number, -1)
         self._waste += int(self._store.arrays.table["count"][number]) // LANES + 1
 
     def near(self, points: Array, reach: float) -> Array:
@@ -180,19 +185,24 @@ class RegionIndex:
             self._allocate(tree, len(order))
         _plant(self.arrays, region, point, blocks, np.concatenate(orders))
 
+    def _count_watched(self, number: int, change: int) -> None:
+        if self._store.arrays.table["watch"][number]:
+            self._watched += change
+            self.arrays = self.arrays._replace(has_watched=self._watched > 0)
+
     def _allocate(self, tree: Record, blocks: int) -> None:
         forest = self.arrays.forest
         width = math.ceil((blocks + blocks // 4) / LANES)
         tree["capacity"], tree["level_start"][0] = width * LANES, self._leaves
         self._leaves += width
-        reserve(forest.frontier, width + 2)
+        self.widest_walk = max(self.widest_walk, width + 2)
         while width > 1:
             width = math.ceil(width / LANES)
             tree["height"] += 1
             tree["level_start"][tree["height"]] = self._nodes
             self._nodes += width
         leaves, owners = enlarged(forest.leaves, self._leaves), enlarged(forest.owners, self._leaves)
-        forest = TreeMemory(enlarged(forest.nodes, self._nodes), leaves, owners, forest.frontier)
+        forest = TreeMemory(enlarged(forest.nodes, self._nodes), leaves, owners)
         self.arrays = self.arrays._replace(forest=forest)
 
     def _clear(self, directory_size: int) -> None:
@@ -200,15 +210,14 @@ class RegionIndex:
             nodes=np.zeros((1, *NODE_SHAPE), np.float32),
             leaves=np.zeros((0, *LEAF_SHAPE), np.float32),
             owners=np.zeros((0, *OWNERS_SHAPE), np.int32),
-            frontier=np.zeros(0, np.int64),
         )
         directory, trees = np.zeros(directory_size, _ENTRY), np.zeros((0, 2), TREE)
-        self.arrays = Regions(directory, trees, forest, 4 * self._margin, self._margin, self._window)
+        self.arrays = Regions(directory, trees, forest, 4 * self._margin, self._margin, self._window, self._watched > 0)
         self._regions = self._nodes = self._leaves = self._waste = 0
 
     def _boxes(self, number: int) -> list[list[float]]:
         """A few boxes that hold a query's samples, cut between blocks."""
-        samples = self._store.samples(number)
+        samples = self._store.samples(number, second_lap=True)
         length = max(_LEAST_BOX_SAMPLES, math.ceil(len(samples) / _BOXES_PER_QUERY / LANES) * LANES)
         cuts = np.arange(0, len(samples), length)
         boxes = np.hstack([np.minimum.reduceat(samples, cuts), np.maximum.reduceat(samples, cuts)])

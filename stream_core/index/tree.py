@@ -27,7 +27,6 @@ class TreeMemory(NamedTuple):
     nodes: Array  # [node, ENDS or STARTS, low or high, axis, child]
     leaves: Array  # [leaf, ENDS or STARTS, capsule field, block]
     owners: Array  # [leaf, query or block number, block]
-    frontier: Array  # the heap of a walk
 
 
 class TreeSearch(NamedTuple):
@@ -119,26 +118,26 @@ def _prefetch_leaf(forest: TreeMemory, tree: Record, item: int) -> None:
 
 
 @inline
-def begin_walk(forest: TreeMemory, tree: Record) -> int:
-    """Start a walk and return the size of its frontier."""
-    return heap.push(forest.frontier, 0, 0.0, tree.height) if tree.size else 0
+def begin_walk(pending: Array, tree: Record) -> int:
+    """Start a walk and return the size of its frontier. `pending` is the caller's memory for that heap."""
+    return heap.push(pending, 0, 0.0, tree.height) if tree.size else 0
 
 
 @inline
 def next_leaf(
-    forest: TreeMemory, tree: Record, probe: TreeSearch, limit: float, frontier: int
+    forest: TreeMemory, pending: Array, tree: Record, probe: TreeSearch, limit: float, frontier: int
 ) -> tuple[int, int, Lanes, int]:
     """Walk on to the nearest leaf that has blocks whose mean cost may be within `limit`.
 
     Return the leaf, a bit for each such block (none at the end of the walk), their bounds and the frontier's size.
     """
     bounds = load(forest.nodes, (0, 0, 0, 0, 0))
-    while frontier and heap.least_key(forest.frontier) <= limit:
-        item, frontier = heap.pop(forest.frontier, frontier)
+    while frontier and heap.least_key(pending) <= limit:
+        item, frontier = heap.pop(pending, frontier)
         number, level = item // MAX_LEVELS, item % MAX_LEVELS
         at = tree.level_start[level] + number
         if frontier:
-            _prefetch_leaf(forest, tree, heap.least_item(forest.frontier))
+            _prefetch_leaf(forest, tree, heap.least_item(pending))
         if level:
             to_end = _box_distance(forest.nodes, at, ENDS, probe.end)
             to_start = _box_distance(forest.nodes, at, STARTS, probe.start)
@@ -152,5 +151,5 @@ def next_leaf(
         while near:
             child, near = first_lane(near), near & (near - 1)
             item = (number * LANES + child) * MAX_LEVELS + level - 1
-            frontier = heap.push(forest.frontier, frontier, lane(bounds, child) * probe.is_ordered, item)
+            frontier = heap.push(pending, frontier, lane(bounds, child) * probe.is_ordered, item)
     return 0, 0, bounds, 0

@@ -1,259 +1,278 @@
-"""Cleaning: from raw fixes to moves, the clean polyline of each trip.
+"""Cleaning: from raw fixes to moves, which are the believed fixes of each trip.
 
 Invariants:
 - While a trip's fixes are valid, in time order, four steps or more apart and within `max_speed` and `trip_gap` of
-  each other, each becomes a move at once.
-- A fix that would break the trip is a suspect. It starts a new trip if the next fix confirms it, or else is dropped.
-- Nothing here depends on the queries, on other objects or on where a batch ends.
+  each other, each becomes a vertex of the track at once.
+- A fix that would break the trip is a suspect, and so are the fixes that follow on from it. If the trip then goes on
+  where it was, they are dropped as wild. If enough of them come, they are believed, as a rule as a new trip.
+- Nothing here depends on the queries or on where a batch ends, and only `max_tracks` depends on other objects.
 """
 
 import math
-from enum import IntEnum
 from typing import NamedTuple
 
-import numpy as np
-
-from stream_core.compiled.arrays import Array, Floats, Record, record
-from stream_core.compiled.jit import inline, kernel
-from stream_core.compiled.vectors import Point, as_point, assign, distance, minus, plus, scaled
+from stream_core.compiled.arrays import Array, Record
+from stream_core.compiled.jit import inline, kernel, stage
+from stream_core.compiled.vectors import as_point, assign, distance
 from stream_core.geometry.space import can_be_fix, place
-from stream_core.settings import MatchSettings
+from stream_core.stages.clock import (
+    disown_false_trip,
+    has_stepped_back,
+    is_before_last,
+    is_settled,
+    leaps_ahead,
+    settle,
+)
+from stream_core.stages.movement import (
+    CLOCK_SLACK_S,
+    SURE_STEPS,
+    Limits,
+    Owner,
+    are_whole_minutes,
+    believe,
+    start_trip,
+)
+from stream_core.stages.moves import Cleaned, Drop, Ending, Fixes, Move, Symptom, add_move, drop, is_full
+from stream_core.state.records import MOST_SUSPECTS
+from stream_core.state.trips import NO_TRIP, Rows, detach_row, take_row
+
+# A break is confirmed by MOST_SUSPECTS + 1 fixes, or by this many if they span this share of trip_gap.
+_LEAST_TO_CONFIRM, _CONFIRMING_SHARE = 4, 1 / 6
+# An object is reported when this many of a run of fixes show one symptom.
+_SYMPTOMS_TO_REPORT, _FIXES_COUNTED = 6, 128
+_TOO_FAST_UP_TO = 4.0  # times max_speed; anything faster is a jump
 
 
-class Drop(IntEnum):
-    """Why a fix added nothing to its track."""
-
-    INVALID = 0  # no time, or no position in range
-    INACCURATE = 1
-    DUPLICATE = 2
-    LATE = 3
-    WILD = 4  # too far in space or time, and not confirmed
-    PARKED = 5  # too near to count as movement; it still keeps the trip alive
-    TRACK_LIMIT = 6
-
-
-class Move(IntEnum):
-    START = 0
-    LEG = 1
-    HALT = 2  # the object has stood for a while
-    END = 3
-
-
-class Ending(IntEnum):
-    END = 0
-    GAP = 1
-    JUMP = 2
-    SILENCE = 3
-
-
-# A leg runs from its trip's last vertex, left at `departed`, to `position`, reached at `time`.
-MOVE = record(kind="i1", ending="i1", object="i4", row="i8", time="f8", departed="f8", position=("f8", 3))
-DROPPED = record(reason="i1", object="i4", tag="i8", time="f8")
-MOVES_PER_FIX, DROPS_PER_FIX = 4, 3
-
-_SURE_STEPS, _MOVING_STEPS = 4.0, 2.0
-_SMOOTHING = 1 / 3
-_HALTS_PER_GAP = 15.0
-_CLOCK_FAULT_S = 86_400.0
-
-
-class Limits(NamedTuple):
-    step: float
-    max_speed: float
-    trip_gap: float
-    max_accuracy: float
-    curved: bool
-
-
-def limits_of(settings: MatchSettings) -> Limits:
-    return Limits(settings.step, settings.max_speed, settings.trip_gap, settings.max_accuracy, settings.curved)
-
-
-class Fixes(NamedTuple):
-    """A batch, as columns. Height and accuracy are NaN where they are not known."""
-
-    object: Array
-    time: Floats
-    first: Floats
-    second: Floats
-    height: Floats
-    accuracy: Floats
-    end: Array
-    tag: Array
-
-
-class Cleaned(NamedTuple):
-    moves: Array
-    drops: Array
-    sizes: Array  # of the two
+class CleaningTables(NamedTuple):
+    objects: Array
+    rows: Rows
+    states: Array  # this and the next are by row
+    suspects: Array
 
 
 @inline
-def _drop(out: Cleaned, number: int, reason: Drop, tag: int, time: float) -> None:
-    drop = out.drops[out.sizes[1]]
-    drop.reason, drop.object, drop.tag, drop.time = reason.value, number, tag, time
-    out.sizes[1] += 1
+def _note(out: Cleaned, slot: int, known: Record, symptom: int) -> None:
+    known.symptoms[symptom] = min(known.symptoms[symptom] + 1, _SYMPTOMS_TO_REPORT)
+    if known.symptoms[symptom] == _SYMPTOMS_TO_REPORT and not known.symptoms_reported >> symptom & 1:
+        known.symptoms_reported |= 1 << symptom
+        out.diagnoses[out.sizes[2]].symptom, out.diagnoses[out.sizes[2]].slot = symptom, slot
+        out.sizes[2] += 1
 
 
 @inline
-def _move(out: Cleaned, number: int, kind: Move, state: Record) -> Record:
-    move = out.moves[out.sizes[0]]
-    move.kind, move.object, move.time = kind.value, number, state.last.time
-    move.departed = state.vertex_time
-    assign(move.position, as_point(state.last.position))
-    out.sizes[0] += 1
-    return move
-
-
-@inline
-def _keep(fix: Record, time: float, position: Point, tag: int) -> None:
-    fix.time, fix.tag = time, tag
-    assign(fix.position, position)
-
-
-@inline
-def _mark_vertex(state: Record) -> None:
-    assign(state.vertex, as_point(state.last.position))
-    assign(state.smooth_at_vertex, as_point(state.smooth))
-    state.vertex_time, state.is_halted = state.last.time, False
-
-
-@inline
-def _start(out: Cleaned, number: int, state: Record, time: float, position: Point, tag: int) -> None:
-    _keep(state.last, time, position, tag)
-    assign(state.smooth, position)
-    _mark_vertex(state)
-    state.fixes, state.started = 1, time
-    _move(out, number, Move.START, state)
-
-
-@inline
-def _dismiss_suspect(out: Cleaned, number: int, state: Record) -> None:
-    if state.has_suspect:
-        _drop(out, number, Drop.WILD, state.suspect.tag, state.suspect.time)
-        state.has_suspect = False
-
-
-@inline
-def _end(out: Cleaned, number: int, state: Record, ending: Ending, settles: bool) -> None:
-    if state.fixes:
-        _move(out, number, Move.END, state).ending = ending.value
-        # A lone fix may have a false date, which would make every later one late.
-        if settles and state.fixes > 1:
-            state.settled, state.has_settled = state.last.time, True
-        state.fixes = 0
-
-
-@inline
-def _can_follow(fix: Record, time: float, position: Point, limits: Limits) -> bool:
+def _can_follow(earlier: Record, fix: Record, extra_s: float, limits: Limits) -> bool:
+    elapsed, metres = fix.time - earlier.time, distance(as_point(earlier.position), as_point(fix.position))
+    if not 0 <= elapsed <= limits.trip_gap:
+        return False
     # At a high fix rate, noise alone can exceed the speed limit, so it gets an allowance.
-    reach = limits.max_speed * (time - fix.time) + _SURE_STEPS * limits.step
-    return bool(0 <= time - fix.time <= limits.trip_gap and distance(as_point(fix.position), position) <= reach)
-
-
-@inline
-def _is_late(state: Record, time: float, limits: Limits) -> bool:
-    """Whether a fix is from the past. Long before the trip began, it may be the trip's own date that is false."""
-    if state.has_settled and time <= state.settled:
+    needed_s = (metres - SURE_STEPS * limits.step - fix.accuracy) / limits.max_speed
+    if needed_s <= min(elapsed + extra_s, limits.trip_gap):
         return True
-    doubt = limits.trip_gap if state.fixes == 1 else max(limits.trip_gap, _CLOCK_FAULT_S)
-    return bool(state.fixes and state.started - doubt <= time < state.last.time)
+    return bool(needed_s <= elapsed + 60.0 and are_whole_minutes(earlier.time, fix.time))
 
 
 @inline
-def _is_repeat(fix: Record, time: float, position: Point, limits: Limits) -> bool:
-    return bool(time == fix.time and distance(as_point(fix.position), position) < _SURE_STEPS * limits.step)
+def _is_repeat(earlier: Record, fix: Record, limits: Limits) -> bool:
+    if fix.time != earlier.time:
+        return False
+    return bool(distance(as_point(earlier.position), as_point(fix.position)) < SURE_STEPS * limits.step)
 
 
 @inline
-def _restart_from_suspect(out: Cleaned, number: int, state: Record, limits: Limits) -> None:
-    suspect, elapsed = state.suspect, state.suspect.time - state.last.time
-    if state.fixes == 1:
-        _drop(out, number, Drop.WILD, state.last.tag, state.last.time)
-    _end(out, number, state, Ending.GAP if abs(elapsed) > limits.trip_gap else Ending.JUMP, elapsed > 0)
-    _start(out, number, state, suspect.time, as_point(suspect.position), suspect.tag)
-    state.has_suspect = False
+def _dismiss_suspects(out: Cleaned, slot: int, state: Record, suspects: Array) -> None:
+    for suspect in suspects[: state.suspects]:
+        drop(out, slot, Drop.WILD.value, suspect.tag, suspect.time)
+    if state.suspects:
+        suspects[0], state.had_suspect, state.suspects = suspects[state.suspects - 1], True, 0
 
 
 @inline
-def _continue(out: Cleaned, fixes: Fixes, row: int, state: Record, position: Point, limits: Limits) -> None:
-    """Believe a fix. It is a leg if it is clearly elsewhere, or if the average of recent fixes has moved too."""
-    number, time, smooth = fixes.object[row], fixes.time[row], as_point(state.smooth)
-    is_clear = distance(smooth, position) >= _SURE_STEPS * limits.step * (1 - 1e-9)
-    smooth = position if is_clear else plus(smooth, scaled(minus(position, smooth), _SMOOTHING))
-    leg = distance(as_point(state.vertex), position)
-    noise = _MOVING_STEPS * (fixes.accuracy[row] if fixes.accuracy[row] > limits.step else limits.step)
-    is_leg = leg >= limits.step and (is_clear or distance(as_point(state.smooth_at_vertex), smooth) >= noise)
-    # After standing, the leg is taken to have been run at the latest speed.
-    pace = (time - state.last.time) / max(distance(as_point(state.last.position), position), 1e-9 * limits.step)
-    _keep(state.last, time, position, fixes.tag[row])
-    assign(state.smooth, smooth)
-    state.fixes = 2
-    if is_leg:
-        move = _move(out, number, Move.LEG, state)
-        move.row, move.departed = row, max(state.vertex_time, time - leg * pace)
-        _mark_vertex(state)
-        return
-    _drop(out, number, Drop.PARKED, fixes.tag[row], time)
-    if not state.is_halted and time - state.vertex_time >= limits.trip_gap / _HALTS_PER_GAP:
-        _move(out, number, Move.HALT, state)
-        state.is_halted = True
+def _end_trip(out: Cleaned, tables: CleaningTables, slot: int, ending: int, settles: bool, limits: Limits) -> None:
+    row = tables.rows.of_object[slot]
+    state = tables.states[row]
+    add_move(out, Move.END.value, slot, row, state.last.time).ending = ending
+    # A lone fix may have a false date, which would make every later one late.
+    if settles and state.fixes > 1:
+        settle(tables.objects[slot], state, limits)
+    detach_row(tables.rows, slot)
+
+
+@stage
+def _believe_suspects(out: Cleaned, tables: CleaningTables, owner: Owner, limits: Limits) -> int:
+    """Carry the trip on through its suspects if that is possible after all, or else start a new one. Return its row."""
+    slot, row = owner.slot, owner.row
+    state, suspects = tables.states[row], tables.suspects[row, : tables.states[row].suspects]
+    first_move, state.suspects, state.had_suspect = out.sizes[0], 0, False
+    if not _can_follow(state.last, suspects[0], state.frozen_s, limits):
+        elapsed = suspects[0].time - state.last.time
+        if state.fixes == 1:
+            drop(out, slot, Drop.WILD.value, state.last.tag, state.last.time)
+        ending = Ending.GAP.value if abs(elapsed) > limits.trip_gap else Ending.JUMP.value
+        _end_trip(out, tables, slot, ending, elapsed > 0, limits)
+        row = take_row(tables.rows, slot)
+        leap_from = state.last.time if elapsed > 0 else -math.inf
+        start_trip(out, Owner(slot, row, owner.batch_row), tables.states[row], suspects[0], leap_from)
+        suspects = suspects[1:]
+    for suspect in suspects:
+        believe(out, Owner(slot, row, owner.batch_row), tables.states[row], suspect, limits)
+    for move in out.moves[first_move : out.sizes[0]]:
+        move.is_delayed = True
+    return row
 
 
 @inline
-def _admit(out: Cleaned, fixes: Fixes, row: int, state: Record, limits: Limits) -> None:
-    """Place a fix that is not late in its trip."""
-    number, time, tag = fixes.object[row], fixes.time[row], fixes.tag[row]
-    first, second = fixes.first[row], fixes.second[row]
-    height = state.height if math.isnan(fixes.height[row]) else fixes.height[row]
+def _confirms(state: Record, suspects: Array, fix: Record, lead_s: float, limits: Limits) -> bool:
+    """Whether a fix that follows on from the suspects is the last one needed to believe them."""
+    # The times of receipt bear a gap out, since a false date would have changed the lead by the whole gap.
+    gap_s = suspects[0].time - state.last.time
+    if state.fixes == 1 or (gap_s > limits.trip_gap and abs(lead_s - state.lead_s) < gap_s / 2):
+        return True
+    has_lasted = fix.time - suspects[0].time >= _CONFIRMING_SHARE * limits.trip_gap
+    return bool(state.suspects == MOST_SUSPECTS or (state.suspects + 1 >= _LEAST_TO_CONFIRM and has_lasted))
+
+
+@inline
+def _symptom_of(state: Record, suspects: Array, fix: Record, limits: Limits) -> int:
+    """What a fix that follows on from nothing suggests, or -1."""
+    if state.had_suspect and not state.suspects and _can_follow(suspects[0], fix, 0.0, limits):
+        return Symptom.TWO_DEVICES.value
+    time, position = state.last.time, as_point(state.last.position)
+    if state.suspects:
+        time, position = suspects[state.suspects - 1].time, as_point(suspects[state.suspects - 1].position)
+    if fix.time - time > limits.trip_gap:
+        return Symptom.TOO_SPARSE.value
+    is_fast = distance(position, as_point(fix.position)) <= _TOO_FAST_UP_TO * limits.max_speed * (fix.time - time)
+    return Symptom.TOO_FAST.value if is_fast and not fix.is_ahead else -1
+
+
+@stage
+def _judge(out: Cleaned, tables: CleaningTables, owner: Owner, fix: Record, lead_s: float, limits: Limits) -> int:
+    """Place a fix that does not plainly carry its trip on. Return the row of the trip that is to believe it, or -1."""
+    slot, state, suspects = owner.slot, tables.states[owner.row], tables.suspects[owner.row]
+    latest = suspects[max(state.suspects - 1, 0)]
+    if _is_repeat(state.last, fix, limits) or (state.suspects and _is_repeat(latest, fix, limits)):
+        drop(out, slot, Drop.DUPLICATE.value, fix.tag, fix.time)
+        return -1
+    fits_trip = _can_follow(state.last, fix, 0.0, limits) and not leaps_ahead(state, fix, lead_s)
+    fits_suspects = state.suspects > 0 and _can_follow(latest, fix, 0.0, limits)
+    # As time passes, far places come within the trip's reach. The fix then belongs with whichever is nearer.
+    here = as_point(fix.position)
+    is_nearer = distance(as_point(state.last.position), here) <= distance(as_point(latest.position), here)
+    if fits_trip and (is_nearer or not fits_suspects):
+        _dismiss_suspects(out, slot, state, suspects)
+        return owner.row
+    if not fits_suspects:
+        symptom = _symptom_of(state, suspects, fix, limits)
+        if symptom >= 0:
+            _note(out, slot, tables.objects[slot], symptom)
+        _dismiss_suspects(out, slot, state, suspects)
+    elif _confirms(state, suspects, fix, lead_s, limits):
+        return _believe_suspects(out, tables, owner, limits)
+    suspects[state.suspects] = fix
+    state.suspects += 1
+    return -1
+
+
+@stage
+def _finish(out: Cleaned, tables: CleaningTables, owner: Owner, ending: int, limits: Limits) -> None:
+    """End an object's trip. No more fixes will come to confirm its suspects, so two are enough for a new place."""
+    slot, state, suspects = owner.slot, tables.states[owner.row], tables.suspects[owner.row]
+    first, elapsed = suspects[0], suspects[0].time - state.last.time
+    is_sound = (state.last.is_ahead or not first.is_ahead) and elapsed >= 0
+    is_brief = elapsed <= limits.trip_gap and state.suspects < _LEAST_TO_CONFIRM
+    goes_on = state.suspects > 0 and _can_follow(state.last, first, state.frozen_s, limits)
+    if state.suspects > 1 and is_sound and (goes_on or not is_brief):
+        _believe_suspects(out, tables, owner, limits)
+    _dismiss_suspects(out, slot, state, suspects)
+    if ending == Ending.SILENCE.value and state.fixes == 1:
+        _note(out, slot, tables.objects[slot], Symptom.TOO_SPARSE.value)
+    _end_trip(out, tables, slot, ending, True, limits)
+
+
+@inline
+def _read(fixes: Fixes, at: int, known: Record, fix: Record, limits: Limits) -> int:
+    """Fill in a fix from its row of the batch. Return the reason for which it is unusable, or -1."""
+    first, second = fixes.first[at], fixes.second[at]
+    height = known.height if math.isnan(fixes.height[at]) else fixes.height[at]
+    fix.time, fix.tag, fix.is_ahead = fixes.time[at], fixes.tag[at], fixes.time[at] - fixes.received[at] > CLOCK_SLACK_S
     if not can_be_fix(first, second, height, limits.curved):
-        return _drop(out, number, Drop.INVALID, tag, time)
-    if fixes.accuracy[row] > limits.max_accuracy:
-        return _drop(out, number, Drop.INACCURATE, tag, time)
-    position, state.height = place(first, second, height, limits.curved), height
-    if not state.fixes:
-        return _start(out, number, state, time, position, tag)
-    if _is_repeat(state.last, time, position, limits) or (
-        state.has_suspect and _is_repeat(state.suspect, time, position, limits)
-    ):
-        return _drop(out, number, Drop.DUPLICATE, tag, time)
-    if _can_follow(state.last, time, position, limits):
-        _dismiss_suspect(out, number, state)
-    elif state.has_suspect and _can_follow(state.suspect, time, position, limits):
-        _restart_from_suspect(out, number, state, limits)
+        return Drop.INVALID.value
+    if fixes.accuracy[at] > limits.max_accuracy:
+        return Drop.INACCURATE.value
+    fix.accuracy, known.height = fixes.accuracy[at] if fixes.accuracy[at] > 0 else 0.0, height
+    assign(fix.position, place(first, second, height, limits.curved))
+    assign(fix.coordinates, (first, second, fixes.height[at]))
+    return -1
+
+
+@inline
+def _take(out: Cleaned, tables: CleaningTables, fixes: Fixes, at: int, limits: Limits) -> bool:
+    """Clean one fix that has a time. Return whether its `end` counts."""
+    slot, time, tag, lead_s = fixes.slot[at], fixes.time[at], fixes.tag[at], fixes.time[at] - fixes.received[at]
+    known, row, fix = tables.objects[slot], tables.rows.of_object[slot], out.fix[0]
+    if is_settled(known, time):
+        drop(out, slot, Drop.DUPLICATE.value if time == known.settled else Drop.LATE.value, tag, time)
+        return False
+    unusable = _read(fixes, at, known, fix, limits)
+    if row != NO_TRIP and is_before_last(tables.states[row], time, limits):
+        state = tables.states[row]
+        if unusable >= 0 or not has_stepped_back(state, fix, lead_s, limits):
+            _note(out, slot, known, Symptom.CLOCK_STEPS_BACK.value)
+            drop(out, slot, Drop.LATE.value, tag, time)
+            return False
+        state.last.time = state.vertex_time = state.waypoint_time = time - max(state.interval_s, CLOCK_SLACK_S)
+        state.started = min(state.started, state.last.time)
+    if unusable < 0 and row == NO_TRIP and tables.rows.tally[0].live >= limits.max_tracks:
+        unusable = Drop.TRACK_LIMIT.value
+    if unusable >= 0:
+        drop(out, slot, unusable, tag, time)
+        return True
+    if row == NO_TRIP:
+        row = take_row(tables.rows, slot)
+        start_trip(out, Owner(slot, row, at), tables.states[row], fix, -math.inf)
     else:
-        _dismiss_suspect(out, number, state)
-        state.has_suspect = True
-        return _keep(state.suspect, time, position, tag)
-    return _continue(out, fixes, row, state, position, limits)
+        state = tables.states[row]
+        if state.suspects or fix.is_ahead or time == state.last.time or not _can_follow(state.last, fix, 0.0, limits):
+            row = _judge(out, tables, Owner(slot, row, at), fix, lead_s, limits)
+        if row < 0:
+            return True
+        believe(out, Owner(slot, row, at), tables.states[row], fix, limits)
+        disown_false_trip(known, time)
+    tables.states[row].lead_s = lead_s
+    known.fixes_counted += 1
+    if known.fixes_counted == _FIXES_COUNTED:
+        known.symptoms[0] = known.symptoms[1] = known.symptoms[2] = known.symptoms[3] = known.fixes_counted = 0
+    return True
+
+
+@inline
+def _has_room(out: Cleaned, tables: CleaningTables) -> bool:
+    return bool(tables.rows.tally[0].vacant >= 2 and not is_full(out))
 
 
 @kernel
-def clean(objects: Array, fixes: Fixes, first_row: int, end_row: int, limits: Limits, out: Cleaned) -> None:
-    out.sizes[0] = out.sizes[1] = 0
-    for row in range(first_row, end_row):
-        number, time, tag = fixes.object[row], fixes.time[row], fixes.tag[row]
-        if number < 0 or not math.isfinite(time):
-            _drop(out, number, Drop.TRACK_LIMIT if number < 0 else Drop.INVALID, tag, time)
-            continue
-        state = objects[number]
-        if _is_late(state, time, limits):
-            _drop(out, number, Drop.DUPLICATE if time == state.settled else Drop.LATE, tag, time)
-            continue
-        _admit(out, fixes, row, state, limits)
-        if fixes.end[row]:
-            _dismiss_suspect(out, number, state)
-            _end(out, number, state, Ending.END, True)
+def clean(tables: CleaningTables, fixes: Fixes, first: int, limits: Limits, out: Cleaned) -> int:
+    """Clean the batch from row `first` on, until `out` is full or no row is vacant. Return the row to go on from."""
+    out.sizes[0] = out.sizes[1] = out.sizes[2] = 0
+    for at in range(first, len(fixes.slot)):
+        if not _has_room(out, tables):
+            return at
+        slot = fixes.slot[at]
+        if not math.isfinite(fixes.time[at]):
+            drop(out, slot, Drop.INVALID.value, fixes.tag[at], fixes.time[at])
+        elif _take(out, tables, fixes, at, limits) and fixes.end[at] and tables.rows.of_object[slot] != NO_TRIP:
+            _finish(out, tables, Owner(slot, tables.rows.of_object[slot], at), Ending.END.value, limits)
+    return len(fixes.slot)
 
 
 @kernel
-def silence(objects: Array, numbers: Array, out: Cleaned) -> None:
-    out.sizes[0] = out.sizes[1] = 0
-    for number in numbers:
-        _dismiss_suspect(out, number, objects[number])
-        _end(out, number, objects[number], Ending.SILENCE, True)
-
-
-def new_cleaned(fixes: int) -> Cleaned:
-    moves, drops = np.zeros(fixes * MOVES_PER_FIX, MOVE), np.zeros(fixes * DROPS_PER_FIX, DROPPED)
-    return Cleaned(moves, drops, np.zeros(2, np.int64))
+def end_silent(tables: CleaningTables, slots: Array, first: int, limits: Limits, out: Cleaned) -> int:
+    """End these objects' trips, from the one at `first` on. It stops and returns as `clean` does."""
+    out.sizes[0] = out.sizes[1] = out.sizes[2] = 0
+    for at in range(first, len(slots)):
+        if not _has_room(out, tables):
+            return at
+        row = tables.rows.of_object[slots[at]]
+        if row != NO_TRIP:
+            _finish(out, tables, Owner(slots[at], row, -1), Ending.SILENCE.value, limits)
+    return len(slots)

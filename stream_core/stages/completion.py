@@ -1,6 +1,15 @@
-"""Completions: following a track along a query, sample by sample, from near its start to near its end.
+"""Completion: whether a trip has run a query from its start to its end. It reads the candidate's progress.
 
-As with the verdict, only fixes can show that a track has left. Samples between them give the times and the distance.
+State     Event                                                              Next
+NONE      the trip is found to have passed the start, or begins a new lap    WAITING
+WAITING   the object stands or goes back near the start (the clock restarts) WAITING
+WAITING   it gets beyond the start's corridor                                RUNNING
+RUNNING   it comes within the corridor of the end, in order                  ARRIVING
+ARRIVING  it comes nearer to the end (the clock runs on)                     ARRIVING
+ARRIVING  it stands, or comes no nearer                                      STOPPED
+STOPPED   it comes nearer by more than the noise                             ARRIVING
+ARRIVING or STOPPED: it passes the end, goes away, halts or ends its trip    DONE, with a completion
+WAITING or RUNNING:  it leaves the query, or skips a part of it              NONE
 """
 
 import math
@@ -8,260 +17,200 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_core.compiled.arrays import Array, Record
-from stream_core.compiled.jit import inline
-from stream_core.compiled.lanes import LANES, Lanes, as_lanes, lane, lane_numbers, maximum, total, where
-from stream_core.compiled.vectors import (
-    Point,
-    as_point,
-    distance,
-    load_points,
-    minus,
-    narrowed,
-    point_at,
-    project,
-    squared_distance,
-)
-from stream_core.index.queries import Queries, last_sample, prefetch_samples, sample_at
-from stream_core.stages.events import EventBuffer, Kind, post
-from stream_core.stages.evidence import WINDING, Leg, Tolerances, has_left, misses_after, nearest_on
-from stream_core.stages.route_starts import hand_over
-from stream_core.stages.verdict import is_listed
+from stream_core.compiled.arrays import Record
+from stream_core.compiled.jit import inline, stage
+from stream_core.compiled.scalars import float64
+from stream_core.compiled.vectors import Point, cosine, distance, minus, plus, project, scaled
+from stream_core.index.queries import Queries, last_vertex, sample_at
+from stream_core.stages.placement import nearest_on, point_on
+from stream_core.stages.progress import Advance, has_left, plausible_steps, terminal_steps
+from stream_core.stages.tolerances import WINDING, Leg, Tolerances
+from stream_core.state.records import RunState
 
-# Where a query doubles back, the nearer branch is chance. So a sample is pulled towards where it is expected.
-_PULL_STEPS, _FREE_STEPS = 0.25, 2.0
-_SLACK_STEPS, _LONG_LEG_SLACK_STEPS = 2, 4  # of the query, looked at on either side of where samples are expected
-_TERMINAL_LOOP_STEPS = 64  # routes often pass their terminus and loop back to it, which sparse fixes never show
-_LAST_STEPS_SHARE = 0.2  # of cruising speed
-_DROPPED = -1
+NONE, WAITING, RUNNING, ARRIVING, STOPPED, DONE = (state.value for state in RunState)
+SAME_DIRECTION = 0.6  # the least cosine
+_MEASURE_EVERY_STEPS = 4.0
 
 
-class Run(NamedTuple):
-    """Up to LANES new samples of one leg."""
-
-    samples: Array
-    size: int
-    left: int  # samples from the first of these to the end of the leg
-    time: float  # of the first
-    interval: float
-    leg: Leg
+class CompletedRun(NamedTuple):
+    is_complete: bool
+    started: float
+    elapsed_s: float
+    distance_m: float
 
 
 @inline
-def _aim(queries: Queries, state: Record, run: Run, tolerances: Tolerances) -> float:
-    """Find the leg's fix on the query first, since samples may cut far across it. Return its squared distance."""
-    query, at, leg = queries.table[state.query], int(state.cursor), run.leg
-    low = min(at + leg.least, query.count - 2) if state.count else 0
-    high = at + leg.most * (state.misses + 1)
-    to_fix, state.target = nearest_on(queries, query, leg.end, (low, high), tolerances.corridor, tolerances)
-    state.misses = misses_after(state.misses, to_fix, tolerances)
-    if state.misses:
-        # The fix may lie beyond the query's end, which the leg then passes on the way.
-        here = point_at(run.samples, 0)
-        to_end, share = project(minus(last_sample(queries, query), here), minus(leg.end, here))
-        passes_end = to_end <= tolerances.corridor**2 and share > 0 and query.count - at <= WINDING * run.left * share
-        state.target = at + ((query.count - at) / share if passes_end else run.left)
-    return to_fix
+def is_under_way(candidate: Record) -> bool:
+    return bool(NONE < candidate.run < DONE)
 
 
 @inline
-def _locate(queries: Queries, query: Record, state: Record, run: Run, step: float) -> tuple[Lanes, Lanes]:
-    """For each sample, its squared distance to the query ahead of the cursor, and the offset of that spot from it."""
-    cursor, origin, pace = state.cursor, point_at(run.samples, 0), max(state.target - state.cursor, 0.0) / run.left
-    points, expected = narrowed(minus(load_points(run.samples, 0), origin)), (lane_numbers(np.float32) + 1.0) * pace
-    best = squares = offsets = as_lanes(np.inf, np.float32)
-    # Until a pass has begun, its samples may be far behind where they are expected.
-    lag_weight = -1.0 if state.count else 0.0
-    slack = _LONG_LEG_SLACK_STEPS if run.leg.most > _TERMINAL_LOOP_STEPS else _SLACK_STEPS
-    low = max(min(int(cursor), query.count - 2) - slack + 1, 0)
-    start = minus(sample_at(queries, query, low), origin)
-    for at in range(low, min(int(cursor + max(pace, 1.0) * run.size) + slack, query.count - 1)):
-        end = minus(sample_at(queries, query, at + 1), origin)
-        squared, share = project(minus(points, start), minus(end, start))
-        offset = share + (at - cursor)
-        astray = maximum(maximum(offset - expected, (offset - expected) * lag_weight) - _FREE_STEPS, 0.0)
-        score = squared + astray * astray * (_PULL_STEPS * step) ** 2
-        is_better = score < best
-        best, start = where(is_better, score, best), end
-        squares, offsets = where(is_better, squared, squares), where(is_better, offset, offsets)
-    return squares, offsets
+def has_arrived(candidate: Record) -> bool:
+    return bool(RUNNING < candidate.run < DONE)
 
 
 @inline
-def _approach(queries: Queries, state: Record, point: Point, time: float, unseen: int, tolerances: Tolerances) -> float:
-    """Note how near the end a point is, where the track may have gone `unseen` steps between fixes.
-
-    Return its squared distance from there.
-    """
-    query, corridor = queries.table[state.query], tolerances.corridor**2
-    to_end, remaining = squared_distance(point, last_sample(queries, query)), query.count - 1 - state.cursor
-    is_through = state.cursor - state.entered >= (query.count - 1) / 2
-    is_last_part = remaining <= max(tolerances.near_end, min(unseen, _TERMINAL_LOOP_STEPS, query.count / 4))
-    if to_end < min(state.to_end, corridor) and is_through and is_last_part:
-        state.to_end, state.elapsed = to_end, time - state.started
-    return float(to_end)
+def await_start(candidate: Record) -> None:
+    candidate.run, candidate.entered, candidate.squares, candidate.weight = WAITING, np.inf, 0.0, 0.0
+    candidate.is_followed = False
 
 
 @inline
-def _departs(state: Record, query: Record, to_end: float, tolerances: Tolerances) -> bool:
-    """Note that a pass leaves its query's end behind, and return whether that is for good."""
-    corridor = tolerances.corridor**2
-    if not (to_end > corridor and state.to_end < np.float32(corridor)):
-        return False
-    state.to_end = corridor  # it counts as arrived, unless it goes round a terminal loop and arrives again
-    return bool(query.count - 1 - state.cursor <= tolerances.near_end)
+def complete(candidate: Record) -> CompletedRun:
+    candidate.run = DONE
+    distance_m = (
+        math.sqrt(float64(candidate.squares) / candidate.weight) if candidate.weight else float64(candidate.to_end_m)
+    )
+    return CompletedRun(True, candidate.started, max(float64(candidate.elapsed_s), 0.0), distance_m)
 
 
 @inline
-def _step(
-    queries: Queries,
-    state: Record,
-    point: Point,
-    spot: tuple[float, float],
-    time: float,
-    run: Run,
-    tolerances: Tolerances,
-) -> bool:
-    """Take one sample, at a squared distance and an offset on the query. Return whether the pass is complete."""
-    query, (squared, offset), before = queries.table[state.query], spot, state.cursor
-    state.cursor = offset
-    if state.cursor <= state.entered:
-        if squared_distance(point, sample_at(queries, query, 0)) <= tolerances.corridor**2:
-            state.started, state.entered, state.squares, state.count = time, offset, 0.0, 0.0
-        return False
-    if not state.count:
-        state.started = max(state.started, time - (offset - state.entered) * run.interval)
-    to_end = _approach(queries, state, point, time, run.leg.most, tolerances)
-    if _departs(state, query, to_end, tolerances):
+def approach(leg: Leg, point: Point) -> tuple[float, float]:
+    """How near a leg comes to a point, and the share of the leg before that."""
+    squared, share = project(minus(point, leg.start), minus(leg.end, leg.start))
+    return math.sqrt(squared), float64(share)
+
+
+@inline
+def time_at(leg: Leg, share: float) -> float:
+    return leg.departed + share * (leg.arrived - leg.departed)
+
+
+@inline
+def set_out(candidate: Record, time: float, position: float) -> None:
+    candidate.started, candidate.entered, candidate.squares, candidate.weight = time, position, 0.0, 0.0
+
+
+@inline
+def _wait(queries: Queries, candidate: Record, leg: Leg, step: Advance, tolerances: Tolerances) -> float:
+    """Keep the time at which the object last set out from the start. Return the share of the leg before that."""
+    query, before = queries.table[candidate.query], 0.0 if step.is_new_lap else step.before
+    start, reach = sample_at(queries, query, 0), tolerances.corridor + leg.slack
+    to_start, share = approach(leg, start)
+    has_begun = candidate.entered < np.inf
+    is_stalled = candidate.position <= before or not leg.length
+    if step.fits and is_stalled and distance(leg.end, start) <= reach:
+        set_out(candidate, leg.arrived, candidate.position)
+        return 1.0
+    if to_start <= reach and (before <= 0 or not has_begun) and (share < 1 or step.fits):
+        nearest, span = plus(leg.start, scaled(minus(leg.end, leg.start), share)), (0.0, tolerances.end_zone)
+        set_out(candidate, time_at(leg, share), nearest_on(queries, query, nearest, span, np.inf, tolerances.step)[1])
+        return share
+    if has_begun and step.follows_fit and (leg.stood_s >= tolerances.stop_s or before <= candidate.entered):
+        set_out(candidate, leg.departed, before)
+    return 0.0
+
+
+@stage
+def _measure(
+    queries: Queries, candidate: Record, leg: Leg, shares: tuple[float, float], before: float, step: float
+) -> None:
+    """Add the distances from a part of a leg to the query, taken every few steps."""
+    query, steps = queries.table[candidate.query], (shares[1] - shares[0]) * leg.length / step
+    if steps <= _MEASURE_EVERY_STEPS and shares[1] - shares[0] == 1 and candidate.offset_m < np.inf:
+        candidate.squares += candidate.offset_m**2 * steps
+        candidate.weight += steps
+        return
+    count = math.ceil(steps / _MEASURE_EVERY_STEPS)
+    until = float64(query.length) if shares[1] < 1 else float64(candidate.position)
+    for i in range(count):
+        share = shares[0] + (shares[1] - shares[0]) * (i + 0.5) / count
+        point = plus(leg.start, scaled(minus(leg.end, leg.start), share))
+        # A long leg is compared with the part of the query that is about as far along as the point is.
+        middle = before + (until - before) * (i + 0.5) / count
+        reach = max(7.0, until - before - steps)
+        span = max(middle - reach, before - 1.0), min(middle + reach, until + 1.0)
+        metres, _ = nearest_on(queries, query, point, span, np.inf, step)
+        if metres < np.inf:
+            candidate.squares += metres * metres * steps / count
+            candidate.weight += steps / count
+
+
+@inline
+def _passes_end(queries: Queries, candidate: Record, leg: Leg, step: Advance, tolerances: Tolerances) -> bool:
+    """Whether a leg whose end is not on this lap of the query can have run the rest of it."""
+    query = queries.table[candidate.query]
+    rest, way = query.length - step.before, minus(last_vertex(queries, query), point_on(queries, query, step.before))
+    if rest <= 2 * tolerances.end_zone and step.before - candidate.entered >= query.length / 2:
         return True
-    if state.to_end < np.inf and to_end <= tolerances.corridor**2 and offset >= query.count - 1.001:
-        state.elapsed = time + min(max(query.last - before - 1, -1.0), 1.0) * run.interval - state.started
-        return True
-    if state.to_end == np.inf or squared <= tolerances.noise**2:
-        state.squares, state.count = state.squares + squared, state.count + 1
-    return False
+    metres = distance(way, (0.0, 0.0, 0.0))
+    if rest > plausible_steps(metres, step.seconds, leg, tolerances):
+        return False
+    is_direct = rest * tolerances.step <= WINDING * metres
+    return bool(step.is_new_lap or (is_direct and cosine(way, minus(leg.end, leg.start)) > SAME_DIRECTION))
 
 
 @inline
-def _is_midway(query: Record, state: Record, advance: float, tolerances: Tolerances) -> bool:
-    """Whether a run is so far from both ends that only its distances matter."""
-    clear = max(tolerances.near_end, _TERMINAL_LOOP_STEPS) + LANES
-    is_under_way = state.count and state.cursor > state.entered + _LONG_LEG_SLACK_STEPS and state.to_end == np.inf
-    return bool(is_under_way and state.cursor + advance + clear < query.count)
+def _arrive(queries: Queries, candidate: Record, leg: Leg, step: Advance, tolerances: Tolerances) -> tuple[bool, float]:
+    """Keep the time of the nearest approach to the end. Return if the run is over, and its share of the leg."""
+    query, reach = queries.table[candidate.query], tolerances.corridor + leg.slack
+    end, is_on_lap = last_vertex(queries, query), step.fits and not step.is_new_lap
+    (to_end, share), rest = approach(leg, end), query.length - candidate.position
+    if is_on_lap:
+        is_last_part = rest <= terminal_steps(query, step.span, tolerances) and not candidate.skipped_to
+        is_due = is_last_part and candidate.position - candidate.entered >= query.length / 2
+    else:
+        is_due = _passes_end(queries, candidate, leg, step, tolerances)
+    if step.is_new_lap and is_due and to_end > reach:  # sparse fixes have cut the corner at which the lap ends
+        to_end, share = reach, (query.length - step.before) / (query.lap - step.before + candidate.position)
+    if is_due and to_end <= reach:
+        has_stopped = candidate.run == STOPPED or leg.stood_s >= tolerances.stop_s
+        if not has_arrived(candidate) or to_end < candidate.to_end_m - (
+            tolerances.noise if has_stopped else 1e-3 * reach
+        ):
+            candidate.run, candidate.to_end_m = ARRIVING, to_end
+            candidate.elapsed_s = time_at(leg, share) - candidate.started
+        else:
+            candidate.run = STOPPED
+        if share < 1 and (not is_on_lap or rest <= 1e-3):
+            return True, share
+    if step.is_new_lap:
+        return has_arrived(candidate), share
+    if not has_arrived(candidate) or distance(leg.end, end) <= reach:
+        return False, 1.0
+    candidate.to_end_m = max(candidate.to_end_m, 2 * reach)  # on a loop around the terminus, it may arrive again
+    return not is_on_lap or rest <= 2 * tolerances.end_zone, share
+
+
+@stage
+def update_run(queries: Queries, candidate: Record, leg: Leg, step: Advance, tolerances: Tolerances) -> CompletedRun:
+    """Take a leg that `advance` has placed."""
+    query, result, shares = queries.table[candidate.query], CompletedRun(False, 0.0, 0.0, 0.0), (0.0, 1.0)
+    if candidate.run == WAITING and not step.is_new_lap:
+        shares = _wait(queries, candidate, leg, step, tolerances), 1.0
+        if shares[0] > 0:  # the run begins on this leg, so where the leg began is of no account
+            step = Advance(float64(candidate.entered), step.fits, True, False, False, step.span, step.seconds)
+    if step.has_skipped and not has_arrived(candidate):
+        candidate.run = NONE
+    if is_under_way(candidate) and candidate.entered < np.inf:
+        is_near_end = query.length - step.before <= step.span + terminal_steps(query, step.span, tolerances)
+        is_over, last_share = _arrive(queries, candidate, leg, step, tolerances) if is_near_end else (False, 1.0)
+        if (step.fits or is_over) and step.follows_fit and last_share > shares[0] and candidate.run != STOPPED:
+            _measure(queries, candidate, leg, (shares[0], last_share), step.before, tolerances.step)
+        if is_over:
+            result = complete(candidate)
+            candidate.position = candidate.position if step.fits else query.length
+        elif has_left(candidate, tolerances):
+            candidate.run = NONE
+        elif candidate.run == WAITING and candidate.position > min(tolerances.end_zone, query.length / 4):
+            candidate.run = RUNNING
+    elif candidate.run == WAITING and (has_left(candidate, tolerances) or candidate.position > 2 * tolerances.end_zone):
+        candidate.run = NONE
+    if step.is_new_lap:
+        _begin_lap(queries, candidate, leg, step, tolerances)
+    return result
 
 
 @inline
-def _complete(queries: Queries, passes: Array, state: Record, move: Record, buffer: EventBuffer) -> None:
-    number, query = state.query, queries.table[state.query]
-    if state.is_followed or query.watch:
-        event = post(buffer, Kind.COMPLETED, move)
-        event.query, event.started = number, state.started
-        event.elapsed = min(state.elapsed, move.time - state.started)
-        event.distance = math.sqrt(state.squares / max(state.count, 1))
-    state.query = _DROPPED
-    # A query that passes its own start again opens a second pass, which must not count as a lap.
-    for other in passes:
-        if other.query == number and other.cursor - other.entered >= query.count / 2:
-            other.query = _DROPPED
-
-
-@inline
-def _sweep(trip: Record, passes: Array) -> None:
-    kept = 0
-    for at in range(trip.passes):
-        if passes[at].query != _DROPPED:
-            passes[kept] = passes[at]
-            kept += 1
-    trip.passes = kept
-
-
-@inline
-def note_verdict(passes: Array, hypotheses: Array) -> None:
-    """Mark the passes of listed queries. One that has arrived keeps its mark, since fixes past the end miss it."""
-    for state in passes:
-        state.is_followed = (state.is_followed and state.to_end < np.inf) or is_listed(hypotheses, state.query)
-
-
-@inline
-def drop_changed(queries: Queries, trip: Record, passes: Array) -> None:
-    """Give up the passes of queries that were removed or replaced."""
-    for state in passes[: trip.passes]:
-        query = queries.table[state.query]
-        if not query.count or query.checksum != state.checksum:
-            state.query = _DROPPED
-    _sweep(trip, passes)
-
-
-@inline
-def prefetch_ahead(queries: Queries, passes: Array) -> None:
-    for state in passes:
-        prefetch_samples(queries, queries.table[state.query], int(state.cursor), 2 * LANES)
-
-
-@inline
-def follow_samples(
-    queries: Queries,
-    trip: Record,
-    passes: Array,
-    hypotheses: Array,
-    run: Run,
-    move: Record,
-    tolerances: Tolerances,
-    buffer: EventBuffer,
-) -> None:
-    for state in passes[: trip.passes]:
-        if state.query == _DROPPED:
-            continue
-        is_astray = math.isnan(state.target) and _aim(queries, state, run, tolerances) > tolerances.noise**2
-        if is_astray and trip.passes == len(passes):
-            hand_over(queries, state, passes, hypotheses, run.leg, tolerances)
-        query, cursor = queries.table[state.query], state.cursor
-        squares, offsets = _locate(queries, query, state, run, tolerances.step)
-        if _is_midway(query, state, lane(offsets, run.size - 1), tolerances):
-            state.squares += total(where(lane_numbers(np.int32) < run.size, squares, 0.0))
-            state.cursor, state.count = cursor + lane(offsets, run.size - 1), state.count + run.size
-            continue
-        for i in range(run.size):
-            spot = lane(squares, i), max(cursor + lane(offsets, i), 0.0)
-            if _step(queries, state, point_at(run.samples, i), spot, run.time + i * run.interval, run, tolerances):
-                _complete(queries, passes[: trip.passes], state, move, buffer)
-                break
-    _sweep(trip, passes)
-
-
-@inline
-def _complete_if_arrived(queries: Queries, passes: Array, state: Record, move: Record, buffer: EventBuffer) -> None:
-    if state.query != _DROPPED and state.to_end < np.inf:
-        _complete(queries, passes, state, move, buffer)
-
-
-@inline
-def close_leg(
-    queries: Queries, trip: Record, passes: Array, leg: Leg, move: Record, tolerances: Tolerances, buffer: EventBuffer
-) -> None:
-    """Bring each pass up to the leg's fix, or end it if the fixes show that the track has left."""
-    for state in passes[: trip.passes]:
-        if has_left(state.misses):
-            _complete_if_arrived(queries, passes[: trip.passes], state, move, buffer)
-            state.query = _DROPPED
-        elif state.query != _DROPPED and not state.misses and state.count and state.target - 1.0 > state.cursor:
-            state.cursor = state.target - 1.0
-            _approach(queries, state, leg.end, move.time, leg.most, tolerances)
-        state.target = np.nan
-    _sweep(trip, passes)
-
-
-@inline
-def complete_arrived(
-    queries: Queries, trip: Record, passes: Array, move: Record, tolerances: Tolerances, buffer: EventBuffer
-) -> None:
-    """The object has stopped, so a pass that came near its end will get no nearer."""
-    fix = as_point(move.position)
-    # The last fix may be a few steps on from the last leg, too few for cleaning to have made another.
-    last_steps = distance(as_point(trip.vertex), fix) / tolerances.step
-    time = min(move.time, move.departed + last_steps / _LAST_STEPS_SHARE / tolerances.cruise)
-    for state in passes[: trip.passes]:
-        if state.query != _DROPPED and state.count and state.to_end == np.inf:
-            _approach(queries, state, fix, time, 0, tolerances)
-        _complete_if_arrived(queries, passes[: trip.passes], state, move, buffer)
-    _sweep(trip, passes)
+def _begin_lap(queries: Queries, candidate: Record, leg: Leg, step: Advance, tolerances: Tolerances) -> None:
+    query, was_followed = queries.table[candidate.query], candidate.is_followed
+    await_start(candidate)
+    share = _wait(queries, candidate, leg, step, tolerances)
+    if candidate.entered == np.inf:  # sparse fixes have cut the corner at which the lap begins
+        share = (query.lap - step.before) / (query.lap - step.before + candidate.position)
+        set_out(candidate, time_at(leg, share), 0.0)
+    _measure(queries, candidate, leg, (share, 1.0), 0.0, tolerances.step)
+    candidate.run, candidate.is_followed = (
+        RUNNING if candidate.position > tolerances.end_zone else WAITING,
+        was_followed,
+    )

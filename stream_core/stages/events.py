@@ -1,4 +1,4 @@
-"""What the tracker has to say, as rows that compiled code can write."""
+"""What the stages have to say, as rows that compiled code can write."""
 
 from enum import IntEnum
 from typing import NamedTuple
@@ -7,8 +7,8 @@ import numpy as np
 
 from stream_core.compiled.arrays import Array, Record, record, reserve
 from stream_core.compiled.jit import inline
+from stream_core.compiled.vectors import as_point, assign
 from stream_core.search.live.ranking import RANKED
-from stream_core.state.trips import TRIP, Trips
 
 
 class Kind(IntEnum):
@@ -18,40 +18,60 @@ class Kind(IntEnum):
     TRIP = 3
 
 
+class Leaving(IntEnum):
+    """Why a verdict no longer lists any query that it listed before."""
+
+    NOT = 0
+    DETOUR = 1
+    FINISHED = 2
+    REMOVED = 3
+
+
+class Standing(IntEnum):
+    """What a query is to the object that is placed on it."""
+
+    FOLLOWED = 0
+    CANDIDATE = 1  # not listed in the verdict
+    LEFT_ON_DETOUR = 2
+    OWN_PLAN = 3  # and not followed
+
+
 EVENT = record(
     kind="i1",
-    ending="i1",
-    object="i4",
+    reason="i1",  # a Leaving or an Ending
+    slot="i4",
     time="f8",
-    row="i8",  # of the fix in its batch
+    batch_row="i8",
+    coordinates=("f8", 3),
+    accuracy="f4",
     window="i4",  # samples
-    query="i4",
     following=("i4", 2),  # a range of `numbers`
     previous=("i4", 2),
+    progress=("i4", 2),  # a range of `progress`
+    query="i4",  # that was completed, or that a detour has come back to; -1 for a verdict that ends no detour
     started="f8",
-    elapsed="f8",
-    distance="f8",
+    extent="f8",  # a completion's seconds, or a detour's length
+    distance="f8",  # a completion's, or a detour's greatest
+    left_at="f8",  # metres along the query that a detour begins on
 )
-SIZES = record(events="i8", rankings="i8", numbers="i8", ended="i8")
-_OUTLINES_KEPT = 64
+PLACEMENT = record(query="i4", standing="i4", batch_row="i8", progress="f8", remaining="f8", offset="f8", previous="f8")
+SIZES = record(events="i8", rankings="i8", numbers="i8", progress="i8", placements="i8")
 
 
 class EventBuffer(NamedTuple):
     events: Array
     rankings: Array  # one for each live event
     numbers: Array  # of queries
-    ended: Array  # the state of each trip event's trip
-    outlines: Array
+    progress: Array  # for live events
+    placements: Array  # for every fix, if they are wanted
     sizes: Array
-    spare: int  # the most events or numbers that one step can add
+    spare: int  # the most that one move can add to any of these
 
 
-def new_event_buffer(k: int, trips: Trips) -> EventBuffer:
-    spare = 2 * trips.hypotheses.shape[1] + trips.passes.shape[1] + 4
-    rankings, outlines = np.zeros((0, k), RANKED), np.zeros_like(trips.outline[:0])
-    return EventBuffer(
-        np.zeros(0, EVENT), rankings, np.zeros(0, np.int32), np.zeros(0, TRIP), outlines, np.zeros(1, SIZES), spare
-    )
+def new_event_buffer(k: int, candidates: int) -> EventBuffer:
+    events, rankings, numbers = np.zeros(0, EVENT), np.zeros((0, k), RANKED), np.zeros(0, np.int32)
+    progress, placements = np.zeros(0, PLACEMENT), np.zeros(0, PLACEMENT)
+    return EventBuffer(events, rankings, numbers, progress, placements, np.zeros(1, SIZES), 3 * candidates + 4)
 
 
 @inline
@@ -60,32 +80,23 @@ def has_room(buffer: EventBuffer) -> bool:
     return bool(
         sizes.events + buffer.spare <= len(buffer.events)
         and sizes.numbers + buffer.spare <= len(buffer.numbers)
+        and sizes.progress + buffer.spare <= len(buffer.progress)
+        and sizes.placements + buffer.spare <= len(buffer.placements)
         and sizes.rankings < len(buffer.rankings)
-        and sizes.ended < len(buffer.ended)
     )
 
 
 def make_room(buffer: EventBuffer) -> None:
-    events, rankings, numbers, ended = buffer.sizes[0].item()
-    reserve(buffer.events, 2 * events + buffer.spare)
-    reserve(buffer.rankings, 2 * rankings + 1)
-    reserve(buffer.numbers, 2 * numbers + buffer.spare)
-    reserve(buffer.ended, 2 * ended + 1)
-    reserve(buffer.outlines, len(buffer.ended))
-
-
-def clear_ended(buffer: EventBuffer) -> None:
-    """Outlines are large, so the room that a wave of endings took is given back."""
-    buffer.sizes["ended"] = 0
-    if len(buffer.ended) > _OUTLINES_KEPT:
-        for table in (buffer.ended, buffer.outlines):
-            table.resize((_OUTLINES_KEPT, *table.shape[1:]), refcheck=False)
+    for table, size in zip(buffer[:5], buffer.sizes[0].item(), strict=True):
+        reserve(table, 2 * size + (1 if table is buffer.rankings else buffer.spare))
 
 
 @inline
-def post(buffer: EventBuffer, kind: Kind, move: Record) -> Record:
+def post(buffer: EventBuffer, kind: int, move: Record) -> Record:
     """Add an event caused by a move, for the caller to fill in."""
     event = buffer.events[buffer.sizes[0].events]
     buffer.sizes[0].events += 1
-    event.kind, event.object, event.time = kind.value, move.object, move.time
+    event.kind, event.slot, event.time, event.batch_row = kind, move.slot, move.time, move.batch_row
+    event.accuracy = move.accuracy
+    assign(event.coordinates, as_point(move.coordinates))
     return event

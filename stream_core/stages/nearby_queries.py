@@ -1,94 +1,127 @@
-"""The queries that a leg runs along and that the verdict is not following yet, nearest first."""
+"""Newcomers: the queries that the track has just run along and that the verdict is not weighing yet, nearest first."""
+
+from typing import NamedTuple
+
+import numpy as np
 
 from stream_core.compiled.arrays import Array, Record, record
-from stream_core.compiled.jit import inline
-from stream_core.compiled.lanes import LANES, first_lane, root
-from stream_core.compiled.vectors import Point, dot, minus
-from stream_core.index.queries import Queries, prefetch_samples, sample_at, shuffled_before
+from stream_core.compiled.jit import inline, stage
+from stream_core.compiled.lanes import LANES, first_lane
+from stream_core.compiled.scalars import float32, float64, int64
+from stream_core.compiled.vectors import Point, cosine, distance, minus
+from stream_core.index.eligibility import Subject, is_eligible
+from stream_core.index.queries import NO_LINK, Queries, prefetch_samples, sample_at, shuffled_before
 from stream_core.index.tree import TreeMemory, begin_walk, next_leaf, owner, probe_around
-from stream_core.stages.evidence import Leg, Tolerances, nearest_on
+from stream_core.stages.completion import SAME_DIRECTION
+from stream_core.stages.placement import nearest_on
+from stream_core.stages.tolerances import Tolerances
 
-NEWCOMER = record(query="i4", cursor="i4", squared="f4")
-_LEAST_COSINE = 0.6
+NEWCOMER = record(query="i4", position="f4", offset_m="f4")
+
+
+class Stretch(NamedTuple):
+    """The track from the last verdict to this one, and the least and most steps that a query along it may take."""
+
+    start: Point
+    end: Point
+    least: float
+    most: float
+
+
+class NewcomerSearch(NamedTuple):
+    stretch: Stretch
+    subject: Subject
+    reach: float  # metres from the stretch's end
+    marks: Array  # by query number; those that hold `mark` are passed over
+    mark: int
+    pending: Array  # the memory of a walk through the index
+    found: Array
 
 
 @inline
-def _is_nearer(queries: Queries, number: int, cursor: int, squared: float, other: Record) -> bool:
-    if squared != other.squared:
-        return bool(squared < other.squared)
-    return bool(cursor < other.cursor) if number == other.query else shuffled_before(queries, number, other.query)
+def _is_nearer(queries: Queries, number: int, position: float, offset_m: float, other: Record) -> bool:
+    if offset_m != other.offset_m:
+        return bool(offset_m < other.offset_m)
+    return bool(position < other.position) if number == other.query else shuffled_before(queries, number, other.query)
 
 
 @inline
-def _enter(queries: Queries, newcomers: Array, count: int, number: int, cursor: int, squared: float) -> int:
+def _enter(queries: Queries, found: Array, count: int, number: int, position: float, offset_m: float) -> int:
     at = 0
-    while at < count and newcomers[at].query != number:
+    while at < count and found[at].query != number:
         at += 1
-    at = min(at, len(newcomers) - 1)
-    if at < count and not _is_nearer(queries, number, cursor, squared, newcomers[at]):
+    at = min(at, len(found) - 1)
+    if at < count and not _is_nearer(queries, number, position, offset_m, found[at]):
         return count
     count = max(count, at + 1)
-    while at and _is_nearer(queries, number, cursor, squared, newcomers[at - 1]):
-        newcomers[at] = newcomers[at - 1]
+    while at and _is_nearer(queries, number, position, offset_m, found[at - 1]):
+        found[at] = found[at - 1]
         at -= 1
-    newcomers[at].query, newcomers[at].cursor, newcomers[at].squared = number, cursor, squared
+    found[at].query, found[at].position, found[at].offset_m = number, position, offset_m
     return count
 
 
 @inline
-def _cosine(a: Point, b: Point) -> float:
-    return float(dot(a, b) / root(dot(a, a) * dot(b, b)))
-
-
-@inline
-def _runs_along(queries: Queries, query: Record, leg: Leg, cursor: int, tolerances: Tolerances) -> bool:
-    """Whether the query passes the leg's start before `cursor`, and gets from there to it in the leg's direction."""
-    here, moved = sample_at(queries, query, cursor), minus(leg.end, leg.start)
+def _runs_along(queries: Queries, query: Record, stretch: Stretch, position: float, tolerances: Tolerances) -> bool:
+    """Whether the query passes the stretch's start before `position`, and runs the same way from there."""
+    at = min(int64(position), query.own_count - 1)
+    here, moved = sample_at(queries, query, at), minus(stretch.end, stretch.start)
     # Half of all queries on a street run the other way, which shows without reading further.
-    if _cosine(minus(sample_at(queries, query, min(cursor + 1, query.count - 1)), here), moved) < -_LEAST_COSINE:
+    if cosine(minus(sample_at(queries, query, at + 1), here), moved) < -SAME_DIRECTION:
         return False
-    span = cursor - leg.most, cursor + 1 - leg.least
-    squared, offset = nearest_on(queries, query, leg.start, span, tolerances.corridor, tolerances)
-    way = minus(here, sample_at(queries, query, int(offset)))
-    return squared <= tolerances.corridor**2 and _cosine(way, moved) > _LEAST_COSINE
+    span = at - stretch.most, at - stretch.least
+    offset_m, before = nearest_on(queries, query, stretch.start, span, tolerances.corridor, tolerances.step)
+    return offset_m < np.inf and cosine(minus(here, sample_at(queries, query, int64(before))), moved) > SAME_DIRECTION
 
 
 @inline
-def find_newcomers(
-    queries: Queries,
-    forest: TreeMemory,
-    tree: Record,
-    leg: Leg,
-    reach: float,
-    tolerances: Tolerances,
-    mark: int,
-    newcomers: Array,
+def _try_block(
+    queries: Queries, search: NewcomerSearch, number: int, first: int, count: int, tolerances: Tolerances
 ) -> int:
-    """Fill `newcomers` with queries within `reach` of the leg's end, except those that bear `mark`. Return how many.
+    """Enter a query if the stretch ends on the sixteen segments from `first`. Return how many are found now."""
+    query, found = queries.table[number], search.found
+    within = found[count - 1].offset_m * 1.0001 + 1e-9 if count == len(found) else search.reach
+    span = float64(first), float64(first + LANES - 1)
+    offset_m, position = nearest_on(queries, query, search.stretch.end, span, within, tolerances.step)
+    if offset_m <= search.reach and _runs_along(queries, query, search.stretch, position, tolerances):
+        return _enter(queries, found, count, number, float32(position), float32(offset_m))
+    return count
 
-    The result does not depend on the order in which the index yields them.
-    """
-    probe, frontier, count, limit = probe_around(tree, leg.end), begin_walk(forest, tree), 0, reach**2
+
+@inline
+def _search_plans(queries: Queries, search: NewcomerSearch, tolerances: Tolerances) -> int:
+    link, count = search.subject.plans, 0
+    while link != NO_LINK:
+        number, link, first = queries.plan_links[link].query, queries.plan_links[link].next, 0
+        if search.marks[number] == search.mark or not is_eligible(queries, number, search.subject):
+            continue
+        while first < queries.table[number].own_count:
+            away = distance(sample_at(queries, queries.table[number], first), search.stretch.end)
+            too_far = (away - search.reach) / tolerances.step
+            if too_far <= LANES:
+                count = _try_block(queries, search, number, first, count, tolerances)
+            first += int64(min(max(too_far, LANES), 1e9)) & -LANES
+    return count
+
+
+@stage
+def find_newcomers(
+    queries: Queries, forest: TreeMemory, tree: Record, search: NewcomerSearch, tolerances: Tolerances
+) -> int:
+    """Fill `search.found`, and return how many. The result does not depend on the order of the index."""
+    count = _search_plans(queries, search, tolerances) if search.subject.has_valid_plan else 0
+    probe, frontier, found = probe_around(tree, search.stretch.end), begin_walk(search.pending, tree), search.found
     while frontier:
-        leaf, near, _, frontier = next_leaf(forest, tree, probe, limit, frontier)
-        unmarked = 0
+        limit = 1.001 * (found[count - 1].offset_m if count == len(found) else search.reach) ** 2
+        leaf, near, _, frontier = next_leaf(forest, search.pending, tree, probe, limit, frontier)
+        wanted = 0
         while near:
             place, near = first_lane(near), near & (near - 1)
             number, block = owner(forest, leaf, place)
-            if queries.table[number].mark != mark:
+            if search.marks[number] != search.mark and is_eligible(queries, number, search.subject):
                 prefetch_samples(queries, queries.table[number], block * LANES, LANES + 1)
-                prefetch_samples(queries, queries.table[number], max(block * LANES - leg.most, 0), 2 * LANES)
-                unmarked |= 1 << place
-        while unmarked:
-            (number, block), unmarked = owner(forest, leaf, first_lane(unmarked)), unmarked & (unmarked - 1)
-            query = queries.table[number]
-            squared, offset = nearest_on(
-                queries, query, leg.end, (block * LANES, block * LANES + LANES), 0.0, tolerances
-            )
-            if squared > limit:
-                continue
-            cursor = int(offset)
-            if _runs_along(queries, query, leg, cursor, tolerances):
-                count = _enter(queries, newcomers, count, number, cursor, squared)
-                limit = newcomers[count - 1].squared if count == len(newcomers) else limit
+                wanted |= 1 << place
+        while wanted:
+            (number, block), wanted = owner(forest, leaf, first_lane(wanted)), wanted & (wanted - 1)
+            count = _try_block(queries, search, int64(number), block * LANES, count, tolerances)
     return count

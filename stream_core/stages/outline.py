@@ -13,18 +13,19 @@ from stream_core.search.whole.preparation import equalise_buckets
 
 @inline
 def extend_outline(trip: Record, outline: Array, samples: Array, count: int) -> None:
-    """Take in the `count` samples that follow the trip's `samples` so far."""
+    """Take in the `count` samples that follow those outlined so far."""
     total, origin = as_point(trip.bucket_sum), as_point(trip.origin)
     for i in range(count):
-        if trip.samples + i == len(outline) << trip.bucket_shift:
+        if trip.outlined + i == len(outline) << trip.bucket_shift:
             for at in range(len(outline) // 2):
                 assign(outline[at], scaled(plus(as_point(outline[2 * at]), as_point(outline[2 * at + 1])), 0.5))
             trip.bucket_shift += 1
         total, size = plus(total, minus(point_at(samples, i), origin)), 1 << trip.bucket_shift
-        if (trip.samples + i + 1) & (size - 1) == 0:
-            assign(outline[(trip.samples + i) >> trip.bucket_shift], scaled(total, 1.0 / size))
+        if (trip.outlined + i + 1) & (size - 1) == 0:
+            assign(outline[(trip.outlined + i) >> trip.bucket_shift], scaled(total, 1.0 / size))
             total = 0.0, 0.0, 0.0
     assign(trip.bucket_sum, total)
+    trip.outlined += count
 
 
 def outline_points(trip: Record, outline: Array, points: int) -> Floats:

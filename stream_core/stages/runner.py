@@ -2,59 +2,79 @@
 
 import numpy as np
 
-from stream_core.compiled.arrays import Array
+from stream_core.compiled.arrays import Array, reserve
 from stream_core.compiled.lanes import LANES
+from stream_core.index.tree import TREE
+from stream_core.search.live.ablation import Ablation
 from stream_core.search.live.nearest import SearchIndex
 from stream_core.search.live.sums import Sums, new_sums, slot_bytes
-from stream_core.search.live.workspace import Ablation, new_workspace
+from stream_core.search.live.workspace import new_workspace
 from stream_core.search.registry import QueryRegistry
 from stream_core.settings import MatchSettings
-from stream_core.stages.cleaning import Move
 from stream_core.stages.events import make_room, new_event_buffer
-from stream_core.stages.evidence import tolerances_of
-from stream_core.stages.loop import LoopContext, Need, advance
-from stream_core.stages.verdict import new_verdict_scratch
+from stream_core.stages.loop import LoopContext, Need, ObjectColumns, advance
+from stream_core.stages.tolerances import tolerances_of
+from stream_core.stages.track import Sampler, rebuild_rings
+from stream_core.stages.verdict import new_verdict_memory
 from stream_core.state.objects import ObjectTable
+from stream_core.state.records import CANDIDATE
 
 # The cache of sums grows in few steps, since each step loses what it holds.
 _SUMS_BYTES = 2_500_000, 10_000_000, 36_000_000
 
 
 class LoopRunner:
+    """Owns all the working memory of the loop. It only reads the queries and their index, but has regions built."""
+
     def __init__(
-        self, settings: MatchSettings, ablation: Ablation, registry: QueryRegistry, objects: ObjectTable
+        self, settings: MatchSettings, registry: QueryRegistry, objects: ObjectTable, places_every_fix: bool
     ) -> None:
         self._settings, self._registry, self._objects = settings, registry, objects
         self._sums = self._new_sums(_SUMS_BYTES[0])
         self._context = LoopContext(
             report_every=settings.steps(settings.report_every),
             verdicts=settings.verdicts,
-            curved=settings.curved,
+            places_every_fix=places_every_fix,
             tolerances=tolerances_of(settings),
-            scratch=new_verdict_scratch(settings.max_following),
-            samples=np.zeros((3, LANES)),
+            sampler=Sampler(settings.step, settings.curved, np.zeros((3, LANES))),
+            verdict=new_verdict_memory(settings.max_following),
+            spares=np.zeros(2, CANDIDATE),
             reached=np.zeros(settings.max_passes, np.int32),
+            best=np.zeros(settings.k, np.int64),
+            empty_tree=np.zeros(1, TREE),
+            serial=np.zeros(1, np.int64),
             wanted=np.zeros(3),
         )
-        self.work = new_workspace(settings, ablation)
-        self.buffer = new_event_buffer(settings.k, objects.trips)
+        self.work = new_workspace(settings, Ablation())
+        self.buffer = new_event_buffer(settings.k, objects.trips.candidates.shape[1])
+
+    def ablate(self, ablation: Ablation) -> None:
+        """Turn off some of the search's ways of saving work, to measure or test what they do."""
+        self.work = new_workspace(self._settings, ablation)
 
     def apply(self, moves: Array) -> None:
-        """Apply moves, adding their events to the outbox."""
+        """Apply moves, adding their events to the buffer."""
         objects, store, regions = self._objects, self._registry.store, self._registry.regions
-        objects.make_room(int(np.count_nonzero(moves["kind"] == Move.START.value)))
         self._size_sums()
         regions.tidy()
+        for table in (self.work.best, self._context.verdict.marks):
+            reserve(table, len(store.names))
+        columns = ObjectColumns(objects.records, objects.plans)
         while len(moves):
+            reserve(self.work.frontier, regions.widest_walk + 1)
             index = SearchIndex(store.arrays, regions.arrays.forest, self._sums, store.longest_step)
             done, need = advance(
-                moves, index, regions.arrays, objects.trips, objects.rows, self._context, self.work, self.buffer
+                moves, index, regions.arrays, columns, objects.trips, self._context, self.work, self.buffer
             )
             moves = moves[done:]
             if need == Need.ROOM:
                 make_room(self.buffer)
             elif need == Need.REGION:
                 regions.build(self._context.wanted)
+
+    def rebuild_rings(self, rows: Array) -> None:
+        trips = self._objects.trips
+        rebuild_rings(trips.state, trips.vertices, trips.ring, rows, self._context.sampler)
 
     def _size_sums(self) -> None:
         """Have a slot for each candidate of each trip, as far as the largest cache allows."""

@@ -1,179 +1,223 @@
-"""The verdict: which queries best explain the trip so far.
+"""The verdict: which queries best explain the trip so far. It reads the candidates' progress at each report.
 
-Evidence is the reporting fixes themselves, not the straight lines between them, which cut corners. A query explains a
-fix by passing near it, further along than it passed the fix before. Each fix adds to a query's doubt by how far off it
-is, and then all doubts are lowered until the least is zero. Doubt is capped and slowly fades, so old evidence can
-be overturned.
+Evidence is the reporting fixes themselves, not the straight lines between them, which cut corners. Each adds to a
+query's doubt by how far off it is, and then all doubts are lowered until the least is zero. Doubt is capped and slowly
+fades, so old evidence can be overturned.
 
-Only queries below the cap are kept, as hypotheses. All others share the trip's `outsider_doubt`. That grows only when
-the index has shown that no outsider fits, so a query that found no room among the hypotheses comes in later at no loss.
+Only queries below the cap are weighed one by one. All others share the trip's `outsider_doubt`. That grows only when
+the index has shown that no outsider fits, so a query that found no room comes in later at no loss.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from stream_core.compiled.arrays import Array, Record
 from stream_core.compiled.jit import inline, stage
-from stream_core.compiled.lanes import LANES
+from stream_core.compiled.scalars import int64
 from stream_core.compiled.vectors import as_point, assign, distance
-from stream_core.index.queries import Queries, last_sample, prefetch_samples, sample_at
+from stream_core.index.eligibility import is_eligible
+from stream_core.index.queries import Queries
 from stream_core.index.tree import TreeMemory
-from stream_core.stages.evidence import Leg, Tolerances, has_left, leg_between, misses_after, nearest_on
-from stream_core.stages.nearby_queries import NEWCOMER, find_newcomers
+from stream_core.stages.candidates import TripView, find_candidate, spare_place, start_candidate
+from stream_core.stages.completion import DONE, NONE, is_under_way
+from stream_core.stages.nearby_queries import NEWCOMER, NewcomerSearch, Stretch, find_newcomers
+from stream_core.stages.progress import has_left, reset_progress
+from stream_core.stages.tolerances import Tolerances, most_steps
 
-_MISS = 20  # the doubt from a fix outside the corridor
-_CAP = 70
-_LIST_WITHIN = 10
-_KEEP_WITHIN = 19  # the gap between these two stops a verdict from flapping
-_FADE = 1  # forgiven for each fix that fits, so one odd stretch does not part near-identical routes for good
-_SHORTEST_LEG_STEPS = 4  # over less, noise can reverse a leg
+MISS = 20  # the doubt from a fix outside the corridor
+CAP = 70
+LIST_WITHIN = 10
+KEEP_WITHIN = 19  # the gap between these two stops a verdict from flapping
+FADE = 1  # forgiven for each fix that fits, so one odd stretch does not part near-identical routes for good
+SHORTEST_STRETCH_STEPS = 4  # over less, noise can reverse a stretch
+REPORTS_TO_LEAVE = 2
 _CHALLENGERS = 12  # the most newcomers at a time that are too doubted to be listed
-_MISSES_SPANNED = 8  # the most fixes off a query after which it is looked for further along
 
 
-class VerdictScratch(NamedTuple):
+class VerdictMemory(NamedTuple):
     """The working memory of `judge`."""
 
     newcomers: Array
-    sitting: Array  # one element, which counts the calls
+    marks: Array  # by query number; it grows with the queries
+    calls: Array  # one element, which gives each call a mark of its own
 
 
-def new_verdict_scratch(max_following: int) -> VerdictScratch:
-    return VerdictScratch(np.zeros(max_following, NEWCOMER), np.zeros(1, np.int64))
-
-
-@inline
-def _doubt_from(squared: float, tolerances: Tolerances) -> int:
-    excess = (math.sqrt(squared) - tolerances.noise) / (tolerances.corridor - tolerances.noise)
-    return int(_MISS * min(max(excess, 0.0), 1.0) + 0.5)
+def new_verdict_memory(max_following: int) -> VerdictMemory:
+    return VerdictMemory(np.zeros(max_following, NEWCOMER), np.zeros(0, np.int64), np.zeros(1, np.int64))
 
 
 @inline
-def _is_loop(queries: Queries, query: Record, tolerances: Tolerances) -> bool:
-    return bool(distance(sample_at(queries, query, 0), last_sample(queries, query)) <= tolerances.corridor)
+def _doubt_from(offset_m: float, tolerances: Tolerances) -> int:
+    excess = (offset_m - tolerances.noise) / (tolerances.corridor - tolerances.noise)
+    return int64(MISS * min(max(excess, 0.0), 1.0) + 0.5)
 
 
 @inline
-def _carry_on(queries: Queries, held: Record, leg: Leg, tolerances: Tolerances) -> None:
-    """Weigh a hypothesis by the way ahead of where it last had the object."""
-    query, high = queries.table[held.query], held.cursor + leg.most * min(held.misses + 1, _MISSES_SPANNED)
-    squared, offset = nearest_on(
-        queries, query, leg.end, (min(held.cursor + leg.least, query.count - 2), high), tolerances.noise, tolerances
-    )
-    if squared > tolerances.noise**2 and high >= query.count and _is_loop(queries, query, tolerances):
-        next_lap = nearest_on(queries, query, leg.end, (0, high - query.count), tolerances.noise, tolerances)
-        squared, offset = next_lap if next_lap[0] < squared else (squared, offset)
-    held.misses = misses_after(held.misses, squared, tolerances)
-    held.cursor = held.cursor if held.misses else int(offset)
-    held.doubt = max(held.doubt + _doubt_from(squared, tolerances) - _FADE * (squared <= tolerances.noise**2), 0)
+def is_past_end(queries: Queries, candidate: Record, tolerances: Tolerances) -> bool:
+    """Whether the object has come to the end of an open query and gone on, or back."""
+    query = queries.table[candidate.query]
+    is_at_end = query.length - candidate.position <= 2 * tolerances.end_zone and not query.lap
+    return bool(is_at_end and (candidate.misses or candidate.has_leapt) and not is_under_way(candidate))
 
 
 @inline
-def _place_for(hypotheses: Array, count: int, query: int, doubt: int) -> int:
-    """Where a newcomer goes: in its own place, a free one, or that of the most doubted. It is -1 if it is worse."""
-    worst = 0
-    for at in range(count):
-        if hypotheses[at].query == query:
-            return at
-        worst = at if hypotheses[at].doubt >= hypotheses[worst].doubt else worst
-    if count < len(hypotheses):
-        return count
-    return worst if hypotheses[worst].doubt > doubt else -1
-
-
-@inline
-def _admit(trip: Record, hypotheses: Array, newcomers: Array, tolerances: Tolerances) -> None:
-    for newcomer in newcomers:
-        doubt = trip.outsider_doubt + _doubt_from(newcomer.squared, tolerances)
-        at = _place_for(hypotheses, trip.hypotheses, newcomer.query, doubt)
-        if at < 0:
+def _forget_history_after_end(queries: Queries, view: TripView, tolerances: Tolerances) -> None:
+    """Once the object has finished all that it followed, its way so far says nothing about what it follows next."""
+    candidates, has_finished = view.candidates[: view.trip.candidates], False
+    for candidate in candidates:
+        if candidate.is_listed and not is_past_end(queries, candidate, tolerances):
             return
-        held = hypotheses[at]
-        if at < trip.hypotheses and held.query == newcomer.query:
-            held.doubt, held.misses = min(held.doubt, doubt), misses_after(held.misses, newcomer.squared, tolerances)
-        else:
-            held.query, held.doubt, held.misses, held.is_listed = newcomer.query, doubt, 0, False
-        held.cursor, trip.hypotheses = newcomer.cursor, max(trip.hypotheses, at + 1)
+        has_finished |= candidate.is_listed
+    if has_finished:
+        view.trip.outsider_doubt = 0
+        for candidate in candidates:
+            candidate.is_weighed, candidate.doubt = candidate.is_weighed and not candidate.is_listed, 0
 
 
 @inline
-def _least_doubt(hypotheses: Array, outsider: int) -> int:
-    least = outsider
-    for held in hypotheses:
-        least = min(least, held.doubt)
-    return least
+def _weigh(
+    queries: Queries, view: TripView, slack: float, memory: VerdictMemory, tolerances: Tolerances
+) -> tuple[int, int]:
+    """Add the fix's doubt to each weighed candidate. Return how many no outsider could beat, and the least doubt."""
+    unbeatable, least = 0, CAP + MISS
+    for candidate in view.candidates[: view.trip.candidates]:
+        candidate.was_listed, has_leapt, candidate.has_leapt = candidate.is_listed, candidate.has_leapt, False
+        candidate.missed_reports = min(candidate.missed_reports + 1, 100) if candidate.misses else 0
+        candidate.is_weighed = candidate.is_weighed and is_eligible(queries, candidate.query, view.subject)
+        if not candidate.is_weighed:
+            continue
+        offset_m = np.inf if has_leapt else candidate.offset_m - slack
+        candidate.doubt = max(
+            candidate.doubt + _doubt_from(offset_m, tolerances) - FADE * (offset_m <= tolerances.noise), 0
+        )
+        least = min(least, candidate.doubt)
+        if not candidate.misses:
+            unbeatable += candidate.doubt <= view.trip.outsider_doubt
+            memory.marks[candidate.query] = memory.calls[0]
+    return unbeatable, least
 
 
 @inline
-def _settle(queries: Queries, trip: Record, hypotheses: Array, outsider: int) -> None:
-    """Lower all doubts by the least, keep the queries below the cap, and choose those to list."""
-    least, kept = _least_doubt(hypotheses, outsider), 0
-    for held in hypotheses:
-        held.doubt -= least
-        if held.is_listed:
-            held.is_listed = held.doubt <= _KEEP_WITHIN and not has_left(held.misses)
-        else:
-            held.is_listed = held.doubt <= _LIST_WITHIN and not held.misses
-        if held.doubt < _CAP and queries.table[held.query].count:
-            hypotheses[kept] = held
-            kept += 1
-    trip.outsider_doubt, trip.hypotheses = min(outsider - least, _CAP), kept
+def _best_previous(view: TripView) -> int:
+    """The least doubted of the candidates that the last verdict listed, or -1."""
+    best = -1
+    for at in range(view.trip.candidates):
+        candidate = view.candidates[at]
+        if candidate.was_listed and (best < 0 or _rank(candidate) < _rank(view.candidates[best])):
+            best = at
+    return best
 
 
 @inline
-def _weigh(queries: Queries, hypotheses: Array, leg: Leg, outsider: int, mark: int, tolerances: Tolerances) -> int:
-    """Weigh each hypothesis, and mark the queries that the fix is on. Return how many no outsider could beat."""
-    for held in hypotheses:
-        prefetch_samples(queries, queries.table[held.query], held.cursor + leg.least, LANES + 1)
-    unbeatable = 0
-    for held in hypotheses:
-        if queries.table[held.query].count:
-            _carry_on(queries, held, leg, tolerances)
+def _rank(candidate: Record) -> int:
+    return int64(candidate.doubt + 1000 * candidate.missed_reports + 1_000_000 * (not candidate.is_weighed))
+
+
+@inline
+def _make_room(view: TripView, doubt: int, kept: int, tolerances: Tolerances) -> bool:
+    """Make room for a query of this doubt, if need be by giving up one that is more doubted. Return if it has."""
+    worst, count = -1, 0
+    for at in range(view.trip.candidates):
+        candidate = view.candidates[at]
+        count += candidate.is_weighed
+        if candidate.is_weighed and at != kept and (worst < 0 or candidate.doubt >= view.candidates[worst].doubt):
+            worst = at
+    if count < tolerances.max_following:
+        return True
+    if worst < 0 or view.candidates[worst].doubt <= doubt:
+        return False
+    view.candidates[worst].is_weighed = False
+    return True
+
+
+@inline
+def _admit(
+    queries: Queries, view: TripView, newcomers: Array, slack: float, blank: Record, tolerances: Tolerances
+) -> bool:
+    """Weigh these queries from now on. Return whether there was room for all."""
+    kept = _best_previous(view)
+    for newcomer in newcomers:
+        doubt = view.trip.outsider_doubt + _doubt_from(newcomer.offset_m - slack, tolerances)
+        at = find_candidate(view, newcomer.query)
+        if at >= 0 and view.candidates[at].is_weighed:
+            doubt = min(doubt, view.candidates[at].doubt)
+        elif not _make_room(view, doubt, kept, tolerances):
+            return False
+        if at < 0:
+            at = spare_place(queries, view)
+            if at < 0:
+                return False
+            start_candidate(queries, view, at, newcomer.query, blank).misses = 1
+        candidate = view.candidates[at]
+        if has_left(candidate, tolerances) and newcomer.offset_m > 0.75 * tolerances.corridor:
+            continue
+        if candidate.misses or not is_under_way(candidate):
+            reset_progress(candidate, newcomer.position, newcomer.offset_m)
+            candidate.run, candidate.needs_lookback = DONE if candidate.run == DONE else NONE, True
+        candidate.is_weighed, candidate.doubt, candidate.missed_reports, candidate.is_replaced = True, doubt, 0, False
+    return True
+
+
+@inline
+def _choose_listed(view: TripView, outsider: int) -> None:
+    """Lower all doubts by the least, go on weighing the queries below the cap, and choose those to list."""
+    candidates, least, best = view.candidates[: view.trip.candidates], outsider, _best_previous(view)
+    for candidate in candidates:
+        if candidate.is_weighed and candidate.is_detour and not candidate.misses:
+            candidate.doubt = 0
+        least = min(least, candidate.doubt) if candidate.is_weighed else least
+    is_any_kept = False
+    for candidate in candidates:
+        candidate.doubt = max(candidate.doubt - least, 0)
+        if candidate.was_listed:
+            candidate.is_listed = candidate.doubt <= KEEP_WITHIN and candidate.missed_reports < REPORTS_TO_LEAVE
         else:
-            held.doubt, held.misses = _CAP + _MISS, 1
-        if not held.misses:
-            unbeatable += held.doubt <= outsider
-            queries.table[held.query].mark = mark
-    return unbeatable
+            candidate.is_listed = candidate.doubt <= LIST_WITHIN and not candidate.misses
+        candidate.is_listed &= candidate.is_weighed
+        is_any_kept |= candidate.was_listed and candidate.is_listed
+    # A query that the object has not left is not given up all at once, since that would tell of a detour.
+    if best >= 0 and not is_any_kept and candidates[best].is_weighed:
+        candidates[best].is_listed = candidates[best].missed_reports < REPORTS_TO_LEAVE
+    for candidate in candidates:
+        candidate.is_weighed &= candidate.doubt < CAP or candidate.is_listed
+    view.trip.outsider_doubt = min(outsider - least, CAP)
 
 
 @stage
 def judge(
     queries: Queries,
-    forest: TreeMemory,
-    tree: Record,
-    trip: Record,
-    time: float,
-    hypotheses: Array,
+    index: tuple[TreeMemory, Record, Array],
+    view: TripView,
+    memory: VerdictMemory,
+    blank: Record,
     tolerances: Tolerances,
-    scratch: VerdictScratch,
-) -> None:
-    """Update a trip's hypotheses with its latest vertex. `tree` is of the region there."""
-    leg = leg_between(as_point(trip.judged_at), as_point(trip.vertex), time - trip.judged_time, tolerances)
-    if distance(leg.start, leg.end) < _SHORTEST_LEG_STEPS * tolerances.step:
-        return
-    scratch.sitting[0] += 1
-    trip.judged_time, outsider, mark = time, trip.outsider_doubt, scratch.sitting[0]
-    assign(trip.judged_at, leg.end)
-    unbeatable = _weigh(queries, hypotheses[: trip.hypotheses], leg, outsider, mark, tolerances)
-    headroom = _CAP + _least_doubt(hypotheses[: trip.hypotheses], outsider + _MISS) - outsider
+) -> bool:
+    """Update the verdict with the move's fix, and return True, unless that is too near the last one judged.
+
+    `index` is the trees' memory, the tree of the region there, and the memory for a walk through it.
+    """
+    trip, start, end = view.trip, as_point(view.trip.judged_at), as_point(view.move.position)
+    metres, slack = distance(start, end), max(view.move.accuracy - tolerances.noise, 0.0)
+    if metres < SHORTEST_STRETCH_STEPS * tolerances.step:
+        return False
+    seconds = view.move.time - trip.judged_time + 60.0 * trip.has_whole_minutes
+    stretch = Stretch(start, end, metres / tolerances.step // 2, most_steps(metres, seconds, tolerances) // 1)
+    assign(trip.judged_at, end)
+    trip.judged_time, memory.calls[0] = view.move.time, memory.calls[0] + 1
+    _forget_history_after_end(queries, view, tolerances)
+    (unbeatable, least), outsider = _weigh(queries, view, slack, memory, tolerances), int64(trip.outsider_doubt)
+    headroom = CAP + min(least, outsider + MISS) - outsider
     # The index is asked only if an outsider could get below the cap, and three quarters of the places are to be had.
-    if headroom > 0 and 4 * unbeatable < len(hypotheses):
-        reach = tolerances.noise + (tolerances.corridor - tolerances.noise) * min(headroom / _MISS, 1.0)
-        room = len(hypotheses) - unbeatable
-        room = room if headroom >= _CAP - _KEEP_WITHIN else min(room, _CHALLENGERS)
-        found = find_newcomers(queries, forest, tree, leg, reach, tolerances, mark, scratch.newcomers[:room])
-        _admit(trip, hypotheses, scratch.newcomers[:found], tolerances)
-        is_crowded = found == room or trip.hypotheses == len(hypotheses)
-        outsider += _doubt_from(scratch.newcomers[found - 1].squared, tolerances) if found and is_crowded else _MISS
-    _settle(queries, trip, hypotheses[: trip.hypotheses], outsider)
-
-
-@inline
-def is_listed(hypotheses: Array, query: int) -> bool:
-    for held in hypotheses:  # noqa: SIM110, since numba has no generator expressions
-        if held.query == query and held.is_listed:
-            return True
-    return False
+    if headroom > 0 and 4 * unbeatable < tolerances.max_following:
+        reach = tolerances.noise + (tolerances.corridor - tolerances.noise) * min(headroom / MISS, 1.0)
+        room = tolerances.max_following - unbeatable
+        room = room if headroom >= CAP - KEEP_WITHIN else min(room, _CHALLENGERS)
+        search = NewcomerSearch(
+            stretch, view.subject, reach, memory.marks, memory.calls[0], index[2], memory.newcomers[:room]
+        )
+        found = find_newcomers(queries, index[0], index[1], search, tolerances)
+        had_room = _admit(queries, view, memory.newcomers[:found], slack, blank, tolerances) and found < room
+        outsider += _doubt_from(np.inf if had_room else memory.newcomers[found - 1].offset_m - slack, tolerances)
+    _choose_listed(view, outsider)
+    return True

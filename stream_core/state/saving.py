@@ -9,21 +9,27 @@ from stream_core.compiled.arrays import Array, copied, raw
 from stream_core.geometry.space import MAX_PLANAR
 from stream_core.index.queries import QueryStore
 from stream_core.settings import MatchSettings
-from stream_core.state.objects import NO_ROOM, ObjectTable
+from stream_core.state.layout import copy_by_name
+from stream_core.state.objects import ObjectTable
+from stream_core.state.records import MOST_SUSPECTS, OBJECT, PAUSED_WAYPOINTS
 from stream_core.state.trips import NO_TRIP, STORED, in_use
 
-# Raise this, and migrate the records, whenever their layout or meaning changes.
-RECORD_VERSION = 1
-_SHAPING = ("space", "use_altitude", "step", "window_samples", "trip_points", "verdicts", "max_following", "max_passes")
+# Fields are matched by name, so adding or removing one needs no new version. Raise this, and add a step to
+# migrations.py, when a field changes its meaning.
+RECORD_VERSION = 2
+_SHAPING = ("space", "use_altitude", "step", "window_samples", "trip_points", "verdicts")
 _FURTHEST = 4 * MAX_PLANAR
 
 
 class SavedTracks(NamedTuple):
-    """`records` has one fixed-size element for each id, and `queries` names the query numbers in them."""
+    """The records are structured arrays, whose dtypes say what they hold."""
 
     ids: Sequence[str]
-    records: Array
-    queries: Mapping[int, str]
+    has_trip: Array  # for each id
+    trips: Array  # a record for each id that has a trip under way, in order
+    ended: Array  # a much smaller one for each of the others
+    queries: Mapping[int, str]  # the names of the query numbers in the records
+    version: int = RECORD_VERSION
 
 
 def shaping_settings(settings: MatchSettings) -> dict[str, Any]:
@@ -31,69 +37,107 @@ def shaping_settings(settings: MatchSettings) -> dict[str, Any]:
     return {name: getattr(settings, name) for name in _SHAPING}
 
 
-def record_type(objects: ObjectTable) -> np.dtype[np.void]:
+def trip_record_type(objects: ObjectTable) -> np.dtype[np.void]:
     tables = {"object": objects.records} | {name: getattr(objects.trips, name) for name in STORED}
     return np.dtype([(name, table.dtype, table.shape[1:]) for name, table in tables.items()], align=True)
 
 
-def _in_use(records: Array, name: str) -> Array:
-    return in_use(records[name], records["state"][name])
+def _in_use(trips: Array) -> Array:
+    return in_use(trips["candidates"], trips["state"]["candidates"])
 
 
-def save(objects: ObjectTable, store: QueryStore, ids: Sequence[str]) -> SavedTracks:
-    records = np.zeros(len(ids), record_type(objects))
-    numbers = np.array([objects.get(name, NO_ROOM) for name in ids], np.int64)
-    known = np.flatnonzero(numbers != NO_ROOM)
-    raw(records["object"])[known] = raw(objects.records)[numbers[known]]
-    rows = objects.rows.of_object[numbers[known]]
-    travelling, rows = known[rows != NO_TRIP], rows[rows != NO_TRIP]
+def save(objects: ObjectTable, store: QueryStore, ids: Sequence[str], slots: Array) -> SavedTracks:
+    """A negative slot stands for an unknown object, whose record is zeros."""
+    is_known = slots >= 0
+    rows = np.full(len(slots), NO_TRIP)
+    rows[is_known] = objects.rows.of_object[slots[is_known]]
+    has_trip = rows != NO_TRIP
+    trips, ended = np.zeros(has_trip.sum(), trip_record_type(objects)), np.zeros((~has_trip).sum(), OBJECT)
+    raw(ended)[is_known[~has_trip]] = raw(objects.records)[slots[is_known & ~has_trip]]
+    raw(trips["object"])[:] = raw(objects.records)[slots[has_trip]]
     for name in STORED:
-        raw(records[name])[travelling] = raw(getattr(objects.trips, name))[rows]
-    used = np.concatenate([records[name]["query"][_in_use(records, name)] for name in ("hypotheses", "passes")])
-    return SavedTracks(ids, records, {number: store.names[number] for number in np.unique(used).tolist()})
+        raw(trips[name])[:] = raw(getattr(objects.trips, name))[rows[has_trip]]
+    used = np.unique(trips["candidates"]["query"][_in_use(trips)])
+    return SavedTracks(ids, has_trip, trips, ended, {number: store.names[number] for number in used.tolist()})
 
 
-def load(objects: ObjectTable, store: QueryStore, saved: SavedTracks, step: float) -> None:
-    if saved.records.dtype != record_type(objects) or not len(saved.records) == len(saved.ids) == len(set(saved.ids)):
-        raise ValueError("the saved tracks do not fit this matcher's settings, or do not have one record for each id")
-    if len(objects) + sum(name not in objects for name in saved.ids) > objects.limit:
-        raise ValueError(f"the saved tracks would exceed max_tracks ({objects.limit:,})")
-    records = copied(saved.records)
-    _check(records, step)
-    for name in ("hypotheses", "passes"):
-        queries, taken = records[name]["query"], _in_use(records, name)
-        old, places = np.unique(queries[taken], return_inverse=True)
-        if not set(old.tolist()) <= set(saved.queries):
-            raise ValueError("the saved tracks refer to a query that they do not name")
-        queries[taken] = np.array([store.number(saved.queries[number]) for number in old.tolist()], np.int32)[places]
-    objects.forget(saved.ids)
-    numbers, travelling = objects.numbers(saved.ids), records["object"]["fixes"] > 0
-    raw(objects.records)[numbers] = raw(records["object"])
-    rows = objects.occupy(numbers[travelling])
+def checked(saved: SavedTracks, objects: ObjectTable, store: QueryStore, step: float) -> SavedTracks:
+    """A copy with this matcher's fields and query numbers. Raises ValueError if the tracks cannot be used."""
+    counts = len(saved.ids), len(saved.has_trip), len(saved.trips) + len(saved.ended)
+    if len(set(counts)) > 1 or saved.has_trip.sum() != len(saved.trips):
+        raise ValueError("the saved tracks do not have one record for each id")
+    trips, ended = _converted(saved.trips, trip_record_type(objects)), _converted(saved.ended, OBJECT)
+    for name in ("vertices", "outline", "waypoints"):
+        if name in (saved.trips.dtype.names or ()) and saved.trips[name].shape != trips[name].shape:
+            raise ValueError("the saved tracks do not fit this matcher's settings")
+    had, room = saved.trips["candidates"].shape[-1], trips["candidates"].shape[1]
+    if room < trips["state"]["candidates"].max(initial=0) <= had:
+        raise ValueError("the saved tracks follow more queries than max_following and max_passes now allow")
+    if not (_are_sound(trips, step).all() and _objects_are_sound(ended).all()):
+        raise ValueError("the saved tracks are damaged")
+    queries, taken = trips["candidates"]["query"], _in_use(trips)
+    old, places = np.unique(queries[taken], return_inverse=True)
+    if not set(old.tolist()) <= set(saved.queries):
+        raise ValueError("the saved tracks refer to a query that they do not name")
+    queries[taken] = np.array([store.number(saved.queries[number]) for number in old.tolist()], np.int32)[places]
+    return saved._replace(trips=trips, ended=ended)
+
+
+def install(saved: SavedTracks, objects: ObjectTable, slots: Array) -> Array:
+    """Put `checked` tracks in these slots, in place of what they held. Return the rows of their trips."""
+    objects.clear_slots(slots)
+    raw(objects.records)[slots[~saved.has_trip]] = raw(saved.ended)
+    raw(objects.records)[slots[saved.has_trip]] = raw(saved.trips["object"])
+    rows = objects.occupy(slots[saved.has_trip])
     for name in STORED:
-        raw(getattr(objects.trips, name))[rows] = raw(records[name])[travelling]
+        raw(getattr(objects.trips, name))[rows] = raw(saved.trips[name])
+    return rows
 
 
-def _check(records: Array, step: float) -> None:
+def _converted(records: Array, dtype: np.dtype[Any]) -> Array:
+    if records.dtype == dtype:
+        return copied(records).view(dtype)
+    converted = np.zeros(len(records), dtype)
+    with np.errstate(all="ignore"):
+        copy_by_name(records, converted)
+    return converted
+
+
+def _within(values: Array, low: float, high: float | Array) -> Array:
+    return np.asarray(((values >= low) & (values <= high)).all(axis=tuple(range(1, values.ndim))))
+
+
+def _objects_are_sound(records: Array) -> Array:
+    return _within(records["paused_count"], 0, PAUSED_WAYPOINTS) & _within(records["paused"], -_FURTHEST, _FURTHEST)
+
+
+def _are_sound(trips: Array, step: float) -> Array:
     """Compiled code trusts these fields as indexes and loop counts, so damage to them must stop here."""
-    objects, trips, passes = records["object"], records["state"], records["passes"]
-    shift, samples = trips["bucket_shift"], trips["samples"]
+    cleaning, state, candidates, vertices = (trips[name] for name in ("cleaning", "state", "candidates", "vertices"))
+    size, numbers = vertices.shape[1], state["vertices"][:, None] - 1 - np.arange(vertices.shape[1])
+    newest_first = np.take_along_axis(vertices, (numbers.clip(0) % size)[..., None], axis=1)
+    along = newest_first[..., 3]
     with np.errstate(all="ignore"):
         is_sound = (
-            (trips["hypotheses"].astype(np.uint32) <= records["hypotheses"].shape[1])
-            & (trips["passes"].astype(np.uint32) <= passes.shape[1])
-            & (shift.astype(np.uint32) < 40)
-            & (samples >= trips["reported"])
-            & (trips["reported"] > 0)
-            & (np.abs(trips["along"] / step - samples) < 2)
-            & (samples <= np.int64(records["outline"].shape[1]) << shift)
-            & (trips["vertex"] == objects["vertex"]).all(axis=1)
-            & ((passes["cursor"] >= 0) & (passes["cursor"] < 2**25) | ~_in_use(records, "passes")).all(axis=1)
+            _objects_are_sound(trips["object"])
+            & _within(cleaning["fixes"], 1, 2)
+            & _within(cleaning["suspects"], 0, MOST_SUSPECTS)
+            & _within(state["candidates"], 0, candidates.shape[1])
+            & _within(state["waypoints"], min(trips["waypoints"].shape[2], 1), trips["waypoints"].shape[2])
+            & _within(state["bucket_shift"], 0, 40)
+            & _within(state["vertices"], 1, 2**60)
+            & _within(state["reported"], 1, state["samples"])
+            & _within(state["outlined"], np.maximum(along[:, -1] / step - 2, 1), state["samples"])
+            & (state["outlined"] <= np.int64(trips["outline"].shape[1]) << state["bucket_shift"])
+            & (np.abs(along[:, 0] / step - state["samples"]) < 2)
+            & _within(-np.diff(along, axis=1) / step, 0, 2**25)
+            & (newest_first[:, 0, :3] == cleaning["vertex"]).all(axis=1)
+            & _within(candidates["position"], 0, 2**25)
+            & _within(candidates["floor"], 0, 2**25)
+            & _within(candidates["entered"], 0, np.inf)
         )
-        positions = [objects["last"]["position"], objects["suspect"]["position"], objects["smooth"], records["ring"]]
-        positions += [records["outline"], *(trips[name] for name in ("vertex", "judged_at", "origin"))]
-        positions.append(trips["bucket_sum"] / 2.0 ** shift[:, None])
-        for position in positions:
-            is_sound &= (np.abs(position) <= _FURTHEST).all(axis=tuple(range(1, position.ndim)))
-    if not (is_sound | (objects["fixes"] == 0)).all():
-        raise ValueError("the saved tracks are damaged")
+        positions = [cleaning["last"]["position"], trips["suspects"]["position"], vertices[..., :3], trips["outline"]]
+        positions += [cleaning["smooth"], cleaning["waypoint"], state["judged_at"], state["origin"], trips["waypoints"]]
+        for position in (*positions, state["bucket_sum"] / 2.0 ** state["bucket_shift"][:, None]):
+            is_sound &= _within(position, -_FURTHEST, _FURTHEST)
+    return np.asarray(is_sound)

@@ -20,16 +20,18 @@ class Census(NamedTuple):
 
 
 def take_census(objects: ObjectTable, store: QueryStore) -> Census:
-    rows, hypotheses, state = objects.live_rows(), objects.trips.hypotheses, objects.trips.state
-    listed = hypotheses["is_listed"][rows] & in_use(hypotheses, state["hypotheses"][rows])
+    rows, state = objects.live_rows(), objects.trips.state
+    counts = state["candidates"][rows]
+    candidates = objects.trips.candidates[:, : counts.max(initial=0)]
+    listed = candidates["is_listed"][rows] & in_use(candidates, counts)
     sizes = listed.sum(axis=1)
-    numbers, counts = np.unique(hypotheses["query"][rows[sizes == 1]][listed[sizes == 1]], return_counts=True)
+    numbers, trips = np.unique(candidates["query"][rows[sizes == 1]][listed[sizes == 1]], return_counts=True)
     return Census(
         queries=len(store),
-        objects=len(objects),
+        objects=objects.size,
         trips=len(rows),
         following=int((sizes == 1).sum()),
         ambiguous=int((sizes > 1).sum()),
-        off_route=int(((sizes == 0) & (state["reported"][rows] > 1)).sum()) if hypotheses.shape[1] else 0,
-        followers={store.names[number]: count for number, count in zip(numbers.tolist(), counts.tolist(), strict=True)},
+        off_route=int(((sizes == 0) & (state["reported"][rows] > 1)).sum()) if objects.trips.candidates.size else 0,
+        followers={store.names[number]: count for number, count in zip(numbers.tolist(), trips.tolist(), strict=True)},
     )

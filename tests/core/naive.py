@@ -33,6 +33,22 @@ def resample(vertices, settings):
     return np.array(samples), counts
 
 
+def lap_length(vertices, settings):
+    """The way round a closed query, and infinite for any other."""
+    length, gap = sum(math.dist(a, b) for a, b in pairwise(vertices)), math.dist(vertices[0], vertices[-1])
+    return length + gap if gap <= 2 * settings.step and length >= settings.window else math.inf
+
+
+def query_samples(vertices, settings):
+    """A closed query goes on into a second lap, for one window."""
+    samples = resample(vertices, settings)[0]
+    if lap_length(vertices, settings) == math.inf:
+        return samples
+    return resample(np.vstack([vertices, vertices]), settings)[0][
+        : len(samples) + round(settings.window / settings.step)
+    ]
+
+
 def stretch_costs(window, query, band):
     """The DTW cost of the window's tail against each stretch of the query, by the stretch's first sample."""
     length = min(len(window), len(query))

@@ -100,7 +100,8 @@ def test_a_confirmed_break_starts_a_new_trip_with_no_line_across_it(seconds, met
 
 def test_a_clock_that_was_years_ahead_for_a_while_does_not_silence_the_object():
     town = town_after([*CLEAN[:4], *((t + YEAR, x, y) for t, x, y in CLEAN[4:7]), *CLEAN[7:]])
-    assert [trip.started - START for trip in town.of(Trip)] == [0, YEAR + 80, 140]
+    assert [trip.started - START for trip in town.of(Trip)] == [0]
+    assert town.drops == [(Drop.WILD, YEAR + time) for time in (80, 100, 120)]
 
 
 def test_a_fix_years_ahead_ends_no_other_trip():

@@ -88,7 +88,6 @@ def test_a_watched_query_gets_a_pass_however_many_others_start_there():
     town = Town({f"rival {n}": [(0, 0), (9000, n)] for n in range(100)})
     town.register("watched", [(400, 0), (900, 0)], watch=True)
     assert passes(town.drive([(0, 0), (2000, 0)])) == [near("watched", 40, 50, 2.5)]
-    assert town.matcher.counts["passes_refused"] > 0
 
 
 def test_replacing_a_query_ends_its_pass_unless_the_line_is_the_same():

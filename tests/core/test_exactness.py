@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from stream_core import Ablation, Live, Matcher, MatchSettings
+from stream_core import Live, Matcher, MatchSettings
+from stream_core.search.live.ablation import Ablation
 from tests.core import naive
 from tests.core.scenes import along, awkward_world, columns, on_earth, wander
 
@@ -47,7 +48,8 @@ def world(case, seed):
 
 
 def matcher_with(routes, settings, ablation=None):
-    matcher = Matcher(settings, ablation)
+    matcher = Matcher(settings)
+    matcher._runner.ablate(ablation or Ablation())
     for name, positions in routes.items():
         matcher.register(name, **columns(positions, settings))
     return matcher
@@ -68,7 +70,8 @@ def run(matcher, tracks, batch=10_000):
 def assert_exact(report, window, routes, settings):
     """`report` is None if none was published."""
     tolerance = settings.step / 1000
-    samples = {name: naive.resample(naive.to_space(route, settings), settings)[0] for name, route in routes.items()}
+    lines = {name: naive.to_space(route, settings) for name, route in routes.items()}
+    samples = {name: naive.query_samples(line, settings) for name, line in lines.items()}
     stretches = {name: naive.distances(window, query, settings) for name, query in samples.items()}
     expected = sorted(best for stretch in stretches.values() if (best := stretch.min()) <= settings.max_distance)
     matches = report.matches if report else []
@@ -78,9 +81,10 @@ def assert_exact(report, window, routes, settings):
     if "street copy" in names and "street" in routes:
         assert names.index("street") < names.index("street copy")
     for match in matches:
-        assert stretches[match.query][round(match.progress_m / settings.step)] == pytest.approx(
-            match.distance_m, abs=tolerance
-        )
+        lap, stretch = naive.lap_length(lines[match.query], settings), stretches[match.query]
+        ends = [round(at / settings.step) for at in (match.progress_m, match.progress_m + lap) if at < np.inf]
+        assert match.progress_m <= lap
+        assert pytest.approx(match.distance_m, abs=tolerance) in [stretch[end] for end in ends if end < len(stretch)]
     if report:
         assert report.window_m == pytest.approx((len(window) - 1) * settings.step)
 

@@ -102,7 +102,7 @@ def test_handing_tracks_to_a_new_matcher_changes_no_message(case, seed):
 
 def test_a_saved_track_holds_nothing_of_the_trip_that_had_its_place_before():
     used, fresh = Town().drive(ROAD).finish(), Town()
-    records = [town.fixes([0], [(9, 9)], name="next").matcher.save(["next"]).records for town in (used, fresh)]
+    records = [town.fixes([0], [(9, 9)], name="next").matcher.save(["next"]).trips for town in (used, fresh)]
     assert records[0].tobytes() == records[1].tobytes()
 
 
@@ -110,7 +110,7 @@ def test_a_trip_of_any_length_is_saved_and_loaded():
     matcher, fixes = Matcher(MatchSettings(space="planar", trip_points=2, verdicts=False)), np.arange(2500)
     matcher.push(["ship"] * len(fixes), fixes * 800, x=fixes * 50_000, y=fixes * 0)
     saved = matcher.save(["ship"])
-    assert saved.records["state"]["bucket_sum"].max() > 1e13
+    assert saved.trips["state"]["bucket_sum"].max() > 1e13
     matcher.load(saved)
     assert [trip.length_m for trip in matcher.end()] == [2499 * 50_000]
 
@@ -120,13 +120,14 @@ def test_damaged_or_misfitting_records_are_refused():
     with pytest.raises(ValueError, match="do not fit"):
         Matcher(MatchSettings(window=500)).load(saved)
     for field, value in (
-        ("passes", 10**6),
+        ("candidates", 10**6),
+        ("waypoints", 0),
         ("samples", 10**9),
-        ("along", 1e18),
+        ("outlined", -5),
         ("bucket_shift", -1),
-        ("vertex", np.nan),
+        ("origin", np.nan),
     ):
-        records = saved.records.copy()
+        records = saved.trips.copy()
         records["state"][field] = value
         with pytest.raises(ValueError, match="damaged"):
-            Matcher().load(saved._replace(records=records))
+            Matcher().load(saved._replace(trips=records))

@@ -12,6 +12,7 @@ from tests.shared_data import DATA, needs_real_data
 from trackmatch.formats.common.options import Reading
 from trackmatch.formats.points.read import read_fixes
 from trackmatch.formats.routes.read import read_routes
+from trackmatch.past_trips import cleaned
 from trackmatch.pipeline import Pipeline
 from trackmatch.settings import Settings
 
@@ -43,7 +44,7 @@ def space(query):
 )
 def test_a_profile_follows_real_tracks_that_are_also_queries(profile, file, every):
     settings, lines = Settings(profile=profile), read_routes(DATA / file, Reading(), True, print)[::every]
-    routes = [line for line in lines if np.ptp(space(line), axis=0).max() > settings.window]
+    routes = [line for line in cleaned(lines, settings.matching) if np.ptp(space(line), axis=0).max() > settings.window]
     messages, drops = replay(routes, DATA / file, profile=profile)
     names = {route.id for route in routes}
     own = [message for message in messages if isinstance(message, Live) and message.id in names]

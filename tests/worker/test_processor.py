@@ -8,7 +8,7 @@ from tests.worker.feed import Feed
 from tests.worker.memory_worker import START, MemoryWorker, drive, fix
 from trackmatch.demo.town import town_routes
 from trackmatch.worker.processing import reorder
-from trackmatch.worker.state import frames, journal
+from trackmatch.worker.state import frames, log_writer
 
 
 def undisturbed(records, **settings):
@@ -20,8 +20,8 @@ def undisturbed(records, **settings):
 @pytest.mark.parametrize("seed", range(3))
 def test_restarts_change_nothing(seed, monkeypatch):
     monkeypatch.setattr(frames, "_PIECE_BYTES", 9000)
-    monkeypatch.setattr(journal, "_LEAST_LOG_BYTES", 0)
-    monkeypatch.setattr(journal, "_SAVED_AT_ONCE", 7)
+    monkeypatch.setattr(log_writer, "_LEAST_LOG_BYTES", 0)
+    monkeypatch.setattr(log_writer, "_SAVED_AT_ONCE", 7)
     feed, random, memory = Feed(20, seed), np.random.default_rng(seed), MemoryWorker(town_routes(), partitions=3)
     records, restarts = feed.ticks(300, last=True), 0
     for first in range(0, len(records), 50):
@@ -123,7 +123,7 @@ def test_stale_repeats_keep_an_object_known_and_then_nothing_of_it_is_left():
         memory.wait(1000)
         memory.send(drive("secret", [7, 8]))
     assert len(memory.of_type("trip")) == 1 and memory.step.pipeline.matcher.census().trips == 0
-    memory.wait(1800)
+    memory.wait(4500)  # it stopped in mid-route, so it may go on with that run for four gaps
     assert memory.step.pipeline.matcher.census().objects == 0
     assert [b"secret" in value for value in memory.topic[0].values()] == [False]
 
@@ -141,10 +141,10 @@ def test_memory_and_the_log_stay_flat_while_ids_come_and_go():
     for turn in range(200):
         memory.send([*drive("stays", [0]), *(r for n in range(10) for r in drive(f"{turn}.{n}", range(3)))])
         memory.wait(600)
-        sizes.append((len(memory.step.owners.names), sum(map(len, memory.topic[0].values()))))
+        sizes.append((len(memory.step.pipeline.matcher.objects.ids), sum(map(len, memory.topic[0].values()))))
     assert sizes[-1][0] == sizes[10][0] and max(size for _, size in sizes) < 300_000
     memory.restart()
-    assert memory.step.pipeline.matcher.census().objects == 21
+    assert memory.step.pipeline.matcher.census().objects == 71
 
 
 def test_the_reorder_delay_sorts_an_upload_that_came_newest_first_across_a_restart():

@@ -26,7 +26,7 @@ def test_there_is_a_sample_of_the_current_format():
     assert stored_sample.CURRENT.exists(), "run python -m tests.worker.stored_sample"
 
 
-@pytest.mark.parametrize("file", sorted(stored_sample.FOLDER.iterdir()), ids=lambda file: file.stem)
+@pytest.mark.parametrize("file", sorted(stored_sample.FOLDER.glob("format*")), ids=lambda file: file.stem)
 def test_every_stored_sample_still_restores(file):
     memory = MemoryWorker(partitions=1)
     memory.topic[0] = msgspec.msgpack.decode(file.read_bytes())

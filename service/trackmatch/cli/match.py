@@ -21,9 +21,9 @@ from trackmatch.wording import counted
 if TYPE_CHECKING:
     from stream_core import Reports
     from trackmatch.formats.points.read import FixTable
-    from trackmatch.map.scene import Scene
     from trackmatch.pipeline import Pipeline
     from trackmatch.queries import Query
+    from trackmatch.view.fleet import FleetView
 
 _BATCH = 16_384
 _REFUSALS_SHOWN = 5
@@ -58,26 +58,26 @@ def command(
     routes, fixes = load_routes(queries, route_reading, settings), load_points(points, point_reading, settings)
 
     from trackmatch.map.page import write_page
-    from trackmatch.map.scene import Scene
     from trackmatch.pipeline import Pipeline, compile_matcher
+    from trackmatch.view.fleet import FleetView
 
     compile_matcher(console.print)
-    pipeline, scene = Pipeline(settings), Scene(settings) if page else None
-    routes = _register(routes, pipeline, scene)
+    pipeline, view = Pipeline(settings), FleetView(settings) if page else None
+    routes = _register(routes, pipeline, view)
     gc.freeze()  # or each collection that the messages cause would walk through all of the compiler's objects
     with open_writer(output, form, routes, fixes, settings) as writer:
         drops = Counter[int]()
-        for reports in _reports(fixes, pipeline, scene):
+        for reports in _reports(fixes, pipeline, view):
             writer.write(pipeline.emitted(reports))
             drops.update(reports.dropped.reason.tolist())
-            if scene:
-                scene.apply(reports)
-    if scene and page:
-        write_page(scene, page)
+            if view:
+                view.apply(reports)
+    if view and page:
+        write_page(view, page)
     _summarise(fixes, len(routes), drops)
 
 
-def _register(routes: "list[Query]", pipeline: "Pipeline", scene: "Scene | None") -> "list[Query]":
+def _register(routes: "list[Query]", pipeline: "Pipeline", view: "FleetView | None") -> "list[Query]":
     """The routes that the matcher takes. The others are reported."""
     taken, refusals = [], []
     with progress() as bars:
@@ -88,8 +88,8 @@ def _register(routes: "list[Query]", pipeline: "Pipeline", scene: "Scene | None"
                 refusals.append(str(error))
                 continue
             taken.append(route)
-            if scene:
-                scene.set_route(route)
+            if view:
+                view.set_route(route)
     if not taken:
         raise UserError(f"none of the routes can be used; {refusals[0]}")
     if refusals:
@@ -97,16 +97,16 @@ def _register(routes: "list[Query]", pipeline: "Pipeline", scene: "Scene | None"
     return taken
 
 
-def _reports(fixes: "FixTable", pipeline: "Pipeline", scene: "Scene | None") -> "Iterator[Reports]":
+def _reports(fixes: "FixTable", pipeline: "Pipeline", view: "FleetView | None") -> "Iterator[Reports]":
     from trackmatch.pipeline import SWAPPED
 
     warned = False
     with progress() as bars:
         task = bars.add_task("Matching", total=len(fixes))
         for batch in fixes.batches(_BATCH):
-            if scene:
-                scene.move(batch)
-            yield pipeline.push(batch)
+            if view:
+                view.move(batch)
+            yield pipeline.push(batch, received=batch.time)
             if pipeline.looks_swapped and not warned:
                 warned = True
                 console.print(f"Warning: {SWAPPED}")

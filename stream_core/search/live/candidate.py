@@ -1,4 +1,4 @@
-"""Three ever dearer measures of a candidate's sixteen stretches: end points, LB_Rotation and DTW."""
+"""The three measures of a candidate's sixteen stretches, from cheapest to dearest: end points, LB_Rotation, DTW."""
 
 import numpy as np
 
@@ -21,10 +21,10 @@ def compared_length(query: Record, window: Window) -> int:
 
 
 @inline
-def ceiling(query: Record, work: Workspace, ranking: Array) -> float:
+def ceiling(number: int, work: Workspace, ranking: Array) -> float:
     """The greatest mean cost at which a stretch of this query could still matter."""
-    kth = ranking[len(ranking) - 1].mean_cost
-    return float(min(kth, query.best) if query.searched == work.counts[0].searches else kth)
+    kth, best = ranking[len(ranking) - 1].mean_cost, work.best[number]
+    return float(min(kth, best.mean_cost) if best.search == work.counts[0].searches else kth)
 
 
 @inline
@@ -87,7 +87,7 @@ def measure(
 ) -> None:
     """Run DTW on a candidate whose lanes have these `bounds` on their mean cost, and rank its best stretch."""
     query, rules, counts = queries.table[candidate.query], work.rules, work.counts[0]
-    length, most = compared_length(query, window), ceiling(query, work, ranking)
+    length, most = compared_length(query, window), ceiling(candidate.query, work, ranking)
     hopeful = bounds <= most / SAFETY
     if not bits(hopeful):
         counts.pruned_by_rotation += 1
@@ -108,5 +108,5 @@ def measure(
     best = first_lane(bits(costs <= cost))
     counts.tightness_sum += min(root(lane(bounds, best) * length / cost), 1.0) if cost else 1.0
     if cost / length <= most:
-        query.searched, query.best = counts.searches, cost / length
+        work.best[candidate.query].search, work.best[candidate.query].mean_cost = counts.searches, cost / length
         offer(ranking, queries, cost / length, candidate.query, first + best + length - 1)

@@ -8,9 +8,10 @@ from stream_core.compiled import heap
 from stream_core.compiled.arrays import Array, Record
 from stream_core.compiled.jit import inline, stage
 from stream_core.compiled.lanes import LANES, bits, first_bits, first_lane, lane, least, load, prefetch, root, store
-from stream_core.compiled.vectors import as_point, minus, plus, point_at
+from stream_core.compiled.vectors import as_point, distance, minus, plus, point_at
 from stream_core.geometry.end_points import SAFETY, mean_cost_bound, spacing_of
-from stream_core.index.queries import Queries, prefetch_samples
+from stream_core.index.eligibility import Subject, is_eligible, is_valid
+from stream_core.index.queries import NO_LINK, Queries, prefetch_samples, sample_at
 from stream_core.index.tree import TreeMemory, TreeSearch, begin_walk, next_leaf, owner
 from stream_core.search.live.candidate import ceiling, compared_length, end_point_gaps, measure, rotation_sum
 from stream_core.search.live.ranking import NO_QUERY, clear
@@ -76,26 +77,27 @@ def _propose(
 
 
 @inline
-def _propose_winners(index: SearchIndex, past: LastSearch, window: Window, work: Workspace) -> int:
+def _propose_winners(index: SearchIndex, past: LastSearch, subject: Subject, window: Window, work: Workspace) -> int:
     count = 0
     for rank in range(past.memory.winners if work.rules.presort else 0):
         diagonal = past.winners[rank, 1] - (past.memory.count - 1)
-        count = _propose(index, past.winners[rank, 0], diagonal, past.memory.serial, window, work, count)
+        if is_eligible(index.queries, past.winners[rank, 0], subject):
+            count = _propose(index, past.winners[rank, 0], diagonal, past.memory.serial, window, work, count)
     work.counts[0].blocks_proposed += count
     return count
 
 
 @inline
 def _gather(
-    index: SearchIndex, tree: Record, probe: TreeSearch, limit: float, frontier: int, found: Array
+    index: SearchIndex, tree: Record, probe: TreeSearch, limit: float, frontier: int, work: Workspace
 ) -> tuple[int, int]:
     """Take the next blocks from the index. Return how many, and the size of the walk's frontier."""
     count = 0
     while frontier and count < BLOCKS_AT_ONCE:
-        leaf, near, bounds, frontier = next_leaf(index.forest, tree, probe, limit, frontier)
+        leaf, near, bounds, frontier = next_leaf(index.forest, work.frontier, tree, probe, limit, frontier)
         while near:
             place, near = first_lane(near), near & (near - 1)
-            block, count = found[count], count + 1
+            block, count = work.found[count], count + 1
             block.query, number = owner(index.forest, leaf, place)
             block.first_end, block.bound = number * LANES, lane(bounds, place)
             prefetch(index.queries.table, block.query)
@@ -103,12 +105,34 @@ def _gather(
 
 
 @inline
-def _sift(index: SearchIndex, found: Array, window: Window, work: Workspace, ranking: Array) -> int:
-    """Keep the blocks that could better their query's best so far, and start fetching their end points."""
+def _gather_plans(
+    index: SearchIndex, at: tuple[int, int], subject: Subject, window: Window, work: Workspace, ranking: Array
+) -> tuple[int, tuple[int, int]]:
+    """Take the next blocks of the object's plans, from a link and a sample on. Return how many, and where to go on."""
+    (link, first), count = at, 0
+    while link != NO_LINK and count < BLOCKS_AT_ONCE:
+        number = index.queries.plan_links[link].query
+        query = index.queries.table[number]
+        if first >= query.count or not is_valid(query, subject.time):
+            link, first = index.queries.plan_links[link].next, 0
+            continue
+        # The last pair alone may cost this much, and each sample brings the query at most one step nearer.
+        reach = root(ceiling(number, work, ranking) * window.length / SAFETY)
+        too_far = (distance(sample_at(index.queries, query, first), window.origin) - reach) / index.longest_step
+        if too_far < LANES:
+            block, count = work.found[count], count + 1
+            block.query, block.first_end, block.bound = number, first, 0.0
+        first += int(min(max(too_far, LANES), query.count + LANES)) & -LANES
+    return count, (link, first)
+
+
+@inline
+def _sift(index: SearchIndex, found: Array, subject: Subject, window: Window, work: Workspace, ranking: Array) -> int:
+    """Keep the eligible blocks that could better their query's best so far, and start fetching their end points."""
     kept = 0
     for block in found:
         query = index.queries.table[block.query]
-        if block.bound <= ceiling(query, work, ranking):
+        if block.bound <= ceiling(block.query, work, ranking) and is_eligible(index.queries, block.query, subject):
             prefetch_samples(index.queries, query, block.first_end, LANES)
             prefetch_samples(index.queries, query, block.first_end - window.length + 1, LANES)
             found[kept] = block
@@ -118,19 +142,26 @@ def _sift(index: SearchIndex, found: Array, window: Window, work: Workspace, ran
 
 @inline
 def _propose_blocks(
-    index: SearchIndex, found: Array, probe: TreeSearch, track: int, window: Window, work: Workspace, ranking: Array
+    index: SearchIndex,
+    found: Array,
+    subject: Subject,
+    probe: TreeSearch,
+    track: int,
+    window: Window,
+    work: Workspace,
+    ranking: Array,
 ) -> int:
     """Propose the candidates that hold these blocks' stretches, where their end points allow a match."""
     count, counts = 0, work.counts[0]
     counts.blocks_proposed += len(found)
     counts.pruned_by_end_points += len(found)
-    for block in found[: _sift(index, found, window, work, ranking)]:
+    for block in found[: _sift(index, found, subject, window, work, ranking)]:
         query = index.queries.table[block.query]
         ends, starts = end_point_gaps(index.queries, query, block.first_end, window, work.warp.a)
         spacing = probe.spacing
         if 0 < query.count < window.length:
             spacing = spacing_of(query.count, spacing.closing)
-        hopeful = bits(mean_cost_bound(root(ends), root(starts), spacing) <= ceiling(query, work, ranking))
+        hopeful = bits(mean_cost_bound(root(ends), root(starts), spacing) <= ceiling(block.query, work, ranking))
         counts.pruned_by_end_points -= hopeful != 0
         # A block's stretches lie on the diagonals of two candidates.
         diagonal = block.first_end - (window.total - 1)
@@ -169,19 +200,28 @@ def _remember(past: LastSearch, window: Window, ranking: Array) -> None:
 
 
 @stage
-def search(index: SearchIndex, tree: Record, window: Window, past: LastSearch, work: Workspace, ranking: Array) -> None:
+def search(
+    subject: Subject,
+    index: SearchIndex,
+    tree: Record,
+    window: Window,
+    past: LastSearch,
+    work: Workspace,
+    ranking: Array,
+) -> None:
     """Fill `ranking` with the queries nearest to the window. `tree` is of the region where the window ends."""
     counts, track, kth = work.counts[0], past.memory.serial, ranking[len(ranking) - 1]
     counts.searches += 1
     clear(ranking, work.rules.limit)
     probe = _prepare(window, past, work, tree, index.longest_step)
-    frontier, proposed = begin_walk(index.forest, tree), _propose_winners(index, past, window, work)
+    frontier, proposed = begin_walk(work.frontier, tree), _propose_winners(index, past, subject, window, work)
     waiting = queued = 0
+    plans = subject.plans if subject.has_valid_plan else NO_LINK, 0
     is_first, is_last = True, False
     while True:
         for candidate in work.proposed[:proposed]:
             bound = _bound(index, candidate, track, window, work, waiting)
-            if bound <= ceiling(index.queries.table[candidate.query], work, ranking):
+            if bound <= ceiling(candidate.query, work, ranking):
                 work.waiting[waiting] = candidate
                 queued, waiting = heap.push(work.queue, queued, bound * work.rules.presort, waiting), waiting + 1
             else:
@@ -196,7 +236,10 @@ def search(index: SearchIndex, tree: Record, window: Window, past: LastSearch, w
             waiting = queued = 0
         if is_last:
             break
-        count, frontier = _gather(index, tree, probe, kth.mean_cost, frontier, work.found)
-        proposed = _propose_blocks(index, work.found[:count], probe, track, window, work, ranking)
-        is_first, is_last = False, not frontier
+        if plans[0] != NO_LINK:
+            count, plans = _gather_plans(index, plans, subject, window, work, ranking)
+        else:
+            count, frontier = _gather(index, tree, probe, kth.mean_cost, frontier, work)
+        proposed = _propose_blocks(index, work.found[:count], subject, probe, track, window, work, ranking)
+        is_first, is_last = False, not frontier and plans[0] == NO_LINK
     _remember(past, window, ranking)

@@ -1,6 +1,5 @@
-"""The working memory of the live search, its counters, and the switches that benchmarks turn."""
+"""The working memory of the live search, and its counters. Each thread that searches has its own."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -9,12 +8,14 @@ from stream_core.compiled.arrays import Array, aligned_zeros, record
 from stream_core.compiled.lanes import LANES
 from stream_core.geometry.dtw import DtwMemory, new_dtw_memory
 from stream_core.geometry.envelope import ENVELOPE
+from stream_core.search.live.ablation import Ablation
 from stream_core.search.live.sums import Segments
 from stream_core.settings import MatchSettings
 
 CANDIDATE = record(query="i8", diagonal="i8", slot="i8")
 FOUND = record(query="i4", first_end="i4", bound="f4")  # a block from the index
-_WAITING_ROOM = 1024
+BEST = record(search="i8", mean_cost="f8")  # a query's least cost so far, if `search` is the present one
+_MOST_WAITING = 1024
 
 # Blocks are taken from the index this many or more at a time, so that their reads from memory overlap.
 BLOCKS_AT_ONCE = 24
@@ -31,18 +32,8 @@ COUNTS = record(
     dtw_runs="i8",
     dtw_abandoned="i8",
     tightness_sum="f8",  # of root bound over root cost, for the DTW runs that were not abandoned
-    passes_refused="i8",  # at least; for want of room under max_passes
+    passes_refused="i8",  # starts of watched queries that found no room under max_passes
 )
-
-
-@dataclass(frozen=True)
-class Ablation:
-    """The ways in which the search saves work. None changes a result; turning one off shows what it is worth."""
-
-    bound: bool = True
-    rotate: bool = True  # without it, the envelopes are axis-aligned as in LB_Keogh
-    incremental: bool = True
-    presort: bool = True
 
 
 class SearchSettings(NamedTuple):
@@ -67,6 +58,8 @@ class Workspace(NamedTuple):
     waiting: Array  # candidates that have a bound and may need a DTW
     bounds: Array  # theirs, for each lane
     queue: Array  # a heap over them
+    frontier: Array  # the heap of a walk through the index; it grows with the index
+    best: Array  # by query number; it grows with the queries
     counts: Array
 
 
@@ -78,7 +71,7 @@ def new_workspace(settings: MatchSettings, ablation: Ablation) -> Workspace:
         tolerance=settings.segment_tolerance * settings.step,
         far=(100.0 * settings.step) ** 2,
         curved=settings.curved,
-        **vars(ablation),
+        **ablation._asdict(),
     )
     proposals = max(2 * (BLOCKS_AT_ONCE + LANES), settings.k)
     return Workspace(
@@ -88,8 +81,10 @@ def new_workspace(settings: MatchSettings, ablation: Ablation) -> Workspace:
         segments=Segments(np.zeros(window, ENVELOPE), np.zeros(window + LANES, np.int32)),
         found=np.zeros(BLOCKS_AT_ONCE + LANES, FOUND),
         proposed=np.zeros(proposals, CANDIDATE),
-        waiting=np.zeros(_WAITING_ROOM + proposals, CANDIDATE),
-        bounds=aligned_zeros((_WAITING_ROOM + proposals, LANES), np.float32),
-        queue=np.zeros(_WAITING_ROOM + proposals, np.int64),
+        waiting=np.zeros(_MOST_WAITING + proposals, CANDIDATE),
+        bounds=aligned_zeros((_MOST_WAITING + proposals, LANES), np.float32),
+        queue=np.zeros(_MOST_WAITING + proposals, np.int64),
+        frontier=np.zeros(0, np.int64),
+        best=np.zeros(0, BEST),
         counts=np.zeros(1, COUNTS),
     )

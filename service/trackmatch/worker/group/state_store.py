@@ -7,7 +7,7 @@ from trackmatch.errors import UserError
 from trackmatch.kafka.cluster import Cluster
 from trackmatch.kafka.topics import ensure_topic, topic_config
 from trackmatch.kafka.writer import Writer
-from trackmatch.worker.state.journal import Frame
+from trackmatch.worker.state.log_writer import Frame
 
 # Kafka never compacts the segment that it is writing, and by default that may hold a gigabyte or a week.
 _HOUR_MS = 3_600_000

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import compress
+from operator import itemgetter
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -21,6 +22,12 @@ def tags_of(records: Sequence[Message]) -> Array:
     return offsets * MAX_PARTITIONS + np.fromiter(map(Message.partition, records), np.int64, len(records))
 
 
+def receipt_times(records: Sequence[Message]) -> Array:
+    """The records' timestamps in epoch seconds, and NaN where one has none."""
+    stamps = np.fromiter(map(itemgetter(1), map(Message.timestamp, records)), np.float64, len(records))
+    return np.where(stamps < 0, np.nan, stamps / 1000)
+
+
 def original_of(record: Message) -> Original:
     return Original(record.offset() or 0, max(record.timestamp()[1], -1), *kept_parts(record))
 
@@ -38,5 +45,5 @@ class Batch(NamedTuple):
     def only(self, chosen: Array) -> Self:
         """The rows where `chosen` is true."""
         ids, *columns = self.points
-        points = Points(list(compress(ids, chosen)), *(np.asarray(column)[chosen] for column in columns))
+        points = Points(list(compress(ids, chosen)), *(np.asarray(column)[chosen] for column in columns))  # type: ignore[arg-type]
         return type(self)(points, list(compress(self.records, chosen)), self.tags[chosen])

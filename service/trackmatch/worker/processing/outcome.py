@@ -12,7 +12,7 @@ from confluent_kafka import Message as Record
 from stream_core import Drop, Message, Reports
 from stream_core.compiled.arrays import Array, Floats
 from trackmatch.kafka.rejects import Reason, Reject, reject_of
-from trackmatch.worker.state.journal import Frame
+from trackmatch.worker.state.log_writer import Frame
 
 _encode = msgspec.json.Encoder().encode
 

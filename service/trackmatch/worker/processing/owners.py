@@ -1,53 +1,42 @@
-"""Which objects a worker holds, on which partition each one lives, and how long each has been silent.
+"""On which partition each of the matcher's objects lives, and how long each has been silent.
 
 A track belongs to an id and a partition together. An id that arrives on two partitions is two tracks, whether one
 worker holds both or not, so that what is published never depends on how the partitions are shared out.
 """
 
-from itertools import repeat
-
 import numpy as np
 
 from stream_core.compiled.arrays import Array, reserve
+from stream_core.state.objects import ObjectTable
 from trackmatch.worker.processing.batch import MAX_PARTITIONS
-
-NO_SLOT = -1
-_ALIAS = "\ud800"  # no decoded text can hold a lone surrogate
-
-
-def id_of(name: str) -> str:
-    """The id of the object that the matcher knows by this name."""
-    return name.partition(_ALIAS)[0]
 
 
 class ObjectOwners:
-    """Gives each object a slot, which is a small number, and a name for the matcher, which is nearly always its id."""
+    """Columns beside the matcher's table of objects, by the same slots."""
 
-    def __init__(self) -> None:
-        self.names = np.zeros(1, object)
-        self.has_aliases = False
+    def __init__(self, objects: ObjectTable) -> None:
         self.splits = 0
-        self._slots: dict[str, int] = {}
-        self._free: list[int] = []
-        self._homes = np.zeros(1, np.int64)  # partition + 1, and 0 in a free slot, as the last always is
-        self._heard = np.zeros(1)
-        self._has_ended = np.zeros(1, bool)
+        self._objects = objects
+        self._extras: dict[tuple[str, int], int] = {}  # the slot of an id on a further partition
+        self._homes = np.zeros(0, np.int16)  # partition + 1, and 0 in a free slot
+        self._heard = np.zeros(0)
+        self._has_ended = np.zeros(0, bool)
         self._clocks = np.zeros(MAX_PARTITIONS + 1)  # by home: seconds spent caught up
 
-    def place(self, ids: list[str], partitions: Array, limit: float) -> Array:
-        """The slot of each id, which is NO_SLOT for a new one once there are `limit` objects. All count as heard."""
-        slots = np.fromiter(map(self._slots.get, ids, repeat(NO_SLOT)), np.int64, len(ids))
-        strangers = np.flatnonzero(self._homes[slots] != partitions + 1)
-        for row, partition in zip(strangers.tolist(), partitions[strangers].tolist(), strict=True):
-            slots[row] = self._place_stranger(ids[row], partition, limit)
-        self._heard[slots], self._has_ended[slots] = self._clocks[partitions + 1], False
+    def place(self, ids: list[str], partitions: Array) -> Array:
+        """The slot of each id on its partition, new or not. All count as heard."""
+        slots, homes = self._objects.slots(ids), partitions + 1
+        self._grow()
+        if self._extras or (self._homes[slots] != homes).any():
+            self._place_strangers(ids, slots, homes)
+        self._heard[slots], self._has_ended[slots] = self._clocks[homes], False
         return slots
 
     def partitions(self, slots: Array) -> Array:
-        return np.asarray(self._homes[slots] - 1)
+        return self._homes[slots].astype(np.int64) - 1
 
     def partition_of(self, name: str) -> int | None:
-        return int(self._homes[self._slots[name]]) - 1 if name in self._slots else None
+        return int(self._homes[self._objects[name]]) - 1 if name in self._objects else None
 
     def slots_on(self, partition: int) -> Array:
         return np.flatnonzero(self._homes == partition + 1)
@@ -66,22 +55,28 @@ class ObjectOwners:
         return np.flatnonzero((self._homes > 0) & (self._clocks[self._homes] - self._heard >= seconds))
 
     def remove(self, slots: Array) -> None:
-        for name in self.names[slots]:
-            del self._slots[name]
-        self.names[slots], self._homes[slots] = None, 0
-        self._free += slots.tolist()
+        """Forget these objects, here and in the matcher."""
+        if self._extras:
+            gone = set(slots.tolist())
+            self._extras = {key: slot for key, slot in self._extras.items() if slot not in gone}
+        self._homes[slots] = 0
+        self._objects.forget(slots)
 
-    def _place_stranger(self, name: str, partition: int, limit: float) -> int:
-        home, alias = self.partition_of(name), f"{name}{_ALIAS}{partition}"
-        if home == partition or alias in self._slots:
-            return self._slots[name if home == partition else alias]
-        if len(self._slots) >= limit:
-            return NO_SLOT
-        if home is not None:
-            name, self.has_aliases = alias, True
-            self.splits += 1
-        slot = self._slots[name] = self._free.pop() if self._free else len(self._slots)
-        for column in (self.names, self._homes, self._heard, self._has_ended):
-            reserve(column, slot + 2)
-        self.names[slot], self._homes[slot] = name, partition + 1
-        return slot
+    def _grow(self) -> None:
+        for column in (self._homes, self._heard, self._has_ended):
+            reserve(column, len(self._objects.ids))
+
+    def _place_strangers(self, ids: list[str], slots: Array, homes: Array) -> None:
+        """Give new objects their home, and change the slots of ids that are at home on another partition."""
+        named = slots.copy()
+        for row in np.flatnonzero(self._homes[slots] != homes).tolist() if self._extras else ():
+            slots[row] = self._extras.get((ids[row], int(homes[row])), slots[row])
+        new = np.flatnonzero(self._homes[slots] == 0)[::-1]
+        self._homes[slots[new]] = homes[new]
+        for row in np.flatnonzero(self._homes[slots] != homes).tolist():
+            if (key := (ids[row], int(homes[row]))) not in self._extras:
+                self._extras[key], self.splits = self._objects.extra_slot(ids[row]), self.splits + 1
+                self._grow()
+                self._homes[self._extras[key]] = homes[row]
+            slots[row] = self._extras[key]
+        self._objects.forget(np.unique(named[self._homes[named] == 0]))

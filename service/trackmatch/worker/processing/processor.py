@@ -4,7 +4,6 @@ Between two calls of `flush`, memory is ahead of what is committed. If that outc
 partition must be released and adopted again from the state topic.
 """
 
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import compress
@@ -12,32 +11,33 @@ from itertools import compress
 import numpy as np
 from confluent_kafka import Message
 
-from stream_core import Drop, Reports
+from stream_core import Drop, Reports, Slots
 from stream_core.compiled.arrays import Array
+from stream_core.stages.lookback import MOST_GAPS_PAUSED
 from trackmatch.kafka.decoding import PointDecoder
 from trackmatch.kafka.rejects import Reason
 from trackmatch.pipeline import Pipeline
 from trackmatch.settings import Settings
-from trackmatch.worker.processing.batch import MAX_PARTITIONS, Batch, original_of, record_of, tags_of
+from trackmatch.worker.processing.batch import MAX_PARTITIONS, Batch, original_of, receipt_times, record_of, tags_of
 from trackmatch.worker.processing.outcome import Outcome, Rekeyed
-from trackmatch.worker.processing.owners import NO_SLOT, ObjectOwners, id_of
+from trackmatch.worker.processing.owners import ObjectOwners
 from trackmatch.worker.processing.reorder import ReorderBuffer
 from trackmatch.worker.state.frames import DAMAGED, Original, UnusableStateError
-from trackmatch.worker.state.journal import LogWriter
+from trackmatch.worker.state.log_writer import LogWriter
 from trackmatch.worker.state.replay import Stored, replay, shape_of
 
 _REJECTED = {
     Drop.LATE: (Reason.LATE, "the object already has a later fix; reorder_delay makes fixes wait for stragglers"),
-    Drop.WILD: (Reason.WILD, "the fix is too far from its track in space or time, and the next did not confirm it"),
+    Drop.WILD: (Reason.WILD, "the fix is too far from its track in space or time, and later fixes did not confirm it"),
+    Drop.TRACK_LIMIT: (Reason.LIMIT, "the worker already has max_tracks ({max_tracks:,}) trips under way"),
 }
 _IS_REJECTED = np.isin(list(Drop), list(_REJECTED))
 
 
 class Processor:
     def __init__(self, settings: Settings) -> None:
-        # The roster holds new objects to max_tracks. Those taken over from another worker are never refused.
-        self.pipeline = Pipeline(settings.model_copy(update={"max_tracks": 2**30}))
-        self.owners = ObjectOwners()
+        self.pipeline = Pipeline(settings)
+        self.owners = ObjectOwners(self.pipeline.matcher.objects)
         self.offsets: dict[int, int] = {}  # of the next record, for each adopted partition
         self._settings, self._matcher = settings, self.pipeline.matcher
         self._decoder = PointDecoder(settings)
@@ -48,7 +48,7 @@ class Processor:
 
     def read_log(self, frames: Sequence[bytes]) -> Stored:
         """Raises UnusableStateError."""
-        return replay(frames, shape_of(self._settings), self._log_writer.record_type)
+        return replay(frames, shape_of(self._settings))
 
     def adopt(self, partition: int, offset: int, stored: Stored | None, stored_frames: int, now: float) -> None:
         """Take a partition over. If this raises UnusableStateError, it has not been."""
@@ -63,7 +63,6 @@ class Processor:
 
     def release(self, partition: int) -> None:
         slots = self.owners.slots_on(partition)
-        self._matcher.forget(self.owners.names[slots].tolist())
         self._log_writer.close(partition)
         self.owners.remove(slots)
         self._reorder.clear(partition)
@@ -111,10 +110,12 @@ class Processor:
         owners, gap = self.owners, self._settings.trip_gap
         owners.pass_time(partitions, seconds)
         if len(silent := owners.newly_silent(gap)):
-            self._absorb(self._matcher.end(owners.names[silent].tolist()), silent, None)
-        if len(gone := owners.silent(2 * gap)):
-            self._matcher.forget(owners.names[gone].tolist())
-            self._log_writer.remove(gone)
+            self._absorb(self._matcher.end(Slots(silent)), silent, None)
+        gone = owners.silent(2 * gap)
+        # An object that stopped in mid-route is kept for as long as it may go on with that run.
+        is_paused = self._matcher.objects.records["paused_count"][gone] > 0
+        gone = np.union1d(gone[~is_paused], owners.silent((MOST_GAPS_PAUSED + 1) * gap))
+        self._log_writer.remove(gone)
         self._changed.update(owners.partitions(np.concatenate([silent, gone])).tolist())
         owners.remove(gone)
 
@@ -130,17 +131,16 @@ class Processor:
 
     def _load(self, partition: int, stored: Stored, now: float) -> None:
         ids, topic = list(stored.tracks.ids), self._settings.points_topic
-        slots = self.owners.place(ids, np.full(len(ids), partition), math.inf)
+        slots = self.owners.place(ids, np.full(len(ids), partition))
         self._log_writer.touch(slots, has_changed=False)
-        names = self.owners.names[slots].tolist()
         try:
-            self._matcher.load(stored.tracks._replace(ids=names))
-        except ValueError:
-            raise UnusableStateError(DAMAGED) from None
+            self._matcher.load(stored.tracks, Slots(slots))
+        except ValueError as error:
+            raise UnusableStateError(str(error).removeprefix("the saved tracks ")) from None
         for slot, originals in compress(zip(slots.tolist(), stored.undecided, strict=True), stored.undecided):
             self._log_writer.hold(slot, partition, originals)
         held = [original.offset * MAX_PARTITIONS + partition for kept in stored.undecided for original in kept]
-        if sorted(held) != sorted(self._matcher.undecided(names).tolist()):
+        if sorted(held) != sorted(self._matcher.undecided(Slots(slots)).tolist()):
             raise UnusableStateError(DAMAGED)
         points, waiting, refused = self._decoder.decode([record_of(fix, topic, partition) for fix in stored.waiting])
         if refused:
@@ -166,24 +166,17 @@ class Processor:
             self._log_writer.begin_wait(record.partition() or 0, original_of(record))
 
     def _match(self, batch: Batch) -> None:
-        owners, limit = self.owners, self._settings.max_tracks
         self._outcome.fixes += len(batch.tags)
-        slots = owners.place(batch.points.ids, batch.tags % MAX_PARTITIONS, limit)
-        if (is_over := slots == NO_SLOT).any():
-            for record in compress(batch.records, is_over):
-                self._outcome.reject(record, Reason.LIMIT, f"the worker already holds max_tracks ({limit:,}) objects")
-            self._outcome.drops[Drop.TRACK_LIMIT] += is_over.sum()
-            batch, slots = batch.only(~is_over), slots[~is_over]
-        points = batch.points._replace(ids=owners.names[slots].tolist()) if owners.has_aliases else batch.points
-        self._absorb(self.pipeline.push(points, batch.tags), slots, batch)
+        slots = self.owners.place(batch.points.ids, batch.tags % MAX_PARTITIONS)
+        reports = self.pipeline.push(batch.points, batch.tags, received=receipt_times(batch.records), slots=slots)
+        self._absorb(reports, slots, batch)
+        if len(refused := reports.dropped.tag[reports.dropped.reason == Drop.TRACK_LIMIT.value]):
+            self._log_writer.remove(blank := self._matcher.objects.blank(slots[np.isin(batch.tags, refused)]))
+            self.owners.remove(blank)
 
     def _absorb(self, reports: Reports, slots: Array, batch: Batch | None) -> None:
         """Add what the matcher said about these slots, which are those of the batch's rows if there is one."""
-        messages = list(self.pipeline.emitted(reports))
-        if self.owners.has_aliases:
-            for message in messages:
-                message.id = id_of(message.id)
-        self._outcome.publish(messages)
+        self._outcome.publish(self.pipeline.emitted(reports))
         self._outcome.count(reports)
         self._log_writer.touch(slots)
         self._settle(reports, slots, batch)
@@ -191,7 +184,7 @@ class Processor:
     def _settle(self, reports: Reports, slots: Array, batch: Batch | None) -> None:
         """Reject the late and wild fixes, and keep the bytes of those that may yet prove wild."""
         touched, is_rejected = np.unique(slots), _IS_REJECTED[reports.dropped.reason]
-        undecided, rejected = self._matcher.undecided(self.owners.names[touched]), reports.dropped.tag[is_rejected]
+        undecided, rejected = self._matcher.undecided(Slots(touched)), reports.dropped.tag[is_rejected]
         holders = list(self._log_writer.undecided.keys() & touched.tolist()) if self._log_writer.undecided else []
         homes = dict(zip(holders, self.owners.partitions(np.array(holders, np.int64)).tolist(), strict=True))
         sources: dict[int, tuple[int, Original]] = {
@@ -204,7 +197,8 @@ class Processor:
                 sources[int(batch.tags[row])] = int(slots[row]), original_of(batch.records[row])
         for tag, drop in zip(rejected.tolist(), reports.dropped.reason[is_rejected].tolist(), strict=True):
             record = record_of(sources[tag][1], self._settings.points_topic, tag % MAX_PARTITIONS)
-            self._outcome.reject(record, *_REJECTED[drop])
+            reason, detail = _REJECTED[drop]
+            self._outcome.reject(record, reason, detail.format(max_tracks=self._settings.max_tracks))
         held = defaultdict[int, list[Original]](list)
         for tag in undecided.tolist():
             slot, original = sources[tag]

@@ -47,7 +47,7 @@ class ReorderBuffer:
             return None
         _, tags, rows, records = zip(*leaving, strict=True)
         ids, *columns = zip(*rows, strict=True)
-        return Batch(Points(list(ids), *map(np.array, columns)), records, np.array(tags))
+        return Batch(Points(list(ids), *map(np.array, columns)), records, np.array(tags))  # type: ignore[arg-type]
 
     def clear(self, partition: int) -> None:
         self._heaps = {owner: heap for owner, heap in self._heaps.items() if owner[0] != partition}

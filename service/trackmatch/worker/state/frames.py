@@ -44,12 +44,14 @@ class Entry(Struct, omit_defaults=True):
 
     offset: Offset = 0  # of the next point to read
     shape: dict[str, Any] | None = None  # in a checkpoint: all that the records depend on
-    ids: dict[int, str | None] = {}  # by slot: a new object, with a record of zeros, or None for one that is gone
+    layouts: dict[str, Any] = {}  # in a checkpoint: the fields of the `trip` records and of the `ended` ones
+    ids: dict[int, str | None] = {}  # by slot: a new object, or None for one that is gone
+    ended: dict[int, bytes] = {}  # by slot: the record of an object that has no trip now, without trailing zeros
     queries: dict[int, str] = {}
     undecided: dict[int, list[Original]] = {}  # by slot: the fixes that may yet be rejected as wild
     waiting: dict[int, Original | None] = {}  # by offset: a fix that began or ended its reorder delay
-    slots: list[int] = []
-    delta: bytes = b""  # of those slots' records
+    slots: list[int] = []  # that have a trip
+    delta: bytes = b""  # of their trip records; a slot that had none starts from zeros
 
 
 _decode_entry = msgspec.msgpack.Decoder(Entry).decode

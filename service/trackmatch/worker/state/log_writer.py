@@ -4,9 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_core import Matcher
-from stream_core.compiled.arrays import Array, reserve
-from trackmatch.worker.processing.owners import ObjectOwners, id_of
+from stream_core import RECORD_VERSION, Matcher, Slots
+from stream_core.compiled.arrays import Array, raw, reserve
+from stream_core.state.layout import describe_layout
+from stream_core.state.trips import NO_TRIP
+from trackmatch.worker.processing.owners import ObjectOwners
 from trackmatch.worker.state.delta import most_bytes, write_delta
 from trackmatch.worker.state.frames import Entry, FrameWriter, Original, key_of
 
@@ -36,12 +38,15 @@ class LogWriter:
     """Is told of every change to the partitions that are open, and turns them into frames."""
 
     def __init__(self, matcher: Matcher, owners: ObjectOwners, shape: dict[str, Any]) -> None:
-        self.record_type = matcher.save([]).records.dtype
+        saved = matcher.save([])
         self.undecided: dict[int, list[Original]] = {}  # by slot
-        self._matcher, self._owners, self._shape = matcher, owners, shape
+        self._matcher, self._owners, self._shape = matcher, owners, {"record_version": RECORD_VERSION} | shape
+        self._layouts = {"trip": describe_layout(saved.trips.dtype), "ended": describe_layout(saved.ended.dtype)}
         self._logs: dict[int, _Log] = {}
-        words = self.record_type.itemsize // 8
-        self._image = np.zeros((0, words), np.uint64)  # by slot: the record as the log has it
+        words = saved.trips.dtype.itemsize // 8
+        self._image = np.zeros((0, words), np.uint64)  # each trip's record as the log has it
+        self._image_rows = np.zeros(0, np.int32)  # by slot: the row of that image + 1, or 0
+        self._free_rows: list[int] = []
         self._is_logged, self._is_touched = np.zeros(0, bool), np.zeros(0, bool)
         self._delta = np.empty(_SAVED_AT_ONCE * most_bytes(words), np.uint8)
 
@@ -54,15 +59,17 @@ class LogWriter:
 
     def touch(self, slots: Array, *, has_changed: bool = True) -> None:
         """Make room for these objects, and note whether their records may have changed."""
-        for table in (self._image, self._is_logged, self._is_touched):
-            reserve(table, len(self._owners.names))
+        for table in (self._image_rows, self._is_logged, self._is_touched):
+            reserve(table, len(self._matcher.objects.ids))
         self._is_touched[slots] = has_changed
 
     def remove(self, slots: Array) -> None:
-        """Note that these objects are about to leave the roster."""
+        """Note that these objects are about to be forgotten."""
         for slot, partition in zip(slots.tolist(), self._owners.partitions(slots).tolist(), strict=True):
-            self._logs[partition].next.ids[slot] = None
+            if self._is_logged[slot]:
+                self._logs[partition].next.ids[slot] = None
             self.hold(slot, partition, [])
+        self._drop_images(slots)
         self._is_logged[slots] = self._is_touched[slots] = False
 
     def hold(self, slot: int, partition: int, originals: list[Original]) -> None:
@@ -86,9 +93,12 @@ class LogWriter:
         self._plan_checkpoints(list(offsets))
         slots = np.flatnonzero(self._is_touched)
         slots = slots[np.argsort(self._owners.partitions(slots), kind="stable")]
-        partitions, self._is_touched[slots] = self._owners.partitions(slots), False
+        self._is_touched[slots] = False
         self._introduce(slots[~self._is_logged[slots]])
-        delta, starts, queries = self._compare(slots)
+        has_trip = self._matcher.objects.rows.of_object[slots] != NO_TRIP
+        self._write_ended(slots[~has_trip])
+        slots = slots[has_trip]
+        partitions, (delta, starts, queries) = self._owners.partitions(slots), self._compare(slots)
         frames = []
         for partition, offset in offsets.items():
             log, (first, end) = self._logs[partition], partitions.searchsorted((partition, partition + 1))
@@ -109,7 +119,7 @@ class LogWriter:
         for partition in due or too_long[:1]:
             log, slots = logs[partition], self._owners.slots_on(partition)
             undecided = {slot: self.undecided[slot] for slot in slots.tolist() if slot in self.undecided}
-            log.next = Entry(shape=self._shape, undecided=undecided, waiting=dict(log.waiting))
+            log.next = Entry(shape=self._shape, layouts=self._layouts, undecided=undecided, waiting=dict(log.waiting))
             log.writer, log.queries = FrameWriter(), {}
             self._is_logged[slots], self._is_touched[slots] = False, True
 
@@ -118,18 +128,44 @@ class LogWriter:
         return bool(self._logs[partition].next.ids) and not len(self._owners.slots_on(partition))
 
     def _introduce(self, slots: Array) -> None:
-        self._image[slots], self._is_logged[slots] = 0, True
+        self._drop_images(slots)
+        self._is_logged[slots] = True
         for slot, partition in zip(slots.tolist(), self._owners.partitions(slots).tolist(), strict=True):
-            self._logs[partition].next.ids[slot] = id_of(self._owners.names[slot])
+            self._logs[partition].next.ids[slot] = self._matcher.objects.ids[slot]
+
+    def _write_ended(self, slots: Array) -> None:
+        """The record of an object without a trip is small, so it is written whole and needs no image."""
+        self._drop_images(slots)
+        records = raw(self._matcher.objects.records)[slots].tolist()
+        for slot, partition, record in zip(
+            slots.tolist(), self._owners.partitions(slots).tolist(), records, strict=True
+        ):
+            self._logs[partition].next.ended[slot] = record.rstrip(b"\0")
+
+    def _drop_images(self, slots: Array) -> None:
+        rows = self._image_rows[slots]
+        self._free_rows += (rows[rows > 0] - 1).tolist()
+        self._image_rows[slots] = 0
+
+    def _images_of(self, slots: Array) -> Array:
+        """The rows of the image for these slots. A slot that has none gets one of zeros."""
+        if missing := len(new := slots[self._image_rows[slots] == 0]):
+            before = len(self._image)
+            reserve(self._image, before + missing - len(self._free_rows))
+            self._free_rows += range(len(self._image) - 1, before - 1, -1)
+            rows, self._free_rows[-missing:] = np.array(self._free_rows[-missing:]), []
+            self._image[rows], self._image_rows[new] = 0, rows + 1
+        return self._image_rows[slots].astype(np.int64) - 1
 
     def _compare(self, slots: Array) -> tuple[bytes, Array, dict[int, str]]:
         """The delta of these slots, where each one's part of it starts, and the queries that they refer to."""
         parts, sizes, queries = [], np.zeros(len(slots) + 1, np.int64), dict[int, str]()
         for first in range(0, len(slots), _SAVED_AT_ONCE):
             some = slots[first : first + _SAVED_AT_ONCE]
-            saved = self._matcher.save(self._owners.names[some].tolist())
-            records = saved.records.view(np.uint64).reshape(len(some), -1)
-            size = write_delta(records, self._image, some, self._delta, sizes[first + 1 :])
+            saved = self._matcher.save(Slots(some))
+            records = saved.trips.view(np.uint64).reshape(len(some), -1)
+            rows = self._images_of(some)
+            size = write_delta(records, self._image, rows, self._delta, sizes[first + 1 :])
             parts.append(self._delta[:size].tobytes())
             queries.update(saved.queries)
         return b"".join(parts), sizes.cumsum(), queries

@@ -1,0 +1,10 @@
+"""Switches that turn off the live search's ways of saving work, for benchmarks and tests. None changes a result."""
+
+from typing import NamedTuple
+
+
+class Ablation(NamedTuple):
+    bound: bool = True
+    rotate: bool = True  # without it, the envelopes are axis-aligned as in LB_Keogh
+    incremental: bool = True
+    presort: bool = True

@@ -1,0 +1,184 @@
+"""A trip's candidates: the queries that it is being followed along, through progress and completion.
+
+A query is a candidate while the verdict weighs it, while a run along it is under way, while it is one of the object's
+plans, or while the object is on a detour from it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_core.compiled.arrays import Array, Record
+from stream_core.compiled.jit import inline, stage
+from stream_core.compiled.lanes import LANES
+from stream_core.compiled.scalars import int64
+from stream_core.index.eligibility import Subject, is_eligible, is_valid
+from stream_core.index.queries import NO_LINK, Queries, prefetch_samples
+from stream_core.stages.completion import (
+    DONE,
+    NONE,
+    RUNNING,
+    CompletedRun,
+    complete,
+    has_arrived,
+    is_under_way,
+    update_run,
+)
+from stream_core.stages.events import EventBuffer, Kind, post
+from stream_core.stages.lookback import look_back, pause_run
+from stream_core.stages.progress import advance, place_afresh
+from stream_core.stages.tolerances import Leg, Tolerances
+from stream_core.stages.waypoints import waypoint_at
+
+
+class TripView(NamedTuple):
+    """One trip's rows of the tables, and the move that it is taking."""
+
+    trip: Record
+    waypoints: Array
+    candidates: Array
+    known: Record  # the object's own record
+    move: Record
+    subject: Subject
+
+
+@inline
+def find_candidate(view: TripView, number: int) -> int:
+    for at in range(view.trip.candidates):
+        if view.candidates[at].query == number:
+            return at
+    return -1
+
+
+@inline
+def start_candidate(queries: Queries, view: TripView, at: int, number: int, blank: Record) -> Record:
+    """Make a candidate anew, in a place that is free or is to be given up."""
+    view.candidates[at], view.trip.candidates = blank, max(view.trip.candidates, at + 1)
+    candidate = view.candidates[at]
+    candidate.query, candidate.checksum, candidate.needs_lookback = number, queries.table[number].checksum, True
+    return candidate
+
+
+@inline
+def is_special(query: Record) -> bool:
+    """Whether a query is completed without being in the verdict."""
+    return bool(query.watch or query.is_plan)
+
+
+@inline
+def spare_place(queries: Queries, view: TripView) -> int:
+    """A free place, or else one that only an unlikely run holds, or -1."""
+    if view.trip.candidates < len(view.candidates):
+        return int64(view.trip.candidates)
+    for at, candidate in enumerate(view.candidates):
+        if not (candidate.is_weighed or candidate.is_detour or is_special(queries.table[candidate.query])):
+            return at
+    return -1
+
+
+@inline
+def sweep(queries: Queries, view: TripView) -> None:
+    """Drop the candidates that are no longer needed."""
+    kept = 0
+    for at in range(view.trip.candidates):
+        candidate = view.candidates[at]
+        is_needed = candidate.is_weighed or candidate.is_detour or is_under_way(candidate)
+        # Until the next verdict, looking back could find a run again that has just been completed.
+        is_just_done = candidate.run == DONE and candidate.started + candidate.elapsed_s >= view.trip.judged_time
+        is_needed = is_needed or is_just_done or queries.table[candidate.query].is_plan
+        if candidate.is_listed or (is_needed and is_eligible(queries, candidate.query, view.subject)):
+            if kept < at:
+                view.candidates[kept] = candidate
+            kept += 1
+    view.trip.candidates = kept
+
+
+@inline
+def _announce(queries: Queries, view: TripView, candidate: Record, run: CompletedRun, buffer: EventBuffer) -> None:
+    if run.is_complete and (candidate.is_followed or is_special(queries.table[candidate.query])):
+        event = post(buffer, Kind.COMPLETED.value, view.move)
+        event.query, event.started, event.distance = candidate.query, run.started, run.distance_m
+        event.extent = min(run.elapsed_s, max(view.move.time - run.started, 0.0))
+
+
+@inline
+def _move_to_new_line(queries: Queries, view: TripView, candidate: Record, leg: Leg, tolerances: Tolerances) -> None:
+    """The query has been replaced. A plan's run goes on along the new line, and any other's ends."""
+    query = queries.table[candidate.query]
+    is_on_it = place_afresh(queries, candidate, leg.start, tolerances)
+    is_on_it = is_on_it or place_afresh(queries, candidate, leg.end, tolerances)
+    candidate.checksum, candidate.is_replaced = query.checksum, not is_on_it
+    if query.is_plan and is_on_it and is_under_way(candidate) and candidate.run >= RUNNING:
+        candidate.run, candidate.entered = RUNNING, 0.0
+    else:
+        candidate.run, candidate.needs_lookback = NONE, query.is_plan
+
+
+@stage
+def follow_leg(queries: Queries, view: TripView, leg: Leg, tolerances: Tolerances, buffer: EventBuffer) -> None:
+    """Advance every candidate by a leg, and announce the runs that it completes."""
+    candidates = view.candidates[: view.trip.candidates]
+    for candidate in candidates:
+        prefetch_samples(queries, queries.table[candidate.query], int64(candidate.floor), LANES + 1)
+    for candidate in candidates:
+        if not is_eligible(queries, candidate.query, view.subject):
+            candidate.run, candidate.offset_m, candidate.misses = NONE, np.inf, max(candidate.misses, 1)
+            continue
+        if candidate.checksum != queries.table[candidate.query].checksum:
+            _move_to_new_line(queries, view, candidate, leg, tolerances)
+        step = advance(queries, candidate, leg, tolerances)
+        candidate.is_replaced &= not step.fits
+        if is_under_way(candidate) or step.is_new_lap:
+            # One that has arrived keeps its mark, since fixes beyond the end count against it in the verdict.
+            candidate.is_followed = candidate.is_listed or (candidate.is_followed and has_arrived(candidate))
+            _announce(queries, view, candidate, update_run(queries, candidate, leg, step, tolerances), buffer)
+
+
+@inline
+def add_plans(queries: Queries, view: TripView, blank: Record, tolerances: Tolerances) -> bool:
+    """Make each of the object's valid plans a candidate. Return whether any is new."""
+    link, is_any_new = view.subject.plans, False
+    while link != NO_LINK:
+        number, link = queries.plan_links[link].query, queries.plan_links[link].next
+        is_missing = is_valid(queries.table[number], view.subject.time) and find_candidate(view, number) < 0
+        at = spare_place(queries, view) if is_missing else -1
+        if at >= 0:
+            here, is_any_new = waypoint_at(view.trip, view.waypoints, view.trip.waypoints - 1), True
+            place_afresh(queries, start_candidate(queries, view, at, number, blank), here, tolerances)
+    return is_any_new
+
+
+@stage
+def look_back_for_new(
+    queries: Queries, view: TripView, since: float, trial: Record, tolerances: Tolerances, buffer: EventBuffer
+) -> None:
+    for candidate in view.candidates[: view.trip.candidates]:
+        if candidate.needs_lookback:
+            candidate.needs_lookback = False
+            run = look_back(queries, view.trip, view.waypoints, (candidate, trial), since, view.known, tolerances)
+            candidate.is_followed = candidate.is_listed
+            _announce(queries, view, candidate, run, buffer)
+
+
+@stage
+def complete_arrived(queries: Queries, view: TripView, buffer: EventBuffer) -> None:
+    """The object has halted or ended its trip, so a run that came near its end will get no nearer."""
+    for candidate in view.candidates[: view.trip.candidates]:
+        query = queries.table[candidate.query]
+        if has_arrived(candidate) and query.count and query.checksum == candidate.checksum:
+            candidate.is_followed |= candidate.is_listed
+            _announce(queries, view, candidate, complete(candidate), buffer)
+
+
+@stage
+def pause_longest_run(queries: Queries, view: TripView) -> None:
+    """The trip has ended in silence. Keep the way of the run that began first, for the next trip to go on with."""
+    chosen = -1
+    for at in range(view.trip.candidates):
+        candidate, query = view.candidates[at], queries.table[view.candidates[at].query]
+        is_current = candidate.run == RUNNING and query.count and query.checksum == candidate.checksum
+        is_earlier = chosen < 0 or candidate.started < view.candidates[chosen].started
+        if is_current and is_earlier and (candidate.is_listed or is_special(query)):
+            chosen = at
+    if chosen >= 0 and view.trip.waypoints > 1:
+        pause_run(queries, view.trip, view.waypoints, view.candidates[chosen], view.known, view.move.time)

@@ -1,0 +1,167 @@
+"""Looking back: whether a trip ran a query from its start before that query became a candidate.
+
+The trip's waypoints go through progress and completion again, from where they passed the start. That is how a query
+which found no room among many ties, or a run which silence interrupted, is still completed.
+"""
+
+import numpy as np
+
+from stream_core.compiled.arrays import Array, Record
+from stream_core.compiled.jit import inline, stage
+from stream_core.compiled.lanes import LANES, bits, first_bits, pulled
+from stream_core.compiled.scalars import boolean, int64
+from stream_core.compiled.vectors import Point, as_point, assign, distance, load_points, minus, point_at, project
+from stream_core.index.queries import Queries, sample_at
+from stream_core.stages.completion import DONE, RUNNING, CompletedRun, await_start, is_under_way, set_out, update_run
+from stream_core.stages.placement import nearest_on, point_on
+from stream_core.stages.progress import advance, has_left, reset_progress
+from stream_core.stages.tolerances import Tolerances
+from stream_core.stages.waypoints import ARRIVED, DEPARTED, add_waypoint, leg_to, thin
+from stream_core.state.records import PAUSED_WAYPOINTS
+
+MOST_GAPS_PAUSED = 4
+_MOST_ATTEMPTS = 4  # from the latest pass by the start, from there as the second start, and from two earlier passes
+
+
+@inline
+def _legs_near(trip: Record, waypoints: Array, point: Point, within: float) -> int:
+    """A bit for each waypoint whose leg to the next passes near a point. The last waypoint stands for itself."""
+    local, near = minus(point, as_point(trip.origin)), 0
+    for first in range(0, trip.waypoints, LANES):
+        start, after = load_points(waypoints, first), point_at(waypoints, min(first + LANES, trip.waypoints - 1))
+        end = pulled(start[0], after[0]), pulled(start[1], after[1]), pulled(start[2], after[2])
+        squared, _ = project(minus(local, start), minus(end, start))
+        near |= (bits(squared <= within * within) & first_bits(trip.waypoints - 1 - first)) << first
+    last = int64(trip.waypoints - 1)
+    return near | int64(distance(point_at(waypoints, last), local) <= within) << last
+
+
+@inline
+def _second_start(queries: Queries, query: Record, tolerances: Tolerances) -> float:
+    """Where a query that begins with a loop or a spur is back at its start, within its first quarter; or else 0."""
+    span = 4 * tolerances.end_zone, query.length / 4.0
+    return nearest_on(queries, query, sample_at(queries, query, 0), span, tolerances.corridor, tolerances.step)[1]
+
+
+@stage
+def _replay(
+    queries: Queries,
+    trip: Record,
+    waypoints: Array,
+    trial: Record,
+    legs: tuple[int, int],
+    second_start: float,
+    known: Record,
+    tolerances: Tolerances,
+) -> CompletedRun:
+    """Follow a trial candidate to the last waypoint, or until its run is broken.
+
+    The legs between the two waypoints in `legs` pass near the query's start, so the run may begin on any of them.
+    """
+    result, (number, last_near), is_new = CompletedRun(False, 0.0, 0.0, 0.0), legs, True
+    while number < trip.waypoints:
+        leg = leg_to(trip, waypoints, number, number if is_new else number - 1)
+        if is_new:
+            reset_progress(trial, second_start, np.inf)
+            await_start(trial)
+        step = advance(queries, trial, leg, tolerances)
+        if is_new and second_start:
+            set_out(trial, trip.started + waypoints[DEPARTED, number], second_start)
+        run = update_run(queries, trial, leg, step, tolerances)
+        result = run if run.is_complete else result
+        # The few waypoints of a paused run cut corners, so its own sums stand in for them.
+        if leg.departed < trip.started and not is_new and known.paused_weight:
+            trial.squares, trial.weight = known.paused_squares, known.paused_weight
+        has_set_out = is_under_way(trial) and step.fits and trial.position > step.before
+        is_new = number < last_near and not (is_new or has_set_out or result.is_complete)
+        if not (is_new or is_under_way(trial)) and (trial.run != DONE or has_left(trial, tolerances)):
+            break
+        number += not is_new
+    return result
+
+
+@stage
+def look_back(
+    queries: Queries,
+    trip: Record,
+    waypoints: Array,
+    candidates: tuple[Record, Record],
+    since: float,
+    known: Record,
+    tolerances: Tolerances,
+) -> CompletedRun:
+    """Give the first candidate the run that the waypoints show, if there is one. The second is working memory.
+
+    A completion is returned only if it came after `since`, since an earlier one has been dealt with.
+    """
+    (candidate, trial), number, last_near = candidates, int64(trip.waypoints), 0
+    query, trial.query = queries.table[candidate.query], candidate.query
+    near = _legs_near(trip, waypoints, sample_at(queries, query, 0), tolerances.corridor)
+    # A run that the candidate has completed must not be found again.
+    not_before = candidate.started + candidate.elapsed_s / 2 if candidate.run == DONE else -np.inf
+    for attempt in range(_MOST_ATTEMPTS if near else 0):
+        second_start = _second_start(queries, query, tolerances) if attempt == 1 else 0.0
+        if attempt == 1 and not 0 < second_start <= candidate.position:
+            continue
+        if attempt != 1:
+            while number and not near >> (number - 1) & 1:
+                number -= 1
+            if not number:
+                break
+            last_near = number
+            while number and near >> (number - 1) & 1:
+                number -= 1
+        legs = (last_near - 1, 0) if second_start else (number, last_near)
+        result = _replay(queries, trip, waypoints, trial, legs, second_start, known, tolerances)
+        is_fresh = result.is_complete and result.started + result.elapsed_s > since and result.started > not_before
+        is_open = (
+            is_under_way(trial) and not trial.skipped_to and (trial.started > not_before or trial.entered == np.inf)
+        )
+        if is_fresh or (is_open and not (trial.misses and candidate.is_weighed)):
+            _take_over(candidate, trial, since)
+            return CompletedRun(is_fresh, result.started, result.elapsed_s, result.distance_m)
+    return CompletedRun(False, 0.0, 0.0, 0.0)
+
+
+@inline
+def _take_over(candidate: Record, trial: Record, since: float) -> None:
+    if not (trial.misses and candidate.is_weighed):
+        reset_progress(candidate, trial.position, trial.offset_m)
+        candidate.floor, candidate.skipped_to, candidate.misses = trial.floor, trial.skipped_to, trial.misses
+    candidate.run, candidate.entered, candidate.started = trial.run, trial.entered, trial.started
+    candidate.elapsed_s, candidate.to_end_m = trial.elapsed_s, trial.to_end_m
+    candidate.squares, candidate.weight = trial.squares, trial.weight
+    if trial.run > RUNNING and trial.started + trial.elapsed_s <= since:
+        candidate.run = DONE
+
+
+@stage
+def pause_run(queries: Queries, trip: Record, waypoints: Array, candidate: Record, known: Record, time: float) -> None:
+    """Keep, with the object, a few of the waypoints of a run that the end of its trip interrupts."""
+    first, began = 0, candidate.started - trip.started
+    while first + 2 < trip.waypoints and waypoints[ARRIVED, first + 1] <= began:
+        first += 1
+    start = minus(point_on(queries, queries.table[candidate.query], candidate.entered), as_point(trip.origin))
+    waypoints[0, first], waypoints[1, first], waypoints[2, first] = start
+    waypoints[ARRIVED, first] = waypoints[DEPARTED, first] = began
+    count = min(trip.waypoints - first, PAUSED_WAYPOINTS)
+    thin(waypoints, first, int64(trip.waypoints), count, boolean(False))
+    for at in range(count):
+        for axis in range(3):
+            known.paused[at, axis] = waypoints[axis, first + at] + trip.origin[axis]
+        known.paused[at, 3] = time - trip.started - waypoints[ARRIVED, first + at]
+    known.paused_until = time
+    known.paused_count, known.paused_squares, known.paused_weight = count, candidate.squares, candidate.weight
+
+
+@inline
+def resume_run(trip: Record, waypoints: Array, known: Record, tolerances: Tolerances) -> None:
+    """Begin a trip's waypoints with those of the run that its object's last trip left unfinished, if that is recent."""
+    if known.paused_count and 0 < trip.started - known.paused_until <= MOST_GAPS_PAUSED * tolerances.trip_gap:
+        for paused in known.paused[: known.paused_count]:
+            add_waypoint(trip, waypoints, as_point(paused), known.paused_until - paused[3])
+    else:
+        known.paused_squares = known.paused_weight = 0.0
+    for paused in known.paused[: known.paused_count]:
+        assign(paused, (0.0, 0.0, 0.0))
+    known.paused_count = 0

@@ -1,0 +1,166 @@
+"""Progress: the one position that a trip has along each query that it may be following.
+
+Each waypoint is placed on the query at or after the candidate's floor, as far ahead as the object can have gone.
+The floor rises to the lesser of the last two positions, so one wrong placement is put right by the next fix.
+A fix that has no place within the corridor is a miss, and leaves the position where it was.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_core.compiled.arrays import Record
+from stream_core.compiled.jit import inline, stage
+from stream_core.compiled.scalars import float64
+from stream_core.compiled.vectors import Point, distance
+from stream_core.index.queries import Queries
+from stream_core.stages.placement import likeliest_on, nearest_on, point_on
+from stream_core.stages.tolerances import Leg, Tolerances, most_steps
+from stream_core.state.records import RunState
+
+_FLOOR_SLACK_STEPS = 2.0
+_BACKWARD_STEPS = _STAYED_STEPS = 4.0
+_LONG_SILENCE_STOPS = 4.0
+_REPEAT_STEPS = 8.0
+_MISSES_TO_LEAVE = 2
+_REJOIN_CORRIDORS = 0.75  # so that a track along the corridor's edge does not keep leaving and joining
+_LONGEST_REPEAT_STEPS = 400.0
+# A leap along the query is implausible at more than this many times the trip's top speed, and more than a share of
+# max_speed. That share grows with the time between the fixes, in which the object may have sped up and slowed again.
+_LEAP_TOP_SPEEDS, _LEAP_LEAST_SHARE, _LEAP_MOST_SHARE, _LEAP_SHARE_PER_GAP = 2.0, 0.3, 0.55, 4.0
+# Shapes often loop around a terminus in a way that sparse fixes never show.
+TERMINAL_LOOP_STEPS = 64.0
+
+
+class Advance(NamedTuple):
+    """What one leg did to a candidate."""
+
+    before: float  # its position
+    fits: bool
+    follows_fit: bool  # the leg's start was on the query too
+    is_new_lap: bool
+    has_skipped: bool  # a leap ahead has been confirmed
+    span: float  # the most steps that the object can have gone
+    seconds: float
+
+
+@inline
+def reset_progress(candidate: Record, position: float, offset_m: float) -> None:
+    candidate.position, candidate.offset_m = position, offset_m
+    candidate.floor = max(position - 3 * _FLOOR_SLACK_STEPS, 0.0)
+    candidate.misses = candidate.unseen_s = candidate.missed_m = candidate.skipped_to = 0
+
+
+@inline
+def has_left(candidate: Record, tolerances: Tolerances) -> bool:
+    return bool(candidate.misses >= _MISSES_TO_LEAVE and candidate.missed_m >= tolerances.leave_m)
+
+
+@inline
+def plausible_steps(metres: float, seconds: float, leg: Leg, tolerances: Tolerances) -> float:
+    """How far along a query the object can have gone between fixes that are `metres` apart. Any further is a leap."""
+    share = min(max(_LEAP_SHARE_PER_GAP * seconds / tolerances.trip_gap, _LEAP_LEAST_SHARE), _LEAP_MOST_SHARE)
+    speed = max(_LEAP_TOP_SPEEDS * leg.top_speed, share * tolerances.max_speed)
+    return max(metres + 2 * tolerances.corridor + 2 * leg.slack, speed * seconds) / tolerances.step
+
+
+@inline
+def terminal_steps(query: Record, span: float, tolerances: Tolerances) -> float:
+    """How much of either end of a query may have gone unseen, if the object can have gone `span` between fixes."""
+    return float64(max(2 * tolerances.end_zone, min(span, TERMINAL_LOOP_STEPS, query.length / 4)))
+
+
+@stage
+def _repeated_steps(queries: Queries, query: Record, since: float, until: float, tolerances: Tolerances) -> float:
+    """The longest loop between two positions that leads from a stretch of the query back onto that stretch.
+
+    Published shapes hold such loops by mistake, and on that stretch no fix shows which time round it is.
+    """
+    longest, at = 0.0, max(since - _REPEAT_STEPS, 0.0)
+    while at < until - longest - _REPEAT_STEPS:
+        here, span = point_on(queries, query, at), (at + 2 * _REPEAT_STEPS, until)
+        offset_m, again = nearest_on(queries, query, here, span, tolerances.noise, tolerances.step)
+        for way in (-_REPEAT_STEPS, _REPEAT_STEPS):
+            pair = point_on(queries, query, max(at + way, 0.0)), point_on(queries, query, max(again + way, 0.0))
+            if offset_m < np.inf and at + way >= 0 and distance(pair[0], pair[1]) <= tolerances.noise:
+                longest = max(longest, again - at)
+        at += _REPEAT_STEPS / 2
+    return longest
+
+
+@inline
+def _note_leap(
+    queries: Queries, query: Record, candidate: Record, step: Advance, metres: float, leg: Leg, tolerances: Tolerances
+) -> None:
+    before, position = step.before, candidate.position + query.lap * step.is_new_lap
+    forgiven = terminal_steps(query, most_steps(leg.length, leg.unseen_s, tolerances), tolerances)
+    is_terminal = query.length - before <= forgiven or position - metres / tolerances.step <= forgiven
+    plausible = plausible_steps(metres, step.seconds, leg, tolerances)
+    is_skip = position - before > plausible and not is_terminal
+    if is_skip and not step.is_new_lap:
+        is_skip = position - before - _repeated_steps(queries, query, before, position, tolerances) > plausible
+    candidate.skipped_to = candidate.position if is_skip else 0.0
+    candidate.has_leapt |= is_skip or position < before - _BACKWARD_STEPS - leg.slack / tolerances.step
+
+
+@inline
+def advance(queries: Queries, candidate: Record, leg: Leg, tolerances: Tolerances) -> Advance:
+    """Place the end of a leg on the candidate's query."""
+    query, before, follows_fit = queries.table[candidate.query], float64(candidate.position), not candidate.misses
+    metres = leg.length if follows_fit else distance(point_on(queries, query, before), leg.end)
+    seconds = candidate.unseen_s + leg.unseen_s
+    # An object that is about where it was is taken to have stayed, and not to have come round to there again.
+    has_stayed = follows_fit and metres < _STAYED_STEPS * tolerances.step
+    span, expected = most_steps(metres, 0.0 if has_stayed else seconds, tolerances), before + metres / tolerances.step
+    within = tolerances.corridor * (_REJOIN_CORRIDORS if has_left(candidate, tolerances) else 1.0) + leg.slack
+    low = candidate.floor - leg.slack / tolerances.step
+    # A leap is considered only if the fix is not plainly on the part of the query that it can plausibly have reached.
+    high = before + min(span, plausible_steps(metres, seconds, leg, tolerances))
+    cost, offset, position = likeliest_on(queries, query, leg.end, (low, high), expected, within, tolerances)
+    if (offset > tolerances.noise or position >= high) and high < before + span:
+        cost, offset, position = likeliest_on(
+            queries, query, leg.end, (low, before + span), expected, within, tolerances
+        )
+    is_new_lap = False
+    if query.lap and before + span > query.lap and before > query.length / 4:
+        ahead = 0.0, min(before + span - query.lap, before - 1.0)
+        next_lap = likeliest_on(queries, query, leg.end, ahead, expected - query.lap, within, tolerances)
+        if next_lap[0] < cost and next_lap[2] > 0:
+            (cost, offset, position), is_new_lap = next_lap, True
+    if cost == np.inf and candidate.run == RunState.RUNNING.value:
+        further = before + span, before + span + _LONGEST_REPEAT_STEPS
+        beyond = likeliest_on(queries, query, leg.end, further, expected, within, tolerances)
+        if (
+            beyond[0] < np.inf
+            and beyond[2] - _repeated_steps(queries, query, before, beyond[2], tolerances) <= further[0]
+        ):
+            cost, offset, position = beyond
+    if cost == np.inf:
+        candidate.missed_m += leg.length if candidate.misses else 0.0
+        candidate.misses, candidate.unseen_s, candidate.offset_m = min(candidate.misses + 1, 100), seconds, np.inf
+        return Advance(before, False, follows_fit, False, False, span, seconds)
+    has_skipped = candidate.skipped_to > 0 and (is_new_lap or position >= candidate.skipped_to - _BACKWARD_STEPS)
+    step = Advance(before, True, follows_fit, is_new_lap, has_skipped, span, seconds)
+    candidate.position, candidate.offset_m = position, offset
+    # It may have gone round after all if the fixes are far apart in time, so that time still counts for the next.
+    is_unsure = has_stayed and leg.unseen_s >= _LONG_SILENCE_STOPS * tolerances.stop_s
+    candidate.misses, candidate.missed_m, candidate.unseen_s = 0, 0.0, leg.unseen_s if is_unsure else 0.0
+    # Near the start, the object may still be coming in from the other direction.
+    confirmed = min(before, position) - leg.slack / tolerances.step
+    if is_new_lap:
+        candidate.floor = 0.0
+    elif confirmed > tolerances.end_zone:
+        candidate.floor = max(candidate.floor, confirmed - _FLOOR_SLACK_STEPS)
+    _note_leap(queries, query, candidate, step, metres, leg, tolerances)
+    return step
+
+
+@inline
+def place_afresh(queries: Queries, candidate: Record, point: Point, tolerances: Tolerances) -> bool:
+    """Find a point anywhere on the query, but rather near the candidate's position. Return whether it is on it."""
+    query = queries.table[candidate.query]
+    span, near = (0.0, float64(query.length)), float64(min(candidate.position, query.length))
+    _, offset, position = likeliest_on(queries, query, point, span, near, tolerances.corridor, tolerances)
+    reset_progress(candidate, position if offset < np.inf else 0.0, offset)
+    candidate.misses = offset == np.inf
+    return bool(offset < np.inf)

@@ -1,0 +1,64 @@
+"""The distances, speeds and times by which progress, verdicts and completions are judged, and a leg of a track."""
+
+from typing import NamedTuple
+
+from stream_core.compiled.jit import inline
+from stream_core.compiled.scalars import float64
+from stream_core.compiled.vectors import Point
+from stream_core.settings import MatchSettings
+
+_NOISE_SIGMAS = 1.6
+# A route may wind between two fixes: for some times their distance, or for as long as there was time to travel.
+WINDING, _LEAST_SPAN_STEPS = 3.0, 8.0
+_CRUISE_SHARE, _LONGEST_CRUISE_STEPS = 0.7, 400.0
+_STOPS_PER_GAP = 60.0
+_DETOUR_WINDOWS = 10.0
+
+
+class Tolerances(NamedTuple):
+    step: float
+    corridor: float  # a fix further than this from a query misses it
+    noise: float  # a fix nearer than this is as good as on it
+    end_zone: float  # the corridor, in steps: how far along a query still counts as its start or its end
+    max_speed: float
+    trip_gap: float
+    stop_s: float  # standing for this long is a stop
+    leave_m: float  # missing a query for this far is leaving it
+    longest_detour_m: float
+    max_following: int
+
+
+class Leg(NamedTuple):
+    """From one waypoint to the next."""
+
+    start: Point
+    end: Point
+    length: float
+    departed: float
+    arrived: float
+    stood_s: float  # at the start
+    unseen_s: float  # the longest that it can have taken
+    slack: float  # metres by which the end may be off, beyond the usual noise
+    top_speed: float  # of the trip, of late
+
+
+def tolerances_of(settings: MatchSettings) -> Tolerances:
+    return Tolerances(
+        step=settings.step,
+        corridor=settings.corridor,
+        noise=min(_NOISE_SIGMAS * settings.sigma, settings.corridor / 2),
+        end_zone=settings.corridor / settings.step,
+        max_speed=settings.max_speed,
+        trip_gap=settings.trip_gap,
+        stop_s=settings.trip_gap / _STOPS_PER_GAP,
+        leave_m=settings.corridor,
+        longest_detour_m=_DETOUR_WINDOWS * settings.window,
+        max_following=settings.max_following,
+    )
+
+
+@inline
+def most_steps(metres: float, seconds: float, tolerances: Tolerances) -> float:
+    """How far along a query an object may have gone between two fixes that are this far apart."""
+    cruise = min(seconds * _CRUISE_SHARE * tolerances.max_speed / tolerances.step, _LONGEST_CRUISE_STEPS)
+    return float64(max(WINDING * metres / tolerances.step + _LEAST_SPAN_STEPS, cruise))
