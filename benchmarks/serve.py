@@ -9,8 +9,10 @@ import tempfile
 import threading
 import time
 from collections import defaultdict
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from http.client import HTTPConnection
+from multiprocessing import get_context
 from pathlib import Path
 from urllib.parse import quote
 
@@ -65,10 +67,10 @@ def poll(address: httpx.URL, path: str, period_s: float, stopping: threading.Eve
             client.get(path).raise_for_status()
 
 
-def time_requests(address: httpx.URL, ids: list[str], routes: list[Query], seconds: float) -> dict[str, list[float]]:
+def time_requests(port: int, ids: list[str], routes: list[Query], seconds: float) -> dict[str, list[float]]:
     """Milliseconds for each kind of request. It uses http.client, which adds the least time of its own."""
     rng, taken, end = random.Random(0), defaultdict(list), time.monotonic() + seconds
-    with closing(HTTPConnection(address.host, address.port)) as connection:
+    with closing(HTTPConnection("127.0.0.1", port)) as connection:
         while time.monotonic() < end:
             route = rng.choice(routes)
             lon, lat = rng.choice(route.coordinates.tolist())[:2]
@@ -104,7 +106,9 @@ def measure(deployment: Deployment, traffic: Traffic, seconds: float, stopping: 
         for poller in pollers:
             poller.start()
         cpu, before = cpu_seconds(pid), time.monotonic()
-        taken = time_requests(address, traffic.ids, deployment.routes, seconds)
+        # In a process of its own, or the times would include waiting for the publisher's thread.
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            taken = pool.submit(time_requests, address.port, traffic.ids, deployment.routes, seconds).result()
         answering = (cpu_seconds(pid) - cpu) / (time.monotonic() - before)
         # The first object's fix is sent on time and the next one five seconds later, so any greater age is lag.
         age_s = time.time() - client.get(f"/v1/objects/{traffic.ids[0]}").json()["time"]

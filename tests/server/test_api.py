@@ -15,6 +15,7 @@ from stream_core import Trip
 from tests.server.servers import TOKEN, served
 from tests.view.scenes import PLANAR, depot, fixes, left
 from trackmatch.queries import Query
+from trackmatch.server.selection import ObjectFilter
 from trackmatch.settings import Settings
 from trackmatch.view.fleet import FleetView
 
@@ -56,6 +57,19 @@ def test_an_object_has_its_position_progress_and_etas(client):
 )
 def test_objects_are_chosen_by_route_state_id_and_area(client, parameters, expected):
     assert ids(client, **parameters) == expected
+
+
+def test_an_area_has_the_same_objects_as_a_search_of_all_while_they_move():
+    rng, view = np.random.default_rng(0), FleetView(PLANAR, live=True)
+    for turn in range(200):
+        names, (x, y) = rng.choice(300, 100).astype(str).tolist(), rng.integers(-12, 12, (2, 100)) * 250
+        view.move(fixes(names, 100 * turn, x, y), heard_at=[turn] * 100)
+        view.forget_silent(turn - 3)
+        (west, east), (south, north) = np.sort(rng.integers(-12, 12, (2, 2)) * 250).tolist()
+        inside = {
+            o.id for o in view.objects.values() if west <= o.trail.east <= east and south <= o.trail.north <= north
+        }
+        assert {o.id for o in ObjectFilter(west=west, south=south, east=east, north=north).select(view)} == inside
 
 
 def test_routes_list_their_vehicles_foremost_first(client):

@@ -1,5 +1,6 @@
 """Choosing objects by the parameters of a request."""
 
+import math
 from collections.abc import Iterable
 from typing import Annotated, Any
 
@@ -31,19 +32,21 @@ class ObjectFilter(BaseModel):
     north: float | None = _edge("The greatest latitude or y.")
 
     def select(self, view: FleetView) -> list[TrackedObject]:
+        has_area = {self.west, self.south, self.east, self.north} != {None}
+        west, south = (-math.inf if edge is None else edge for edge in (self.west, self.south))
+        east, north = (math.inf if edge is None else edge for edge in (self.east, self.north))
+        wraps = view.settings.curved and west > east
         with view.lock:
             names: Iterable[str] | None = set(self.id) or None
             if self.route is not None:
                 names = [name for name in view.objects_by_route[self.route] if names is None or name in names]
+            if names is None and has_area and not wraps:
+                names = view.objects_by_area.near(west, south, east, north)
             chosen = list(view.objects.values() if names is None else filter(None, map(view.objects.get, names)))
         if states := set(self.state):
             chosen = [tracked for tracked in chosen if tracked.state in states]
-        return chosen if {self.west, self.south, self.east, self.north} == {None} else self._in_area(chosen, view)
-
-    def _in_area(self, chosen: list[TrackedObject], view: FleetView) -> list[TrackedObject]:
-        west, south = (float("-inf") if edge is None else edge for edge in (self.west, self.south))
-        east, north = (float("inf") if edge is None else edge for edge in (self.east, self.north))
-        wraps = view.settings.curved and west > east
+        if not has_area:
+            return chosen
         return [
             tracked
             for tracked in chosen

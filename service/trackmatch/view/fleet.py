@@ -16,9 +16,9 @@ from stream_core.messages import Live, Message, Trip, Verdict
 from stream_core.settings import MAX_ID_LENGTH, MatchSettings
 from trackmatch.arrivals.gtfs_realtime import MAX_AGE_S, RealtimeFeeds
 from trackmatch.arrivals.messages import ArrivalMessage, Arrived, Eta
-from trackmatch.view.index import ReverseIndex
+from trackmatch.view.index import AreaIndex, ReverseIndex
 from trackmatch.view.objects import Event, TrackedObject
-from trackmatch.view.trail import Trail
+from trackmatch.view.trail import METRES_PER_DEGREE, Trail
 
 if TYPE_CHECKING:
     from trackmatch.points import Points
@@ -50,6 +50,7 @@ class FleetView:
         self.plans_by_object = ReverseIndex()
         self.objects_by_route = ReverseIndex()
         self.objects_by_stop = ReverseIndex()
+        self.objects_by_area = AreaIndex(settings.window / (METRES_PER_DEGREE if settings.curved else 1))
         self.feeds = RealtimeFeeds()
         self.version = 0  # rises with every change to an object
         # They start from the clock, so that a page which is left open notices a restarted server.
@@ -174,6 +175,7 @@ class FleetView:
             del self.objects[tracked.id]
             self.objects_by_route.replace(tracked.id, tracked.routes, ())
             self.objects_by_stop.replace(tracked.id, self._stops_ahead(tracked), ())
+            self.objects_by_area.discard(tracked.id)
             self.feeds.forget(tracked.id)
             self.version += 1
 
@@ -182,6 +184,7 @@ class FleetView:
             tracked.trail.extend(east, north, at)
         else:
             tracked.trail = Trail(east, north, at, self.settings, MAX_TRAIL_POINTS if self.live else math.inf)
+        self.objects_by_area.place(tracked.id, tracked.trail.east, tracked.trail.north)
 
     def _apply_match(self, tracked: TrackedObject, message: Message, heard_at: float) -> None:
         routes = tracked.routes

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from stream_core.settings import MatchSettings
 
-_METRES_PER_DEGREE = 111_195.0
+METRES_PER_DEGREE = 111_195.0
 _BREAK = math.nan, math.nan, math.nan
 
 
@@ -70,4 +70,4 @@ class Trail:
         across, up = to_east - east, to_north - north
         if not self._settings.curved:
             return math.hypot(across, up)
-        return _METRES_PER_DEGREE * math.hypot(math.remainder(across, 360) * math.cos(math.radians(north)), up)
+        return METRES_PER_DEGREE * math.hypot(math.remainder(across, 360) * math.cos(math.radians(north)), up)
