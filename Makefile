@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint kafka bench chaos dashboards
+.PHONY: demo test test-minimums lint kafka bench chaos dashboards
 
 demo: .venv/has-base
 	$(BIN)/trackmatch demo $(ARGS)
@@ -9,11 +9,15 @@ demo: .venv/has-base
 test: .venv/has-dev
 	$(BIN)/python -m pytest $(ARGS)
 
+# The tests that need no server, with the oldest version that pyproject.toml allows of each library.
+test-minimums: .venv/has-dev
+	$(BIN)/python -m tests.minimums $(ARGS)
+
 lint: .venv/has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/mypy --explicit-package-bases deploy/grafana
+	$(BIN)/mypy --explicit-package-bases deploy/grafana deploy/image
 	$(BIN)/lint-imports
 
 kafka: .venv/has-dev

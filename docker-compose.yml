@@ -15,13 +15,20 @@ x-trackmatch: &trackmatch
   init: true
   read_only: true
   cap_drop: [ALL]
-  tmpfs: [/tmp]
+  tmpfs: [/tmp, "/var/cache/trackmatch:uid=10001,gid=10001"]
+  stop_grace_period: 1m
   volumes:
-    - compiled:/var/cache/trackmatch
     - ./deploy/trackmatch.toml:/etc/trackmatch.toml:ro
-  environment:
+  environment: &settings
     TRACKMATCH_BOOTSTRAP: kafka:19092
     TRACKMATCH_CONFIG: /etc/trackmatch.toml
+    TRACKMATCH_METRICS_PORT: 9108
+  healthcheck: &ready
+    test: [CMD, python, -c, "import urllib.request; urllib.request.urlopen('http://127.0.0.1:9108/readyz')"]
+    interval: 10s
+    timeout: 5s
+    retries: 6
+    start_period: 5m  # loading many queries and restoring tracks can take minutes
   depends_on:
     kafka:
       condition: service_healthy
@@ -59,18 +66,40 @@ services:
 
   worker:
     <<: *trackmatch
-    stop_grace_period: 1m
+
+  # Never scale this one: a second process would fence the first.
+  arrivals:
+    <<: *trackmatch
+    profiles: [arrivals, demo]
+    command: [arrivals]
+
+  serve:
+    <<: *trackmatch
+    profiles: [serve]
+    command: [serve, --host, 0.0.0.0, --port, "8080"]
+    ports: ["127.0.0.1:8080:8080"]
+    environment:
+      <<: *settings
+      TRACKMATCH_TOKEN:  # from your shell or .env; it refuses to start without one
     healthcheck:
-      test: [CMD, python, -c, "import urllib.request; urllib.request.urlopen('http://127.0.0.1:9108/readyz')"]
-      interval: 10s
-      timeout: 5s
-      retries: 6
-      start_period: 5m  # the first start compiles
+      <<: *ready
+      test: [CMD, python, -c, "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8080/readyz')"]
+
+  ingest:
+    <<: *trackmatch
+    profiles: [ingest]
+    command: [ingest, --preset, "${FEED_PRESET:-gtfs-realtime}"]
+    environment:
+      <<: *settings
+      # From your shell or .env.
+      TRACKMATCH_FEED:
+      TRACKMATCH_FEED_HEADERS:
 
   traffic:
     <<: *trackmatch
     profiles: [demo]
     command: [demo, --traffic-only]
+    healthcheck: {disable: true}
 
   prometheus:
     <<: *service
@@ -103,6 +132,8 @@ services:
       GF_ANALYTICS_REPORTING_ENABLED: "false"
       GF_ANALYTICS_CHECK_FOR_UPDATES: "false"
       GF_ANALYTICS_CHECK_FOR_PLUGIN_UPDATES: "false"
+      GF_PLUGINS_PREINSTALL_DISABLED: "true"  # or it downloads several plugins at every start
+      GF_PLUGINS_PUBLIC_KEY_RETRIEVAL_DISABLED: "true"
     depends_on:
       prometheus:
         condition: service_healthy
@@ -113,7 +144,6 @@ services:
       start_period: 2m
 
 volumes:
-  compiled:
   grafana:
   kafka:
   prometheus:

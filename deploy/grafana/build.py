@@ -23,11 +23,17 @@ def dashboards() -> Iterator[tuple[Path, str]]:
         yield FOLDER / f"{name}.json", JSONEncoder(indent=1).encode(_dashboard(name, rows).build()) + "\n"
 
 
+def _link_to_the_others() -> DashboardLink:
+    link = DashboardLink("Dashboards").type(DashboardLinkType.DASHBOARDS).tags(_TAGS).keep_time(True)
+    link.build().placement = None  # type: ignore[assignment]  # the SDK's default hides the link in a menu
+    return link
+
+
 def _dashboard(name: str, rows: dict[str, list[Panel]]) -> Dashboard:
     board = Dashboard(f"trackmatch {name}").uid(f"trackmatch-{name}").tags(_TAGS)
     board.time("now-30m", "now").refresh("10s").tooltip(DashboardCursorSync.CROSSHAIR)
     board.with_variable(DatasourceVariable("datasource").label("Data source").type("prometheus"))
-    board.link(DashboardLink("Dashboards").type(DashboardLinkType.DASHBOARDS).tags(_TAGS).keep_time(True))
+    board.link(_link_to_the_others())
     for row_number, (title, panels) in enumerate(rows.items(), 1):
         board.with_row(Row(title).id(100 * row_number))
         for panel_number, panel in enumerate(panels, 100 * row_number + 1):

@@ -12,3 +12,10 @@ scrape_configs:
         type: A
         port: 9108
         refresh_interval: 10s
+  # These two have no targets unless their profile is on.
+  - job_name: trackmatch-arrivals
+    dns_sd_configs:
+      - {names: [arrivals], type: A, port: 9108}
+  - job_name: trackmatch-ingest
+    dns_sd_configs:
+      - {names: [ingest], type: A, port: 9108}

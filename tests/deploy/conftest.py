@@ -15,7 +15,7 @@ def compose():
         if shutil.which(command[0]):
             version = subprocess.run([*command, "version", "--short"], capture_output=True, text=True)
             if version.returncode == 0 and not version.stdout.startswith("1."):
-                config = [*command, "--file", "docker-compose.yml", "--profile", "demo", "config", "--format", "json"]
+                config = [*command, "--file", "docker-compose.yml", "--profile", "*", "config", "--format", "json"]
                 return json.loads(subprocess.check_output(config, cwd=ROOT))
     return missing("Docker Compose 2 or later")
 

@@ -8,9 +8,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-from numba.core.caching import UserProvidedCacheLocator
-
-from stream_core.compiled.jit import CACHE_FOLDER
 from tests.deploy.tools import ROOT, missing
 
 _IMAGE_FOLDERS = re.compile(r"(?<![\w/])/(?=opt/|var/cache/|etc/trackmatch)")
@@ -47,26 +44,15 @@ class Image:
     def moved(self, text):
         return _IMAGE_FOLDERS.sub(f"{self.root}/", text)
 
-    def build(self):
-        outside = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
-        environment = outside | self._environment | {"PIP_COMPILE": "false", "PIP_QUIET": "1"}
+    def build(self, **arguments):
+        outside = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "NUMBA"))}
+        environment = outside | self._environment | {"PIP_COMPILE": "false", "PIP_QUIET": "1"} | arguments
         for word, rest in instructions():
             if word == "COPY":
                 self._copy_context(Path(self.moved(rest.removeprefix(". "))))
             elif word == "RUN":
                 step = rest if _IS_ROOT else re.sub(r" -[og] \d+", "", rest)
                 subprocess.run(self.moved(step), shell=True, check=True, env=environment, cwd=self.root, umask=0o022)
-
-    def borrow_compiled(self, *packages):
-        """Fill the cache with this checkout's compiled code for these packages, which saves compiling them again."""
-        cache, name_of = Path(self._environment["NUMBA_CACHE_DIR"]), UserProvidedCacheLocator.get_suitable_cache_subpath
-        (installed,) = self.root.glob("opt/*/lib/python*/site-packages")
-        for package in packages:
-            ours, theirs = (name_of(str(top / package / "__init__.py")) for top in (ROOT, installed))
-            if (CACHE_FOLDER / ours).exists():
-                shutil.copytree(CACHE_FOLDER / ours, cache / CACHE_FOLDER.name / theirs)
-        for path in cache.rglob("*"):
-            os.chown(path, cache.stat().st_uid, -1)
 
     def start(self, command, environment, **options):
         """A process with no home and no variables but the image's and these."""
@@ -85,3 +71,5 @@ class Image:
                 shutil.copytree(ROOT / name, target / name, ignore=shutil.ignore_patterns("__pycache__"))
             else:
                 shutil.copy(ROOT / name, target)
+        launcher = target / "deploy/image/trackmatch"
+        launcher.write_text(self.moved(launcher.read_text()))

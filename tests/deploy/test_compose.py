@@ -12,7 +12,7 @@ from trackmatch.settings import Settings
 
 def test_ports_are_published_to_this_machine_only(compose):
     ports = [port for service in compose["services"].values() for port in service.get("ports", [])]
-    assert {(port["host_ip"], port["target"]) for port in ports} == {("127.0.0.1", n) for n in (9092, 9090, 3000)}
+    assert {(port["host_ip"], port["target"]) for port in ports} == {("127.0.0.1", n) for n in (9092, 9090, 3000, 8080)}
 
 
 def test_images_are_pinned(compose):
@@ -21,11 +21,10 @@ def test_images_are_pinned(compose):
         assert re.search(r":v?\d+\.\d+\.\d+", name)
 
 
-def test_each_server_has_a_health_check_and_a_volume(compose):
-    for name in ("kafka", "worker", "prometheus", "grafana"):
-        service = compose["services"][name]
-        assert service["healthcheck"]["test"]
-        assert "volume" in [mount["type"] for mount in service["volumes"]]
+def test_each_server_has_a_health_check_and_those_with_data_a_volume(compose):
+    for name, service in compose["services"].items():
+        assert name == "traffic" or service["healthcheck"]["test"]
+        assert "build" in service or "volume" in [mount["type"] for mount in service["volumes"]]
 
 
 def test_mounted_files_exist_and_are_read_only(compose):
@@ -38,8 +37,8 @@ def test_workers_can_be_scaled_and_write_only_their_cache(compose):
     worker = compose["services"]["worker"]
     assert not {"ports", "container_name", "hostname", "user"} & worker.keys()
     assert worker["read_only"]
-    writable = [mount["target"] for mount in worker["volumes"] if not mount.get("read_only")]
-    assert writable == [image.variables()["NUMBA_CACHE_DIR"]]
+    assert all(mount.get("read_only") for mount in worker["volumes"])
+    assert [mount.split(":")[0] for mount in worker["tmpfs"]] == ["/tmp", image.variables()["NUMBA_CACHE_DIR"]]
     assert int(dict(image.instructions())["USER"].split(":")[0]) > 0
 
 
@@ -47,6 +46,10 @@ def test_grafana_has_no_admin_and_so_no_default_password(compose):
     environment = compose["services"]["grafana"]["environment"]
     assert environment["GF_SECURITY_DISABLE_INITIAL_ADMIN_CREATION"] == "true"
     assert not any("PASSWORD" in name for name in environment)
+
+
+def test_grafana_downloads_no_plugins(compose):
+    assert compose["services"]["grafana"]["environment"]["GF_PLUGINS_PREINSTALL_DISABLED"] == "true"
 
 
 def test_every_setting_named_is_in_the_model(compose):
@@ -57,7 +60,8 @@ def test_every_setting_named_is_in_the_model(compose):
     ]:
         ours = {name: value for name, value in environment.items() if name.startswith("TRACKMATCH_")}
         given |= {name.removeprefix("TRACKMATCH_").lower(): value for name, value in ours.items()}
-    del given["config"]
+    for read_by_a_command in "config", "token", "feed", "feed_headers":
+        del given[read_by_a_command]
     assert Settings(**given).metrics_host == "0.0.0.0"
 
 
@@ -66,8 +70,10 @@ def test_the_services_point_at_each_other(compose):
         return yaml.safe_load((ROOT / "deploy" / path).read_text())
 
     prometheus, grafana = read("prometheus/prometheus.yml"), compose["services"]["grafana"]
-    (discovery,) = prometheus["scrape_configs"][0]["dns_sd_configs"]
-    assert (discovery["names"], discovery["port"]) == (["worker"], Settings().metrics_port)
+    scraped = [job["dns_sd_configs"][0] for job in prometheus["scrape_configs"]]
+    assert [found["names"] for found in scraped] == [["worker"], ["arrivals"], ["ingest"]]
+    for found in scraped:
+        assert compose["services"][found["names"][0]]["environment"]["TRACKMATCH_METRICS_PORT"] == str(found["port"])
 
     (source,) = read("grafana/provisioning/datasources/prometheus.yml")["datasources"]
     address = urlsplit(source["url"])

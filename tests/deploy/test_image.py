@@ -4,15 +4,21 @@ import re
 import shutil
 import subprocess
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 from urllib.request import urlopen
 
 import pytest
+from confluent_kafka import KafkaException
+from confluent_kafka.admin import AdminClient
 
 from tests.broker import NoBrokerError, eventually
 from tests.broker.hosts import QUICK_START, JavaHost
 from tests.deploy.image import Image
 from tests.deploy.tools import free_port, missing
+
+# Only one is built, to save time. On a machine with AVX-512, the launcher must then fall back to it.
+CPU_TYPE = "x86-64-v3" if "x86-64-v3 (supported" in subprocess.getoutput("ld.so --help") else "generic"
 
 
 @pytest.fixture(scope="module")
@@ -37,23 +43,39 @@ def stack_broker(compose, on_loopback, tmp_path):
     ]
     host.prepare("".join(properties), [], ["-Xmx512m", *QUICK_START], [])
     host.start()
+    admin = AdminClient({"bootstrap.servers": on_loopback("kafka:19092"), "log_level": 0})
+
+    def answers():
+        with suppress(KafkaException):
+            return admin.list_topics(timeout=1).brokers
+
+    eventually(answers, timeout_s=180)
     yield
     host.remove()
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def image():
     # pytest's own folders are closed to other users.
     with tempfile.TemporaryDirectory(prefix="trackmatch-image-") as root:
         Path(root).chmod(0o755)
         built = Image(Path(root))
-        built.build()
-        built.borrow_compiled("stream_core/index", "stream_core/stages", "stream_core/search/whole")
+        built.build(CPU_TYPES=CPU_TYPE)
         yield built
 
 
+def test_the_image_has_the_extras(image):
+    extras = "google.transit.gtfs_realtime_pb2, pyproj, pyogrio, matplotlib, fastavro, aws_msk_iam_sasl_signer"
+    assert (
+        image.start(["python", "-c", f"import {extras}"], {"MPLCONFIGDIR": image.moved("/var/cache/trackmatch")}).wait()
+        == 0
+    )
+
+
 @pytest.mark.usefixtures("stack_broker")
-def test_the_image_takes_in_the_demo_traffic_as_an_unprivileged_user(compose, image, on_loopback, background):
+def test_the_image_takes_in_the_demo_traffic_unprivileged_and_without_compiling(
+    compose, image, on_loopback, background
+):
     worker, traffic = compose["services"]["worker"], compose["services"]["traffic"]
     metrics = on_loopback("127.0.0.1:9108")
     for mount in worker["volumes"]:
@@ -63,7 +85,7 @@ def test_the_image_takes_in_the_demo_traffic_as_an_unprivileged_user(compose, im
             shutil.copy(mount["source"], target)
 
     def start(service, command, **options):
-        given = {name: image.moved(on_loopback(value)) for name, value in service["environment"].items()}
+        given = {name: image.moved(on_loopback(value)) for name, value in service["environment"].items() if value}
         given["TRACKMATCH_METRICS_HOST"], given["TRACKMATCH_METRICS_PORT"] = metrics.split(":")
         return background(image.start(list(map(on_loopback, command)), given, **options))
 
@@ -78,7 +100,9 @@ def test_the_image_takes_in_the_demo_traffic_as_an_unprivileged_user(compose, im
     processes = [start(service, image.command(service)) for service in (worker, traffic)]
     eventually(is_healthy, timeout_s=300)
     eventually(has_traffic)
-    assert list(image.root.glob("var/cache/trackmatch/*/stream_core_*/*.nbc"))  # not borrowed, so it wrote them
+    compiled = list(image.root.glob("var/cache/trackmatch/**/*.nbc"))
+    assert compiled
+    assert [file.name for file in compiled if not file.is_symlink()] == [], "precompile.py must reach these kernels"
     for process in processes:
         process.terminate()
         assert process.wait(60) == 0

@@ -33,6 +33,12 @@ def test_the_dashboards_are_as_generated():
     assert {file: file.read_text() for file in FOLDER.iterdir()} == dict(dashboards()), "run `make dashboards`"
 
 
+def test_the_link_between_dashboards_is_not_hidden_in_a_menu():
+    for file in FOLDER.iterdir():
+        (link,) = json.loads(file.read_text())["links"]
+        assert "placement" not in link
+
+
 def test_promtool_accepts_the_configuration_and_the_alerts_pass_their_tests():
     subprocess.run([tool("promtool"), "check", "config", "prometheus.yml"], cwd=PROMETHEUS, check=True)
     subprocess.run([tool("promtool"), "test", "rules", "alerts.test.yml"], cwd=PROMETHEUS, check=True)
@@ -47,14 +53,15 @@ def test_each_alert_has_a_test_and_a_runbook_entry():
 
 
 class Prometheus:
-    """A real one with the stack's configuration, but scraping these local ports twice a second."""
+    """A real one with the stack's configuration, but scraping these local ports for each job twice a second."""
 
     def __init__(self, folder, ports):
         config = yaml.safe_load((PROMETHEUS / "prometheus.yml").read_text())
         config["global"] = {"scrape_interval": "500ms", "evaluation_interval": "1s"}
         config["rule_files"] = [str(PROMETHEUS / name) for name in config["rule_files"]]
-        del config["scrape_configs"][0]["dns_sd_configs"]
-        config["scrape_configs"][0]["static_configs"] = [{"targets": [f"127.0.0.1:{port}" for port in ports]}]
+        for job in config["scrape_configs"]:
+            del job["dns_sd_configs"]
+            job["static_configs"] = [{"targets": [f"127.0.0.1:{port}" for port in ports.get(job["job_name"], [])]}]
         (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
         self._address = f"127.0.0.1:{free_port()}"
         flags = "--config.file=prometheus.yml", "--storage.tsdb.path=data", f"--web.listen-address={self._address}"
@@ -75,7 +82,8 @@ class Prometheus:
 
 def test_every_panel_has_data_with_one_worker_and_with_two(kafka, background, tmp_path):
     ports, routes, settings = [free_port(), free_port()], town_routes(), kafka.settings
-    prometheus, traffic, panels = Prometheus(tmp_path, ports), Traffic(routes, VEHICLES), panel_expressions()
+    prometheus = Prometheus(tmp_path, {"trackmatch": ports})
+    traffic, panels = Traffic(routes, VEHICLES), panel_expressions()
     background(prometheus.process)
     kafka.create(settings.points_topic, partitions=4)
     kafka.create(settings.queries_topic, config={"cleanup.policy": "compact"})
