@@ -15,6 +15,8 @@ from trackmatch.kafka.codecs.errors import UnusableSchemaError
 from trackmatch.kafka.rejects import Reason, RefusalError
 from trackmatch.settings import Settings
 
+NEEDS_REGISTRY = "the value seems framed for a Schema Registry: give its URL with --schema-registry"
+
 _PREFIX_BYTES = (5, 17)  # by the first byte
 _KEY_HEADER, _VALUE_HEADER = "__key_schema_id", "__value_schema_id"
 
@@ -22,12 +24,12 @@ _KEY_HEADER, _VALUE_HEADER = "__key_schema_id", "__value_schema_id"
 class RecordCodec:
     """Its methods raise RefusalError for a record that can never be read, and else RegistryUnavailableError.
 
-    With no `schema_registry`, they do no I/O and give what the record holds.
+    With no `schema_registry` in the settings, they do no I/O and give what the record holds.
     """
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings | None = None) -> None:
         self._schemas = None
-        if settings.schema_registry:
+        if settings and settings.schema_registry:
             schemas = import_extra(f"{__package__}.schemas", "schema-registry", "a Schema Registry")
             self._schemas = schemas.WriterSchemas(schemas.SchemaRegistry(settings))
 
