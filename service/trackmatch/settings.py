@@ -14,7 +14,7 @@ from stream_core.settings import MatchSettings
 from trackmatch.errors import UserError
 
 MessageType = Literal["live", "verdict", "completed", "trip"]
-PointField = Literal["id", "time", "lat", "lon", "alt", "x", "y", "z", "accuracy", "end"]
+PointField = Literal["id", "time", "lat", "lon", "alt", "x", "y", "z", "accuracy", "end", "trip"]
 Topic = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
 
 _PREFIX = "TRACKMATCH_"
