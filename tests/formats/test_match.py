@@ -14,8 +14,10 @@ import pytest
 from click.testing import CliRunner
 
 from trackmatch.cli import main
+from trackmatch.cli.inputs import load_routes
 from trackmatch.demo.town import town_routes
 from trackmatch.demo.traffic import Traffic
+from trackmatch.formats.common.options import Reading
 from trackmatch.formats.output.tabular import as_text
 from trackmatch.pipeline import Pipeline
 from trackmatch.queries import Query, encode_query
@@ -92,6 +94,13 @@ def test_a_route_that_is_too_short_is_reported_and_skipped(match, expected):
 def test_swapped_coordinates_are_pointed_out(match, fixes):
     assert "swapped" in match(points=fixes.rename({"lat": "lon", "lon": "lat"})).stderr
     assert "swapped" not in match().stderr
+
+
+def test_a_past_trip_used_as_a_route_loses_its_wild_fixes(save):
+    rows = (f"a,{1700000000 + 10 * n},{48 if n == 9 else 47 + n / 1000},8" for n in range(20))
+    path = save("id,time,lat,lon\n" + "\n".join(rows))
+    (cleaned,), (given,) = (load_routes(path, Reading(), Settings(), clean=clean) for clean in (True, False))
+    assert (cleaned.coordinates[:, 1].max(), given.coordinates[:, 1].max()) == (47.019, 48)
 
 
 def test_planar_space(save):

@@ -303,6 +303,17 @@ def test_rows_and_line_numbers_agree_with_pythons_csv_module(delimiter):
         assert [row for row in found if any(row[:3])] == expected[1:]
 
 
+def test_a_clock_that_steps_back_is_pointed_out(points, notes):
+    steady = list(range(1000, 1300, 10))
+    harmless = steady[::-1], np.random.default_rng(0).permutation(steady), steady[15:] + steady[:15]
+    for times in harmless:
+        points(timed(*times))
+    assert notes == []
+    stepping = steady[:15] + [time - 60 for time in steady[15:]]
+    points(lines(HEADER, *(f"a,{own},1,2\nb,{other},1,2" for own, other in zip(steady, stepping, strict=True))))
+    assert "line 33: the times of 'b' go backwards by 50 s." in notes[0]
+
+
 def test_equal_times_keep_the_files_order(points):
     rows = [(f"bus{n}", n % 3) for n in range(200)]
     read = points(lines(HEADER, *(f"{name},{time},1,2" for name, time in rows)), ["ids", "time"])

@@ -121,13 +121,18 @@ with_route_flags = _with_flags("route_reading", "--route-", _ROUTE_FLAGS)
 with_point_flags = _with_flags("point_reading", "--", _POINT_FLAGS)
 
 
-def load_routes(path: Path, reading: Reading, settings: Settings) -> "list[Query]":
-    """The routes of a file, or the tracks of a file of points. The matcher has yet to check their lengths."""
+def load_routes(path: Path, reading: Reading, settings: Settings, *, clean: bool = True) -> "list[Query]":
+    """The routes of a file, or the tracks of a file of points. The matcher has yet to check their lengths.
+
+    With `clean`, routes that are past trips lose the fixes that the matcher would drop from a track.
+    """
     from trackmatch.formats.routes.read import read_routes
+    from trackmatch.past_trips import cleaned
 
     with progress() as bars:
         bars.add_task("Reading routes", total=None)
-        return read_routes(path, reading, settings.curved, console.print)
+        routes = read_routes(path, reading, settings.curved, console.print)
+        return cleaned(routes, settings.matching) if clean else routes
 
 
 def load_points(path: Path, reading: Reading, settings: Settings) -> "FixTable":

@@ -8,7 +8,7 @@ import polars as pl
 
 from stream_core.compiled.arrays import Floats
 from trackmatch.formats.common.columns import choose_columns, choose_id, choose_time, choose_trip, note_columns
-from trackmatch.formats.common.model import Lines, Table, whole_table
+from trackmatch.formats.common.model import PLACE, Lines, Table, whole_table
 from trackmatch.formats.common.names import line_ids, numbered
 from trackmatch.formats.common.options import FormatError, Note, Reading, listed, quoted
 from trackmatch.formats.common.rows import read_rows, without_problems
@@ -80,10 +80,36 @@ def read_fixes(
                 _refuse_several_objects(rows)
                 note(f"it has no ids, so it is read as the single track {quoted(stem)}")
             rows = rows.with_columns(id=pl.lit(stem, pl.Categorical))
+        _note_steps_back(rows, data.unit, note)
         fixes = FixTable(rows, curved)
         if len(fixes.ids) == len(fixes) > 1:
             note(f"no id in {quoted(roles['id'])} has a second fix; if it only numbers rows, use --column id=NAME")
         return fixes
+
+
+def _note_steps_back(rows: pl.DataFrame, unit: str, note: Note) -> None:
+    """Sorting hides a clock that was set back, so say where it was. A shuffled or newest-first file is not that."""
+    if rows["time"].is_sorted():
+        return
+    ids = rows["id"].to_physical().to_numpy()
+    order = np.argsort(ids, kind="stable")
+    ids, times = ids[order], rows["time"].to_numpy()[order]
+    same_object = ids[1:] == ids[:-1]
+    is_back, is_forward = same_object & (times[1:] < times[:-1]), same_object & (times[1:] > times[:-1])
+    if 10 * is_back.sum() > is_forward.sum():
+        return
+    # Runs of rows in time order. Those that do not overlap, such as days in the wrong order, are sorted without harm.
+    starts = np.flatnonzero(np.concatenate([[True], is_back | ~same_object]))
+    ends = np.append(starts[1:], len(times)) - 1
+    steps = starts[1:][is_back[starts[1:] - 1] & (times[ends[1:]] > times[starts[:-1]])]
+    if len(steps):
+        step = steps[order[steps].argmin()]
+        row, others = int(order[step]), f", and in {len(steps) - 1:,} other places" if len(steps) > 1 else ""
+        note(
+            f"{unit} {rows[PLACE][row]}: the times of {quoted(rows['id'][row])} go backwards by "
+            f"{times[step - 1] - times[step]:g} s{others}. Fixes are sorted by time, so if a clock was set back, "
+            "they are now out of order: correct the times"
+        )
 
 
 def _refuse_several_objects(rows: pl.DataFrame) -> None:
