@@ -1,4 +1,4 @@
-"""JSON Schemas of the topics' messages. `python -m trackmatch.schemas docs/schemas` writes them."""
+"""JSON Schemas and Avro schemas of the topics' messages. `python -m trackmatch.schemas docs/schemas` writes them."""
 
 import json
 import sys
@@ -8,6 +8,8 @@ from typing import Any
 import msgspec
 
 from stream_core.messages import Message
+from trackmatch.arrivals.messages import ArrivalMessage
+from trackmatch.kafka.codecs.avro_schema import avro_schema
 from trackmatch.kafka.point_schema import GeographicPoint, PlanarPoint
 from trackmatch.queries import QUERY_MESSAGE
 
@@ -22,11 +24,12 @@ def _points() -> dict[str, Any]:
 def schema_files() -> dict[str, str]:
     """The text of each file, by name."""
     schemas = {"points": _points(), "queries": QUERY_MESSAGE.json_schema(), "matches": msgspec.json.schema(Message)}
-    return {
-        f"{topic}.schema.json": json.dumps({"$schema": _DIALECT, "title": f"trackmatch.{topic}"} | schema, indent=2)
-        + "\n"
+    files = {
+        f"{topic}.schema.json": {"$schema": _DIALECT, "title": f"trackmatch.{topic}"} | schema
         for topic, schema in schemas.items()
     }
+    files |= {"matches.avsc": avro_schema(Message), "arrivals.avsc": avro_schema(ArrivalMessage)}
+    return {name: json.dumps(schema, indent=2) + "\n" for name, schema in files.items()}
 
 
 if __name__ == "__main__":

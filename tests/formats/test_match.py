@@ -223,7 +223,7 @@ def test_help_loads_no_heavy_library():
 
 
 def test_the_published_schemas_are_current():
-    published = {path.name: path.read_text("utf-8") for path in SCHEMAS.glob("*.json")}
+    published = {path.name: path.read_text("utf-8") for path in SCHEMAS.iterdir()}
     assert published == schema_files(), "run: python -m trackmatch.schemas docs/schemas"
 
 

@@ -1,4 +1,4 @@
-"""The step from one message of a feed to fixes. It does no I/O."""
+"""The step from one message of a feed to fixes. Its only I/O is fetching a schema that it has not seen."""
 
 from dataclasses import dataclass, field
 from operator import itemgetter
@@ -15,6 +15,8 @@ from trackmatch.errors import UserError
 from trackmatch.feeds.mapping import Mapping
 from trackmatch.feeds.payloads import MalformedError, shared_labels
 from trackmatch.feeds.values import Fix, NoPositionError, make_fix
+from trackmatch.kafka.codecs import RecordCodec
+from trackmatch.kafka.rejects import RefusalError
 
 _DEFAULT_FIELDS = {"id": "key()", "time": "received()"}
 _MOST_SHARED_LABELS = 100_000
@@ -29,30 +31,31 @@ class Converted:
     malformed: list[str] = field(default_factory=list)
 
 
-def _text(given: bytes | str | None, what: str) -> str | None:
-    try:
-        return given.decode() if isinstance(given, bytes) else given
-    except UnicodeDecodeError:
-        raise MalformedError(f"the {what} is not UTF-8 text") from None
-
-
 class _MessageFunctions(Functions):
     """JMESPath functions that give an expression what lies outside its record."""
 
     source: Message
     document: Any
 
-    def __init__(self) -> None:
+    def __init__(self, codec: RecordCodec) -> None:
+        self._codec = codec
         self._shared_labels: set[str] = set()
         self._counted: Any = None  # the document whose labels were last counted
 
     @signature()
-    def _func_key(self) -> str | None:
-        return _text(self.source.key(), "key")
+    def _func_key(self) -> Any:
+        try:
+            return self._codec.key(self.source)
+        except RefusalError as refusal:
+            raise MalformedError(str(refusal)) from None
 
     @signature({"types": ["string"]})
     def _func_header(self, name: str) -> str | None:
-        return _text(dict(self.source.headers() or ()).get(name), "header")
+        given = dict(self.source.headers() or ()).get(name)
+        try:
+            return given.decode() if isinstance(given, bytes) else given
+        except UnicodeDecodeError:
+            raise MalformedError("the header is not UTF-8 text") from None
 
     @signature()
     def _func_message(self) -> Any:
@@ -90,7 +93,7 @@ def _parse(expression: str, flag: str) -> _Expression:
 
 
 class Converter:
-    def __init__(self, mapping: Mapping, curved: bool) -> None:
+    def __init__(self, mapping: Mapping, curved: bool, codec: RecordCodec | None = None) -> None:
         known = ("id", "time", *axis_names(curved), "accuracy", "end", "trip")
         if unknown := sorted(mapping.fields.keys() - known):
             raise UserError(f"there is no field {unknown[0]!r} in this --space: the fields are {', '.join(known)}")
@@ -103,16 +106,18 @@ class Converter:
         self._fields = {
             name: _parse(text, f"--field {name}") for name, text in (_DEFAULT_FIELDS | mapping.fields).items()
         }
-        self._functions = _MessageFunctions()
+        self._codec = codec or RecordCodec()
+        self._functions = _MessageFunctions(self._codec)
         self._evaluate = TreeInterpreter(jmespath.Options(custom_functions=self._functions)).visit
 
     def convert(self, source: Message) -> Converted:
-        if not (value := source.value()):
-            return Converted(skipped=["an empty message"])
+        """Raises RegistryUnavailableError if a schema cannot be fetched just now."""
         try:
+            if not (value := self._codec.value(source)):
+                return Converted(skipped=["an empty message"])
             self._functions.source, self._functions.document = source, self._decode(value)
             records = self._search(self._records, self._functions.document)
-        except MalformedError as error:
+        except (MalformedError, RefusalError) as error:
             return Converted(malformed=[str(error)])
         except RecursionError:
             return Converted(malformed=["nested too deeply"])

@@ -17,7 +17,7 @@ def from_json(value: bytes) -> Any:
         return msgspec.json.decode(value.removeprefix(b"\xef\xbb\xbf"))
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         if value[0] in (0, 1):
-            raise MalformedError("not JSON: it looks framed for a Schema Registry; write plain JSON") from None
+            raise MalformedError("it looks framed for a Schema Registry: give --schema-registry URL") from None
         raise MalformedError(f"not JSON: {error}") from None
 
 

@@ -13,6 +13,7 @@ from confluent_kafka import Message
 from stream_core.compiled.arrays import Floats
 from stream_core.settings import MAX_ID_LENGTH, axis_names
 from trackmatch.errors import UserError
+from trackmatch.kafka.codecs import RecordCodec
 from trackmatch.kafka.point_schema import GeographicPoint, PlanarPoint, Point, usable_trip
 from trackmatch.kafka.rejects import Reason, RefusalError
 from trackmatch.points import Points
@@ -44,10 +45,14 @@ class PointDecoder:
         except ValueError:
             raise UserError("point_fields gives two fields the same name: rename the other one too") from None
         self._parse: Any = msgspec.json.Decoder(renamed, strict=False).decode
+        self._codec, self._id_field = RecordCodec(settings), names.get("id", "id")
         self._numbers = [attrgetter(name) for name in (*axis_names(settings.curved), "accuracy")]
 
     def decode(self, records: Sequence[Message]) -> Decoded:
-        """Every record comes back, in order, either with its point or with the reason why it has none."""
+        """Every record comes back, in order, either with its point or with the reason why it has none.
+
+        Raises RegistryUnavailableError if a schema cannot be fetched just now. Call it again with the same records.
+        """
         try:
             return Decoded(self._columns(self._parse_all(records), records), records, [])
         except (RefusalError, msgspec.DecodeError, UnicodeDecodeError):
@@ -57,8 +62,8 @@ class PointDecoder:
         fixes, usable, refused = [], [], []
         for record in records:
             try:
-                fix = self._parse_one(record.value())
-                fix.id, fix.time = _id(fix, record), _time(fix, record)
+                fix = self._parse_one(self._codec.value(record))
+                fix.id, fix.time = self._id(fix, record), _time(fix, record)
             except RefusalError as refusal:
                 refused.append((record, refusal.reason, str(refusal)))
             else:
@@ -67,7 +72,7 @@ class PointDecoder:
         return Decoded(self._columns(fixes, usable), usable, refused)
 
     def _columns(self, fixes: list[Point], records: Sequence[Message]) -> Points:
-        ids, times = _ids(fixes, records), _times(fixes, records)
+        ids, times = self._ids(fixes, records), _times(fixes, records)
         first, second, height, accuracy = (_column(list(map(number, fixes))) for number in self._numbers)
         ends = _column([fix.end for fix in fixes]) > 0
         trips = list(map(_trip, fixes)) if self._with_trips else []
@@ -75,7 +80,7 @@ class PointDecoder:
         return Points(ids, seconds, first, second, height, accuracy, ends, trips=trips if any(trips) else None)
 
     def _parse_all(self, records: Sequence[Message]) -> list[Point]:
-        values: list[Any] = list(map(Message.value, records))
+        values: list[Any] = self._codec.values(records)
         is_plain = all(values) and max(map(len, values), default=0) <= 2 * MAX_NESTING
         return list(map(self._parse if is_plain else self._parse_one, values))
 
@@ -85,7 +90,9 @@ class PointDecoder:
         if len(value) > MAX_POINT_BYTES:
             raise RefusalError(Reason.LIMIT, f"a point may have at most {MAX_POINT_BYTES:,} bytes")
         if value[0] in (0, 1):
-            raise RefusalError(Reason.MALFORMED, "the value seems framed for a Schema Registry: send plain JSON")
+            raise RefusalError(
+                Reason.MALFORMED, "the value seems framed for a Schema Registry: give --schema-registry URL"
+            )
         if value.count(b"[") + value.count(b"{") > MAX_NESTING and _nesting(value) > MAX_NESTING:
             raise RefusalError(Reason.LIMIT, f"a point may be nested at most {MAX_NESTING} deep")
         try:
@@ -95,6 +102,29 @@ class PointDecoder:
         except msgspec.DecodeError as error:
             raise RefusalError(Reason.MALFORMED, str(error)) from None
         return fix
+
+    def _ids(self, fixes: list[Point], records: Sequence[Message]) -> list[str]:
+        given: list[Any] = [fix.id for fix in fixes]
+        are_plain = set(map(type, given)) == {str} and max(map(len, given)) <= MAX_ID_LENGTH
+        return given if are_plain else list(map(self._id, fixes, records))
+
+    def _id(self, fix: Point, record: Message) -> str:
+        if not (name := self._id_in_key(record) if fix.id is None else str(fix.id)):
+            raise RefusalError(Reason.MALFORMED, "the point has neither an id nor a key")
+        if len(name) > MAX_ID_LENGTH:
+            raise RefusalError(Reason.LIMIT, f"an id may have at most {MAX_ID_LENGTH} characters")
+        return name
+
+    def _id_in_key(self, record: Message) -> str | None:
+        try:
+            key = self._codec.key(record)
+        except RefusalError as refusal:
+            raise RefusalError(refusal.reason, f"the point has no id, and {refusal}") from None
+        if key is None or isinstance(key, str):
+            return key
+        if type(name := key.get(self._id_field) if isinstance(key, dict) else key) not in (str, int):
+            raise RefusalError(Reason.MALFORMED, f"neither the point nor its key has a field {self._id_field}")
+        return str(name)
 
 
 def _nesting(value: bytes) -> int:
@@ -109,27 +139,9 @@ def _column(numbers: list[Any]) -> Floats:
     return np.fromiter(numbers, np.float64, len(numbers))
 
 
-def _ids(fixes: list[Point], records: Sequence[Message]) -> list[str]:
-    given: list[Any] = [fix.id for fix in fixes]
-    are_plain = set(map(type, given)) == {str} and max(map(len, given)) <= MAX_ID_LENGTH
-    return given if are_plain else list(map(_id, fixes, records))
-
-
 def _times(fixes: list[Point], records: Sequence[Message]) -> list[float]:
     given: list[Any] = [fix.time for fix in fixes]
     return given if set(map(type, given)) == {float} else list(map(_time, fixes, records))
-
-
-def _id(fix: Point, record: Message) -> str:
-    try:
-        name = (record.key() or b"").decode() if fix.id is None else str(fix.id)
-    except UnicodeDecodeError:
-        raise RefusalError(Reason.MALFORMED, "the point has no id, and its key is not UTF-8 text") from None
-    if not name:
-        raise RefusalError(Reason.MALFORMED, "the point has neither an id nor a key")
-    if len(name) > MAX_ID_LENGTH:
-        raise RefusalError(Reason.LIMIT, f"an id may have at most {MAX_ID_LENGTH} characters")
-    return name
 
 
 def _trip(fix: Any) -> str | None:

@@ -4,7 +4,7 @@ Only this package knows of Avro and Protobuf, and it imports their libraries onl
 """
 
 from trackmatch.kafka.codecs.errors import RegistryUnavailableError
-from trackmatch.kafka.codecs.reading import NEEDS_REGISTRY, RecordCodec
+from trackmatch.kafka.codecs.reading import RecordCodec
 from trackmatch.kafka.codecs.writing import message_encoder
 
-__all__ = ["NEEDS_REGISTRY", "RecordCodec", "RegistryUnavailableError", "message_encoder"]
+__all__ = ["RecordCodec", "RegistryUnavailableError", "message_encoder"]

@@ -15,8 +15,6 @@ from trackmatch.kafka.codecs.errors import UnusableSchemaError
 from trackmatch.kafka.rejects import Reason, RefusalError
 from trackmatch.settings import Settings
 
-NEEDS_REGISTRY = "the value seems framed for a Schema Registry: give its URL with --schema-registry"
-
 _PREFIX_BYTES = (5, 17)  # by the first byte
 _KEY_HEADER, _VALUE_HEADER = "__key_schema_id", "__value_schema_id"
 
