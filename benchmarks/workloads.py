@@ -29,7 +29,7 @@ class Workload:
 
     def matcher(self, ablation: Ablation | None = None, **settings: object) -> Matcher:
         matcher = Matcher(MatchSettings(**settings))
-        matcher._runner.ablate(ablation or Ablation())
+        matcher._runners.each[0].ablate(ablation or Ablation())
         register(matcher, self.routes)
         return matcher
 

@@ -12,12 +12,13 @@ from stream_core.compiled.arrays import Array, copied
 from stream_core.geometry.space import column, to_space
 from stream_core.messages import Trip
 from stream_core.reports import Diagnosis, Dropped, Reports
+from stream_core.search.live.workspace import COUNTS
 from stream_core.search.registry import QueryOptions, QueryRegistry
 from stream_core.settings import MatchSettings, axis_names
 from stream_core.stages.cleaning import CleaningTables, clean, end_silent
 from stream_core.stages.movement import limits_of
 from stream_core.stages.moves import DROPPED, Drop, Fixes, Move, Symptom, new_cleaned
-from stream_core.stages.runner import LoopRunner
+from stream_core.stages.runner import LoopRunners
 from stream_core.stages.trip_summary import TripSummariser
 from stream_core.state import saving
 from stream_core.state.objects import ObjectTable, Slots
@@ -35,19 +36,22 @@ class Matcher:
 
     Positions are `lat`, `lon` and an optional `alt`, or in planar space `x`, `y` and an optional `z`. Results do not
     depend on how fixes are cut into batches. A matcher has no clock, and serves one thread at a time.
-    With `place_every_fix`, its reports also have `placements`.
+    With `place_every_fix`, its reports also have `placements`. With more `threads`, it gives the same results sooner.
     """
 
-    def __init__(self, settings: MatchSettings | None = None, *, place_every_fix: bool = False) -> None:
+    def __init__(
+        self, settings: MatchSettings | None = None, *, place_every_fix: bool = False, threads: int = 1
+    ) -> None:
         self.settings = settings = settings or MatchSettings()
         self._registry = QueryRegistry(settings)
         self.objects = ObjectTable(settings, self._registry.plans.first_link)
         """The table from ids to slots, for a caller that keeps columns of its own beside the matcher's."""
         self._registry.on_plans_changed.append(self.objects.set_plans)
-        self._runner = LoopRunner(settings, self._registry, self.objects, place_every_fix and settings.verdicts)
+        places = place_every_fix and settings.verdicts
+        self._runners = LoopRunners(settings, self._registry, self.objects, places, max(threads, 1))
         self._summariser = TripSummariser(settings, self._registry, self.objects)
         self._limits = limits_of(settings, place_every_fix)
-        self._cleaned = new_cleaned(_SLICE)
+        self._cleaned = new_cleaned(_SLICE * max(threads, 1))
         self._recycle_at = 1024
 
     @classmethod
@@ -164,7 +168,7 @@ class Matcher:
             if objects.live_trips - replaced + len(saved.trips) > limit:
                 raise ValueError(f"the saved tracks would exceed max_tracks ({limit:,})")
         saved = saving.checked(saved, objects, self._registry.store, self.settings.step)
-        self._runner.rebuild_rings(saving.install(saved, objects, objects.slots(slots or saved.ids)))
+        self._runners.each[0].rebuild_rings(saving.install(saved, objects, objects.slots(slots or saved.ids)))
 
     def undecided(self, ids: Iterable[str] | Slots) -> Array:
         """The tags of these objects' fixes that a later call may yet drop as wild: at most eight for each."""
@@ -190,8 +194,8 @@ class Matcher:
     @property
     def counts(self) -> dict[str, float]:
         """Running totals of the search's work; see COUNTS in search/live/workspace.py."""
-        counts = self._runner.work.counts
-        return dict(zip(counts.dtype.names or (), counts[0].item(), strict=True))
+        each = [runner.work.counts[0].item() for runner in self._runners.each]
+        return dict(zip(COUNTS.names or (), map(sum, zip(*each, strict=True)), strict=True))
 
     def _position(self, *given: Column) -> tuple[Any, Any, Column]:
         curved = self.settings.curved
@@ -205,11 +209,11 @@ class Matcher:
         objects, out, done, believed = self.objects, self._cleaned, 0, np.zeros(count, bool)
         trips, drops, diagnoses = list[Trip](), [np.zeros(0, DROPPED)], list[Diagnosis]()
         while done < count:
-            objects.add_rows(min(count - done + 1, _SPARE_ROWS))
+            objects.add_rows(min(count - done + 1, _SPARE_ROWS + objects.live_trips // 16))
             tables = CleaningTables(objects.records, objects.rows, objects.trips.cleaning, objects.trips.suspects)
             done = cleaner(tables, batch, done, self._limits, out)
             moves = out.moves[: out.sizes[0]]
-            self._runner.apply(moves)
+            self._runners.apply(moves)
             is_end = moves["kind"] == Move.END.value
             if self._limits.moves_every_fix:
                 believed[moves["batch_row"][~is_end & ~moves["is_delayed"]]] = True
@@ -223,6 +227,13 @@ class Matcher:
         dropped = drops[1] if len(drops) == 2 else np.concatenate(drops)
         columns = Dropped(dropped["reason"], dropped["tag"], objects.ids[dropped["slot"]], dropped["time"])
         reports = Reports(
-            self.settings, self._registry.store, objects.ids, self._runner.buffer, trips, columns, diagnoses, believed
+            self.settings,
+            self._registry.store,
+            objects.ids,
+            self._runners.take_events(),
+            trips,
+            columns,
+            diagnoses,
+            believed,
         )
         return reports, dropped["slot"][dropped["reason"] == Drop.TRACK_LIMIT.value]

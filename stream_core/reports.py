@@ -6,13 +6,13 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from stream_core.compiled.arrays import Array, Floats, copied, raw
+from stream_core.compiled.arrays import Array, Floats, raw
 from stream_core.geometry.similarity import similarity_at
 from stream_core.index.queries import QueryStore
 from stream_core.messages import Change, Completed, Detour, LeavingReason, Live, Match, Message, Progress, Trip, Verdict
 from stream_core.search.live.ranking import NO_QUERY
 from stream_core.settings import MatchSettings
-from stream_core.stages.events import EventBuffer, Kind, Leaving
+from stream_core.stages.events import Events, Kind, Leaving
 from stream_core.stages.moves import Symptom
 
 _REASONS = [cast(LeavingReason, reason.name.lower()) if reason else None for reason in Leaving]
@@ -62,19 +62,17 @@ class Reports:
         settings: MatchSettings,
         store: QueryStore,
         ids: Array,
-        buffer: EventBuffer,
+        events: Events,
         trips: Sequence[Trip],
         dropped: Dropped,
         diagnoses: list[Diagnosis],
         believed: Array,
     ) -> None:
-        """Takes the events out of the buffer, with all that it needs of tables that may change afterwards."""
+        """Copies all that it needs from the tables, since they may change before it is read."""
         self.dropped, self.diagnoses = dropped, diagnoses
         self.believed = believed
         """With `place_every_fix`, whether each row of the batch was taken into its trip at once."""
-        parts = (copied(table[:size]) for table, size in zip(buffer[:5], buffer.sizes[0].item(), strict=True))
-        self._events, self._rankings, self._numbers, self._progress, self._placements = parts
-        buffer.sizes[0] = 0
+        self._events, self._rankings, self._numbers, self._progress, self._placements = events
         self._settings, self._names, self._trips, self._ids = settings, store.names, trips, ids[self._events["slot"]]
         self._sigmas = store.arrays.table["sigma"][self._rankings["query"]]
         self._laps_m = store.closed_laps_m[self._rankings["query"]] if len(store.closed_laps_m) else np.inf

@@ -1,5 +1,7 @@
 """The step from points to messages. It does no I/O, so the worker, `match` and the demo all run this same code."""
 
+import itertools
+import threading
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
@@ -14,18 +16,32 @@ from trackmatch.settings import Settings
 
 SWAPPED = "the fixes lie far from every query but would be near with latitude and longitude swapped: check their order"
 _SWAP_SAMPLE, _SWAP_EVERY = 16, 10_000
+_REMIND_EVERY_S = 10
 
 
 def compile_matcher(say: Callable[[str], object]) -> None:
-    """Load the compiled code, and say so if that will take a while."""
-    if not is_cached():
-        say("Compiling the matcher for this CPU. That takes under a minute and happens once.")
-    Matcher.compile()
+    """Load the compiled code. If it must be compiled first, say so, and keep saying so."""
+    if is_cached():
+        return Matcher.compile()
+    say("Compiling the matcher for this CPU. That happens once, and usually takes under half a minute.")
+    is_done = threading.Event()
+
+    def remind() -> None:
+        for seconds in itertools.count(_REMIND_EVERY_S, _REMIND_EVERY_S):
+            if is_done.wait(_REMIND_EVERY_S):
+                return
+            say(f"Compiling, {seconds} s so far.")
+
+    threading.Thread(target=remind, name="compile reminder", daemon=True).start()
+    try:
+        return Matcher.compile()
+    finally:
+        is_done.set()
 
 
 class Pipeline:
-    def __init__(self, settings: Settings, *, place_every_fix: bool = False) -> None:
-        self.matcher = Matcher(settings.matching, place_every_fix=place_every_fix)
+    def __init__(self, settings: Settings, *, place_every_fix: bool = False, threads: int = 1) -> None:
+        self.matcher = Matcher(settings.matching, place_every_fix=place_every_fix, threads=threads)
         self.looks_swapped = False
         self._settings = settings
         self._axes = axis_names(settings.curved)

@@ -89,6 +89,11 @@ def _collect(regions: Regions, queries: Queries, numbers: Array, point: Array, o
 
 
 @kernel
+def _is_built(regions: Regions, point: Array) -> bool:
+    return region_at(regions, as_point(point)) >= 0
+
+
+@kernel
 def _plant(regions: Regions, region: int, point: Array, blocks: Array, order: Array) -> None:
     for i in order:
         append(regions.forest, regions.trees[region, FIRST_SAMPLES if blocks[i].number < 0 else BLOCKS], blocks[i])
@@ -168,7 +173,9 @@ class RegionIndex:
             self._clear(len(self.arrays.directory))
 
     def build(self, point: Array) -> None:
-        """Build the region that serves a point."""
+        """Build the region that serves a point, unless that is there already."""
+        if _is_built(self.arrays, point):
+            return
         if 2 * self._regions >= len(self.arrays.directory):
             self._clear(min(4 * len(self.arrays.directory), _LARGEST_DIRECTORY))
         size, queries = self.arrays.cell_size, self._store.arrays

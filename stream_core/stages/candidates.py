@@ -26,6 +26,7 @@ from stream_core.stages.completion import (
 )
 from stream_core.stages.events import EventBuffer, Kind, post
 from stream_core.stages.lookback import look_back, pause_run
+from stream_core.stages.moves import Move
 from stream_core.stages.progress import advance, place_afresh
 from stream_core.stages.tolerances import Leg, Tolerances
 from stream_core.stages.waypoints import waypoint_at
@@ -110,6 +111,7 @@ def _move_to_new_line(queries: Queries, view: TripView, candidate: Record, leg: 
     candidate.checksum, candidate.is_replaced = query.checksum, not is_on_it
     if query.is_plan and is_on_it and is_under_way(candidate) and candidate.run >= RUNNING:
         candidate.run, candidate.entered = RUNNING, 0.0
+        candidate.is_at_early_end = candidate.stood_at_early_end = False
     else:
         candidate.run, candidate.needs_lookback = NONE, query.is_plan
 
@@ -130,7 +132,8 @@ def follow_leg(queries: Queries, view: TripView, leg: Leg, tolerances: Tolerance
         candidate.is_replaced &= not step.fits
         if is_under_way(candidate) or step.is_new_lap:
             # One that has arrived keeps its mark, since fixes beyond the end count against it in the verdict.
-            candidate.is_followed = candidate.is_listed or (candidate.is_followed and has_arrived(candidate))
+            has_called = has_arrived(candidate) or candidate.is_at_early_end or candidate.stood_at_early_end
+            candidate.is_followed = candidate.is_listed or (candidate.is_followed and has_called)
             _announce(queries, view, candidate, update_run(queries, candidate, leg, step, tolerances), buffer)
 
 
@@ -165,7 +168,10 @@ def complete_arrived(queries: Queries, view: TripView, buffer: EventBuffer) -> N
     """The object has halted or ended its trip, so a run that came near its end will get no nearer."""
     for candidate in view.candidates[: view.trip.candidates]:
         query = queries.table[candidate.query]
-        if has_arrived(candidate) and query.count and query.checksum == candidate.checksum:
+        is_early = candidate.run == RUNNING and (candidate.is_at_early_end or candidate.stood_at_early_end)
+        candidate.stood_at_early_end |= is_early
+        is_over = has_arrived(candidate) or (is_early and view.move.kind == Move.END.value)
+        if is_over and query.count and query.checksum == candidate.checksum:
             candidate.is_followed |= candidate.is_listed
             _announce(queries, view, candidate, complete(candidate), buffer)
 

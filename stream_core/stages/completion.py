@@ -10,6 +10,9 @@ ARRIVING  it stands, or comes no nearer                                      STO
 STOPPED   it comes nearer by more than the noise                             ARRIVING
 ARRIVING or STOPPED: it passes the end, goes away, halts or ends its trip    DONE, with a completion
 WAITING or RUNNING:  it leaves the query, or skips a part of it              NONE
+
+Published shapes often pass their terminus, go round and come back to it. If that is within the last quarter, a run
+that stood there or ended its trip there is complete too, as of that first arrival, unless it goes on to arrive again.
 """
 
 import math
@@ -52,7 +55,7 @@ def has_arrived(candidate: Record) -> bool:
 @inline
 def await_start(candidate: Record) -> None:
     candidate.run, candidate.entered, candidate.squares, candidate.weight = WAITING, np.inf, 0.0, 0.0
-    candidate.is_followed = False
+    candidate.is_followed = candidate.is_at_early_end = candidate.stood_at_early_end = False
 
 
 @inline
@@ -172,6 +175,16 @@ def _arrive(queries: Queries, candidate: Record, leg: Leg, step: Advance, tolera
     return not is_on_lap or rest <= 2 * tolerances.end_zone, share
 
 
+@inline
+def _note_early_end(queries: Queries, candidate: Record, leg: Leg, tolerances: Tolerances) -> None:
+    query, was_there = queries.table[candidate.query], candidate.is_at_early_end
+    to_end = distance(leg.end, last_vertex(queries, query))
+    candidate.is_at_early_end = to_end <= tolerances.corridor and candidate.position >= 0.75 * query.length
+    candidate.stood_at_early_end |= was_there and leg.stood_s >= tolerances.stop_s
+    if candidate.is_at_early_end and not was_there:
+        candidate.elapsed_s, candidate.to_end_m = leg.arrived - candidate.started, to_end
+
+
 @stage
 def update_run(queries: Queries, candidate: Record, leg: Leg, step: Advance, tolerances: Tolerances) -> CompletedRun:
     """Take a leg that `advance` has placed."""
@@ -187,7 +200,9 @@ def update_run(queries: Queries, candidate: Record, leg: Leg, step: Advance, tol
         is_over, last_share = _arrive(queries, candidate, leg, step, tolerances) if is_near_end else (False, 1.0)
         if (step.fits or is_over) and step.follows_fit and last_share > shares[0] and candidate.run != STOPPED:
             _measure(queries, candidate, leg, (shares[0], last_share), step.before, tolerances.step)
-        if is_over:
+        if candidate.run == RUNNING and step.before + step.span >= 0.75 * query.length:
+            _note_early_end(queries, candidate, leg, tolerances)
+        if is_over or (candidate.stood_at_early_end and has_left(candidate, tolerances)):
             result = complete(candidate)
             candidate.position = candidate.position if step.fits else query.length
         elif has_left(candidate, tolerances):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_core.compiled.arrays import Array, Record, record, reserve
+from stream_core.compiled.arrays import Array, Record, copied, raw, record, reserve
 from stream_core.compiled.jit import inline
 from stream_core.compiled.vectors import as_point, assign
 from stream_core.search.live.ranking import RANKED
@@ -42,6 +42,7 @@ EVENT = record(
     slot="i4",
     time="f8",
     batch_row="i8",
+    order="i8",  # of the move that caused it
     coordinates=("f8", 3),
     accuracy="f4",
     window="i4",  # samples
@@ -91,12 +92,52 @@ def make_room(buffer: EventBuffer) -> None:
         reserve(table, 2 * size + (1 if table is buffer.rankings else buffer.spare))
 
 
+class Events(NamedTuple):
+    """The first five tables of a buffer, taken out of it."""
+
+    events: Array
+    rankings: Array
+    numbers: Array
+    progress: Array
+    placements: Array
+
+
+def take_events(buffer: EventBuffer) -> Events:
+    sizes, buffer.sizes[0] = buffer.sizes[0].item(), 0
+    return Events(*(copied(table[:size]) for table, size in zip(buffer[:5], sizes, strict=True)))
+
+
+def merged(parts: list[Events]) -> Events:
+    """The events of several buffers, in the order of the moves that caused them."""
+    if len(parts) == 1:
+        return parts[0]
+    numbers = progress = 0
+    for part in parts:
+        part.events["following"] += numbers
+        part.events["previous"] += numbers
+        part.events["progress"] += progress
+        numbers, progress = numbers + len(part.numbers), progress + len(part.progress)
+    whole = Events(
+        *(np.concatenate(list(map(raw, tables))).view(tables[0].dtype) for tables in zip(*parts, strict=True))
+    )
+    orders = whole.events["order"]
+    return whole._replace(
+        events=_sorted_by(whole.events, orders),
+        rankings=_sorted_by(whole.rankings, orders[whole.events["kind"] == Kind.LIVE.value]),
+        placements=_sorted_by(whole.placements, whole.placements["batch_row"]),
+    )
+
+
+def _sorted_by(table: Array, keys: Array) -> Array:
+    return np.asarray(raw(table)[np.argsort(keys, kind="stable")].view(table.dtype))
+
+
 @inline
 def post(buffer: EventBuffer, kind: int, move: Record) -> Record:
     """Add an event caused by a move, for the caller to fill in."""
     event = buffer.events[buffer.sizes[0].events]
     buffer.sizes[0].events += 1
     event.kind, event.slot, event.time, event.batch_row = kind, move.slot, move.time, move.batch_row
-    event.accuracy = move.accuracy
+    event.accuracy, event.order = move.accuracy, move.order
     assign(event.coordinates, as_point(move.coordinates))
     return event

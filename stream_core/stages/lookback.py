@@ -131,6 +131,7 @@ def _take_over(candidate: Record, trial: Record, since: float) -> None:
     candidate.run, candidate.entered, candidate.started = trial.run, trial.entered, trial.started
     candidate.elapsed_s, candidate.to_end_m = trial.elapsed_s, trial.to_end_m
     candidate.squares, candidate.weight = trial.squares, trial.weight
+    candidate.is_at_early_end, candidate.stood_at_early_end = trial.is_at_early_end, trial.stood_at_early_end
     if trial.run > RUNNING and trial.started + trial.elapsed_s <= since:
         candidate.run = DONE
 

@@ -56,6 +56,7 @@ MOVE = record(
     row="i4",  # of the trip
     accuracy="f4",
     batch_row="i8",
+    order="i8",  # among all the moves ever made
     time="f8",
     departed="f8",  # when the object left the last waypoint
     unseen_s="f8",  # the longest that it can have been moving since the fix before
@@ -85,13 +86,13 @@ class Cleaned(NamedTuple):
     moves: Array
     drops: Array
     diagnoses: Array
-    sizes: Array  # of those three
+    sizes: Array  # of those three, and then how many moves there have ever been
     fix: Array  # one element: the fix in hand
 
 
 def new_cleaned(fixes: int) -> Cleaned:
     tables = (np.zeros(fixes + _MOST_PER_FIX, kind) for kind in (MOVE, DROPPED, DIAGNOSIS))
-    return Cleaned(*tables, np.zeros(3, np.int64), np.zeros(1, FIX))  # type: ignore[call-arg]
+    return Cleaned(*tables, np.zeros(4, np.int64), np.zeros(1, FIX))  # type: ignore[call-arg]
 
 
 @inline
@@ -111,5 +112,5 @@ def add_move(out: Cleaned, kind: int, slot: int, row: int, time: float) -> Recor
     move = out.moves[out.sizes[0]]
     move.kind, move.slot, move.row, move.time = kind, slot, row, time
     move.is_vertex = move.is_waypoint = move.is_halt = move.is_delayed = False
-    out.sizes[0] += 1
+    move.order, out.sizes[0], out.sizes[3] = out.sizes[3], out.sizes[0] + 1, out.sizes[3] + 1
     return move

@@ -1,8 +1,10 @@
 """Drives the compiled loop, and fetches what it stops for."""
 
+from concurrent.futures import ThreadPoolExecutor, wait
+
 import numpy as np
 
-from stream_core.compiled.arrays import Array, reserve
+from stream_core.compiled.arrays import Array, raw, reserve
 from stream_core.compiled.lanes import LANES
 from stream_core.index.tree import TREE
 from stream_core.search.live.ablation import Ablation
@@ -11,7 +13,7 @@ from stream_core.search.live.sums import Sums, new_sums, slot_bytes
 from stream_core.search.live.workspace import new_workspace
 from stream_core.search.registry import QueryRegistry
 from stream_core.settings import MatchSettings
-from stream_core.stages.events import make_room, new_event_buffer
+from stream_core.stages.events import Events, make_room, merged, new_event_buffer, take_events
 from stream_core.stages.loop import LoopContext, Need, ObjectColumns, advance
 from stream_core.stages.tolerances import tolerances_of
 from stream_core.stages.track import Sampler, rebuild_rings
@@ -24,7 +26,7 @@ _SUMS_BYTES = 2_500_000, 10_000_000, 36_000_000
 
 
 class LoopRunner:
-    """Owns all the working memory of the loop. It only reads the queries and their index, but has regions built."""
+    """Owns all the working memory of the loop. It only reads the queries and their index, so several can run at once."""
 
     def __init__(
         self, settings: MatchSettings, registry: QueryRegistry, objects: ObjectTable, places_every_fix: bool
@@ -52,25 +54,25 @@ class LoopRunner:
         """Turn off some of the search's ways of saving work, to measure or test what they do."""
         self.work = new_workspace(self._settings, ablation)
 
-    def apply(self, moves: Array) -> None:
-        """Apply moves, adding their events to the buffer."""
+    def apply(self, moves: Array) -> Array:
+        """Apply moves, adding their events to the buffer. Return those that must wait for the region at `wanted`."""
         objects, store, regions = self._objects, self._registry.store, self._registry.regions
         self._size_sums()
-        regions.tidy()
         for table in (self.work.best, self._context.verdict.marks):
             reserve(table, len(store.names))
-        columns = ObjectColumns(objects.records, objects.plans)
-        while len(moves):
-            reserve(self.work.frontier, regions.widest_walk + 1)
-            index = SearchIndex(store.arrays, regions.arrays.forest, self._sums, store.longest_step)
-            done, need = advance(
-                moves, index, regions.arrays, columns, objects.trips, self._context, self.work, self.buffer
-            )
+        reserve(self.work.frontier, regions.widest_walk + 1)
+        index = SearchIndex(store.arrays, regions.arrays.forest, self._sums, store.longest_step)
+        tables = regions.arrays, ObjectColumns(objects.records, objects.plans), objects.trips
+        while True:
+            done, need = advance(moves, index, *tables, self._context, self.work, self.buffer)
             moves = moves[done:]
-            if need == Need.ROOM:
-                make_room(self.buffer)
-            elif need == Need.REGION:
-                regions.build(self._context.wanted)
+            if need != Need.ROOM:
+                return moves
+            make_room(self.buffer)
+
+    @property
+    def wanted(self) -> Array:
+        return self._context.wanted
 
     def rebuild_rings(self, rows: Array) -> None:
         trips = self._objects.trips
@@ -87,3 +89,41 @@ class LoopRunner:
     def _new_sums(self, size: int) -> Sums:
         window = self._settings.window_samples
         return new_sums(size // slot_bytes(window), window, self._settings.step)
+
+
+class LoopRunners:
+    """Shares the moves out between threads by object, so that the results do not depend on how many there are."""
+
+    def __init__(
+        self,
+        settings: MatchSettings,
+        registry: QueryRegistry,
+        objects: ObjectTable,
+        places_every_fix: bool,
+        threads: int,
+    ) -> None:
+        self.each = [LoopRunner(settings, registry, objects, places_every_fix) for _ in range(threads)]
+        self._regions = registry.regions
+        self._pool = ThreadPoolExecutor(threads - 1, "matcher") if threads > 1 else None
+
+    def apply(self, moves: Array) -> None:
+        self._regions.tidy()
+        parts = [moves]
+        if self._pool:
+            shares = moves["slot"] % len(self.each)
+            parts = [raw(moves)[shares == number].view(moves.dtype) for number in range(len(self.each))]
+        while busy := [number for number, part in enumerate(parts) if len(part)]:
+            # This thread takes the first part, and the index changes only once all threads have stopped.
+            others = [self._pool.submit(self.each[n].apply, parts[n]) for n in busy[1:]] if self._pool else []
+            try:
+                parts[busy[0]] = self.each[busy[0]].apply(parts[busy[0]])
+            finally:
+                wait(others)
+            for number, other in zip(busy[1:], others, strict=True):
+                parts[number] = other.result()
+            for number in busy:
+                if len(parts[number]):
+                    self._regions.build(self.each[number].wanted)
+
+    def take_events(self) -> Events:
+        return merged([take_events(runner.buffer) for runner in self.each])

@@ -119,6 +119,8 @@ CANDIDATE = record(
     # Completion
     run="u1",  # a RunState
     is_followed="?",  # it was listed when the run neared the end
+    is_at_early_end="?",  # the object is at the end's place, on a query that goes round and comes back to it
+    stood_at_early_end="?",
     entered="f4",  # the position at which the run began
     started="f8",
     elapsed_s="f4",  # until the nearest approach to the end so far

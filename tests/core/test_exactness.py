@@ -49,7 +49,7 @@ def world(case, seed):
 
 def matcher_with(routes, settings, ablation=None):
     matcher = Matcher(settings)
-    matcher._runner.ablate(ablation or Ablation())
+    matcher._runners.each[0].ablate(ablation or Ablation())
     for name, positions in routes.items():
         matcher.register(name, **columns(positions, settings))
     return matcher
@@ -169,7 +169,7 @@ def test_no_incremental_sum_exceeds_dtw(case, seed):
     due = naive.windows(naive.to_space(track, settings), settings)
     for fix, total in enumerate(totals):
         matcher.push(["bus"], [60.0 * fix], **columns(track[fix : fix + 1], settings))
-        sums = matcher._runner._sums
+        sums = matcher._runners.each[0]._sums
         for slot in np.flatnonzero(sums.keys["seen"] == total) if fix in due else []:
             query = store.samples(store.arrays.table["serial"].tolist().index(sums.keys["query"][slot]))
             costs = naive.stretch_costs(due[fix], query, settings.band_samples)
