@@ -91,7 +91,10 @@ def _wait(queries: Queries, candidate: Record, leg: Leg, step: Advance, toleranc
     start, reach = sample_at(queries, query, 0), tolerances.corridor + leg.slack
     to_start, share = approach(leg, start)
     has_begun = candidate.entered < np.inf
-    is_stalled = candidate.position <= before or not leg.length
+    is_creeping = leg.length <= tolerances.noise and leg.stood_s + leg.arrived - leg.departed >= tolerances.stop_s
+    is_stalled = (
+        candidate.position <= before or not leg.length or (is_creeping and leg.arrived - leg.departed >= leg.stood_s)
+    )
     if step.fits and is_stalled and distance(leg.end, start) <= reach:
         set_out(candidate, leg.arrived, candidate.position)
         return 1.0
@@ -157,7 +160,8 @@ def _arrive(queries: Queries, candidate: Record, leg: Leg, step: Advance, tolera
     if step.is_new_lap and is_due and to_end > reach:  # sparse fixes have cut the corner at which the lap ends
         to_end, share = reach, (query.length - step.before) / (query.lap - step.before + candidate.position)
     if is_due and to_end <= reach:
-        has_stopped = candidate.run == STOPPED or leg.stood_s >= tolerances.stop_s
+        since_s = time_at(leg, share) - candidate.started - candidate.elapsed_s
+        has_stopped = candidate.run == STOPPED or since_s >= tolerances.stop_s
         if not has_arrived(candidate) or to_end < candidate.to_end_m - (
             tolerances.noise if has_stopped else 1e-3 * reach
         ):

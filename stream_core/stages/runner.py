@@ -26,7 +26,7 @@ _SUMS_BYTES = 2_500_000, 10_000_000, 36_000_000
 
 
 class LoopRunner:
-    """Owns all the working memory of the loop. It only reads the queries and their index, so several can run at once."""
+    """Owns all the working memory of the loop. It only reads the index, so several can run at once."""
 
     def __init__(
         self, settings: MatchSettings, registry: QueryRegistry, objects: ObjectTable, places_every_fix: bool
