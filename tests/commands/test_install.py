@@ -1,6 +1,7 @@
 """The demo from a real install, which sees neither the checkout nor any library that the package does not declare."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -69,6 +70,7 @@ def test_an_install_runs_the_demo(source, home, tmp_path):
     assert "bus-01 left 1-airport" in demo.stdout
     assert "bus-09 completed 5-mill" in demo.stdout
     assert "van-1 joined parcels" in demo.stdout
+    assert re.search(r"Next arrivals: \S+ at \S+ \(\d\d:", demo.stdout)
     assert "1,980 fixes gave" in demo.stdout
     assert demo.stderr.startswith("Compiling") or not demo.stderr
     assert demo.stderr.count("\n") <= 1

@@ -23,7 +23,7 @@ _OTHER_LINES = 6  # the summary, the table's head and the gaps
 _NAMES: dict[type[Message], str] = {Live: "live report", Verdict: "verdict", Completed: "completion", Trip: "trip"}
 
 
-def _clock(seconds: float) -> str:
+def clock(seconds: float) -> str:
     return time.strftime("%H:%M:%S", time.gmtime(seconds % 86_400))
 
 
@@ -47,7 +47,7 @@ def describe(event: Event) -> Text:
             words, style = f"ended a trip of {_length(event.length_m)}{nearest}", "dim"
         case Arrived():
             words, style = f"arrived at {printable(event.stop)}", "dim"
-    return Text.assemble((_clock(event.time), "dim"), "  ", (f"{printable(event.id)} {words}", style))
+    return Text.assemble((clock(event.time), "dim"), "  ", (f"{printable(event.id)} {words}", style))
 
 
 def _describe_verdict(verdict: Verdict) -> tuple[str, str]:
@@ -154,7 +154,7 @@ class StatusTable:
         numbers = (Column(name, no_wrap=True, justify="right") for name in headings)
         table = Table(*texts, *numbers, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
         for tracked, eta in zip(rows, etas, strict=True):
-            cells = Text(printable(tracked.id)), Text(_clock(_latest_time(tracked)), "dim"), _state_cell(tracked)
-            due = [Text(_clock(eta.stops[0].time))] if eta else []
+            cells = Text(printable(tracked.id)), Text(clock(_latest_time(tracked)), "dim"), _state_cell(tracked)
+            due = [Text(clock(eta.stops[0].time))] if eta else []
             table.add_row(*map(_one_line, (*cells, *_match_cells(tracked), *due)))
         return table

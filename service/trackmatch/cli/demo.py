@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
+from typing import TYPE_CHECKING
 
 import click
 
@@ -15,10 +16,14 @@ from trackmatch.errors import UserError
 from trackmatch.settings import Settings
 from trackmatch.wording import counted, listed
 
+if TYPE_CHECKING:
+    from trackmatch.view.fleet import FleetView
+
 _STORY_S = 360  # simulated seconds in which the first bus leaves its line, rejoins it and ends its trip
 _BROKER_PATIENCE_S = 60
 _PORTS = range(8080, 8100)
 _WAIT_S = 0.05
+_ETA_PATIENCE_S = 30  # for the arrivals stage to catch up at the end
 
 
 @click.command()
@@ -68,6 +73,7 @@ def _send_traffic(settings: Settings, vehicles: int) -> None:
 
 def _run_town(vehicles: int, speed: float, keep_running: bool, port: int | None) -> None:
     from stream_core.messages import Live, Message
+    from trackmatch.arrivals.service import ArrivalService
     from trackmatch.cli.board import StatusTable, describe
     from trackmatch.demo.embedded import embedded_broker, is_worked_off, running
     from trackmatch.demo.sending import BURST, TownSender
@@ -88,7 +94,7 @@ def _run_town(vehicles: int, speed: float, keep_running: bool, port: int | None)
         cluster, worker = Cluster(settings), Worker(settings)
         sender = TownSender(cluster, vehicles, past_s=_STORY_S, speed=speed)
         follower = stack.enter_context(TopicFollower(view, cluster, history_s=0))
-        services = [stack.enter_context(running(worker))]
+        services = [stack.enter_context(running(service)) for service in (worker, ArrivalService(settings))]  # type: ignore[arg-type]
         address = stack.enter_context(serving(view, listener, Access()))
         _introduce(settings, vehicles, len(sender.routes), address, worker.metrics_url)
         if on_terminal := sys.stdout.isatty():
@@ -112,12 +118,29 @@ def _run_town(vehicles: int, speed: float, keep_running: bool, port: int | None)
             while not is_worked_off(cluster):
                 show(follower.read(_WAIT_S))
         show(follower.read_to_end())
+        deadline = time.monotonic() + _ETA_PATIENCE_S
+        while not _next_arrivals(view) and time.monotonic() < deadline:
+            show(follower.read(_WAIT_S))
     if sender:
         click.echo(f"\n{counted(sender.fixes, 'fix', 'fixes')} gave {table.summary()}.")
         if table.detoured:
             click.echo(f"Seen to leave their route: {listed(sorted(table.detoured))}.")
+        if arrivals := _next_arrivals(view):
+            click.echo(f"Next arrivals: {', '.join(arrivals[:3])}.")
     if not keep_running:
         click.echo("To explore the map or try kcat on the broker, run it with --keep-running.")
+
+
+def _next_arrivals(view: "FleetView") -> list[str]:
+    """Each vehicle's next stop, soonest first, from the ETAs that are still ahead of its latest fix."""
+    from trackmatch.cli.board import clock
+
+    due = sorted(
+        (eta.stops[0].time, tracked.id, eta.stops[0].stop)
+        for tracked in view.objects.values()
+        if (eta := view.eta_of(tracked)) and tracked.trail and eta.stops[0].time > tracked.trail.time
+    )
+    return [f"{name} at {stop} ({clock(when)})" for when, name, stop in due]
 
 
 def listen_on_first_free(ports: Sequence[int]) -> socket.socket:
