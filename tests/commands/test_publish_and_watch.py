@@ -134,7 +134,7 @@ def test_the_board_shows_detours_first_and_tells_them_from_finishing():
         "00:01:01 a1 finished r",
         "00:01:02 a2 came back to r after a detour of 1.9 km, up to 450 m away",
     ]
-    assert words[-1].endswith(" 1 detour")
+    assert "50 live reports, 1 detour, 3 verdicts" in words[-1]
 
 
 def test_the_board_fits_the_terminal():

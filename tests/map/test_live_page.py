@@ -32,7 +32,8 @@ def test_a_count_lists_its_objects_and_the_card_says_what_was_left_and_when(page
     expect(page.locator("#list li")).to_have_text(["bus-3left north at 1970-01-01 00:00:50"])
     page.click("#list button")
     expect(page.locator("#left")).to_have_text("Left north at 1970-01-01 00:00:50, 1 km along")
-    eventually(lambda: np.ptp(pixels(page, OFF_ROUTE)[:, 0]) > 100)  # the way that it has taken since
+    # The red line starts on the route, where it turned off, which is a fix before the verdict.
+    eventually(lambda: pixels(page, OFF_ROUTE)[:, 0].max(initial=0) >= pixels(page, TRAIL)[:, 0].max(initial=1))
     page.click("#left button")
     expect(page.locator("#vehicles li")).to_have_text(["bus-12 km", "bus-31 kmon a detour", "bus-2500 m"])
 

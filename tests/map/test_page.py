@@ -186,8 +186,9 @@ def test_a_file_shows_a_whole_trip_with_its_events_their_dates_and_its_detour(pa
     view, steps = FleetView(Settings()), np.arange(1000)
     view.set_route(Query("north", np.array([[8, 47], [8, 48]])))
     view.move(fixes("bus", 10 * steps, 47 + steps / 1000, 8 + 0.003 * np.maximum(50 - abs(steps - 300), 0)))
+    turned_off = Verdict("bus", 2600, [], ["north"], "left", reason="detour", progress_m=27_800)
     came_back = Verdict("bus", 3500, ["north"], [], "joined", detour=Detour("north", 2500, 25_000, 11_000))
-    view.apply([Verdict("bus", 0, ["north"], [], "joined"), left("bus", 2600), came_back])
+    view.apply([Verdict("bus", 0, ["north"], [], "joined"), turned_off, came_back])
     view.apply([Completed("bus", 9990, "north", 0, 9000, 5), report("bus", 9990, 47.999, 8, ["north"])])
     view.apply(left("other", 10_000 + number) for number in range(100))
     open_file(view)
@@ -195,7 +196,7 @@ def test_a_file_shows_a_whole_trip_with_its_events_their_dates_and_its_detour(pa
     expect(page.locator("#events li")).to_contain_text(
         [
             "joined north1970-01-01 00:00:00",
-            "left north, 1 km along1970-01-01 00:43:20",
+            "left north, 27.8 km along1970-01-01 00:43:20",
             "came back to north after a detour of 25 km, up to 11 km away",
             "completed north in 150 min1970-01-01 02:30:00",
         ]

@@ -125,8 +125,8 @@ class StatusTable:
                     self.detoured.append(message.id)
 
     def summary(self) -> str:
-        counts = [counted(self._counts[kind], name) for kind, name in _NAMES.items()]
-        return ", ".join([*counts, counted(self._detours, "detour")])
+        reports, *events = (counted(self._counts[kind], name) for kind, name in _NAMES.items())
+        return ", ".join([reports, counted(self._detours, "detour"), *events])
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         with self._view.lock:  # rich draws from a thread of its own

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from stream_core.messages import Match
+from stream_core.messages import Match, Verdict
 from trackmatch.view.answers import object_status, route_status
 from trackmatch.view.fleet import FleetView
 from trackmatch.view.objects import TrackedObject
@@ -41,7 +41,12 @@ def drawn_object(view: FleetView, name: str) -> Json | None:
         named = {*tracked.routes, *status.plans, *(entry.query for entry in status.matches)}
         routes = {name: view.routes[name] for name in named if name in view.routes}
         undrawn = [route for name, route in routes.items() if not _is_drawn(view, name)]
-        history = {"position": (trail.east, trail.north), "trail": trail.lines(), "events": tracked.events_between()}
+        history: Json = {
+            "position": (trail.east, trail.north),
+            "trail": trail.lines(),
+            "events": tracked.events_between(),
+        }
+        history["turn_offs"] = _turn_offs(view, tracked)
     matches = [_with_stretch(match, window_m, routes.get(match.query)) for match in status.matches]
     return asdict(status) | history | {"matches": matches, "extra_routes": list(map(route_shape, undrawn))}
 
@@ -92,6 +97,16 @@ def _is_drawn(view: FleetView, name: str) -> bool:
 
 def _routes_version(view: FleetView) -> str:
     return f"{view.shared_routes_version}/{view.plans_version if _draws_plans(view) else ''}"
+
+
+def _turn_offs(view: FleetView, tracked: TrackedObject) -> list[tuple[float, list[float]]]:
+    """The time of each verdict that began a detour, and the place on the route where the object turned off before."""
+    return [
+        (event.time, route.line(event.progress_m, event.progress_m)[0])
+        for _, event in tracked.events
+        if isinstance(event, Verdict) and event.progress_m is not None and len(event.previous) == 1
+        if (route := view.routes.get(event.previous[0]))
+    ]
 
 
 def _with_stretch(match: Match, window_m: float, route: RouteLine | None) -> Json:

@@ -4,6 +4,7 @@ const MAX_PROPERTIES = 12;
 const NEXT_STOPS = 5;
 
 const link = (kind, id) => element("button", { class: "link", [`data-${kind}`]: id }, id);
+const stopName = (route, id) => String(route?.stops.find((stop) => stop.id === id)?.name ?? id);
 
 function links(kind, ids, joint) {
   const shown = ids.slice(0, MAX_NAMES).flatMap((id, at) => [at ? ` ${joint} ` : "", link(kind, id)]);
@@ -48,10 +49,9 @@ function progressSection({ progress, following }) {
 
 function etaSection({ eta, time }, routes, most) {
   if (!eta) return null;
-  const names = new Map(routes.get(eta.query)?.stops.map((stop) => [stop.id, stop.name]));
   const stopRow = ({ stop, time: due }) => {
     const when = element("time", {}, `${clock(due)}, in ${duration(Math.max(due - time, 0))}`);
-    return element("li", { "data-key": stop, style: "padding: 1px 8px" }, pair(String(names.get(stop) ?? stop), when));
+    return element("li", { "data-key": stop, class: "stop" }, pair(stopName(routes.get(eta.query), stop), when));
   };
   const delay = eta.delay_s === undefined ? "" : `, ${duration(Math.abs(eta.delay_s))} ${eta.delay_s < 0 ? "early" : "late"}`;
   const rows = firstRows(eta.stops, stopRow, most - LIST_STEP + NEXT_STOPS, "card");
@@ -75,19 +75,21 @@ function matchSection({ matches, reported, following }, routes) {
   return section("matches", `Nearest routes at ${clock(reported)}`, cards);
 }
 
-function eventSection({ events }, most) {
+function eventSection(object, routes, most) {
   const eventRow = (event) => {
-    const [[colour, text], time] = [describeEvent(event), eventTime(event)];
-    return row(`${time} ${text}`, { "data-time": time, title: "Show where" }, dot(colour), text, small(moment(time)));
+    const named = event.type === "arrived" ? { ...event, stop: stopName(routes.get(event.query), event.stop) } : event;
+    const [[colour, text], time] = [describeEvent(named), eventTime(event)];
+    const action = { "data-time": timeOnTrail(event, object), title: "Show where" };
+    return row(`${time} ${text}`, action, dot(colour), text, small(moment(time)));
   };
-  const ordered = events.toSorted((a, b) => eventTime(a) - eventTime(b));
+  const ordered = object.events.toSorted((a, b) => eventTime(a) - eventTime(b));
   const rows = firstRows(given.stored ? ordered : ordered.reverse(), eventRow, most, "card");
   return rows.length > 0 && section("events", "Events", element("ul", {}, rows));
 }
 
 function objectCard(object, routes, most) {
   const sections = [progressSection(object), etaSection(object, routes, most), matchSection(object, routes)];
-  return [...statusLines(object), ...sections, eventSection(object, most)];
+  return [...statusLines(object), ...sections, eventSection(object, routes, most)];
 }
 
 function routeCard(route, vehicles, alsoHere, most) {

@@ -2,7 +2,7 @@
 
 const REFRESH_MS = 500;
 const POINTER_REST_MS = 2000; // a list stays as it is for this long after the pointer has moved over it
-const OBJECT_DEFAULTS = { following: [], plans: [], progress: [], matches: [], events: [] };
+const OBJECT_DEFAULTS = { following: [], plans: [], progress: [], matches: [], events: [], turn_offs: [] };
 
 const data = { routesVersion: null, routes: new Map(), objects: [], events: [], routeCount: 0, detail: null };
 // `selection` is null, or has a `kind` (object or route) and an `id`. `state` is the one whose objects are listed.

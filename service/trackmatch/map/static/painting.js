@@ -146,8 +146,20 @@ function positionAt(trail, time) {
   return trail.map((line) => line.reduce(nearer)).reduce(nearer);
 }
 
+// When an event happened on the trail. A detour is known only some way into it, so for its start this is the time of the
+// fix that is nearest to the turn-off, among those since the verdict before.
+function timeOnTrail(event, { turn_offs: turnOffs, events, trail }) {
+  const [, place] = (beginsDetour(event) && turnOffs.find(([time]) => time === event.time)) || [];
+  if (!place) return eventTime(event);
+  const since = events.findLast((other) => other.type !== "arrived" && other.time < event.time)?.time ?? -Infinity;
+  const candidates = trail.flatMap((line) => line.filter(([, , time]) => since <= time && time <= event.time));
+  const distance = ([east, north]) => Math.hypot(nearestCopy(east, place[0]) - place[0], north - place[1]);
+  return candidates.length ? candidates.reduce((best, point) => (distance(point) <= distance(best) ? point : best))[2] : event.time;
+}
+
 // The [from, to] times of each detour. One that never came back lasts until the next route or the end of the trip.
-function detourTimes({ events, left, time }) {
+function detourTimes(object) {
+  const { events, left, time } = object;
   const spans = [];
   let since = null;
   for (const event of events) {
@@ -156,7 +168,7 @@ function detourTimes({ events, left, time }) {
       spans.push([since, event.time]);
       since = null;
     }
-    if (event.type === "verdict" && beginsDetour(event)) since = event.time;
+    if (event.type === "verdict" && beginsDetour(event)) since = timeOnTrail(event, object);
   }
   since ??= left?.time ?? null;
   return since === null ? spans : [...spans, [since, time]];
@@ -188,7 +200,7 @@ function objectDrawing(object, routes) {
   const due = new Map(eta?.stops.toReversed().map(({ stop, time }) => [stop, clock(time).slice(0, 5)]));
   const served = routes.get(eta?.query ?? named.at(-1));
   const eventMarks = object.events.flatMap((event) => {
-    const [[colour, , label], position] = [describeEvent(event), positionAt(trail, eventTime(event))];
+    const [[colour, , label], position] = [describeEvent(event), positionAt(trail, timeOnTrail(event, object))];
     return label && position ? [{ world: toWorld(position), radius: 5, colour, rim: GROUND, label }] : [];
   });
   const itself = { world: toWorld(object.position), radius: 9, colour: STATES[object.state].colour, rim: WHITE };
