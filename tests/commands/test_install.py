@@ -72,5 +72,4 @@ def test_an_install_runs_the_demo(source, home, tmp_path):
     assert "van-1 joined parcels" in demo.stdout
     assert re.search(r"Next arrivals: \S+ at \S+ \(\d\d:", demo.stdout)
     assert "1,980 fixes gave" in demo.stdout
-    assert demo.stderr.startswith("Compiling") or not demo.stderr
-    assert demo.stderr.count("\n") <= 1
+    assert [line for line in demo.stderr.splitlines() if not line.startswith("Compiling")] == []
