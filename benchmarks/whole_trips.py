@@ -38,7 +38,7 @@ def town_trip(rng, spread_m=5000):
 
 
 def race(title, trajectories, curved, searches, k, peers):
-    collection, rng = Collection(POINTS, BAND, curved=curved), np.random.default_rng(0)
+    collection, rng = Collection(POINTS, BAND, curved=curved, by_distance=False), np.random.default_rng(0)
     prepared = rng.permutation([collection.prepare(trajectory) for trajectory in trajectories])
     prepared = prepared if prepared[..., 2:].any() else prepared[..., :2]  # spare the peers a flat third axis
     queries, others = np.split(np.ascontiguousarray(prepared), [min(searches, len(prepared) // 2)])

@@ -43,6 +43,7 @@ def test_a_short_shuttle_is_cut_at_each_end():
     learning = learnt(day([CROSSING, 60, CROSSING[::-1], 60] * 8, every=10))
     assert len(learning.trips) == 16
     assert_routes(learning, CROSSING, CROSSING[::-1], ends=60)
+    assert not any(route.id.endswith("-2") for route in learning.routes)  # a number could swap between runs
 
 
 @pytest.mark.parametrize(("wait", "trips"), [(240, 1), (700, 2)])

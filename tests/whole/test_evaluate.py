@@ -90,7 +90,8 @@ def test_real_sets_are_pruned_well_and_rotation_is_tighter(name, tmp_path):
 @pytest.mark.parametrize("file", [*(f"{name}/points.csv.gz" for name in SPACES), "sf_cabs/routes.csv.gz"])
 def test_real_neighbours_equal_a_brute_force_scan(file):
     settings = Settings(space=SPACES.get(file.split("/")[0], "geographic"))
-    trajectories, collection = read_in_space(DATA / file, Reading(), settings), Collection(curved=settings.curved)
+    trajectories = read_in_space(DATA / file, Reading(), settings)
+    collection = Collection(curved=settings.curved, by_distance=False)
     for name, trajectory in trajectories.items():
         collection.add(name, trajectory)
     prepared = {name: naive.equalise(trajectory, 128) for name, trajectory in trajectories.items()}

@@ -88,11 +88,21 @@ def test_a_shapely_line_is_compared_by_its_course_and_not_its_vertices():
 
 
 def test_a_curved_shapely_line_is_longitude_and_latitude_and_stays_on_the_surface():
-    collection = Collection(curved=True, by_distance=True)
+    collection = Collection(curved=True)
     collection.add("equator", to_space(np.zeros(500), np.linspace(10, 20, 500)))
     assert collection.nearest(LineString([(10, 0), (20, 0)])).distances[0] / 128**0.5 < 500
     with pytest.raises(ValueError, match="EPSG:4326"):
         collection.add("projected", LineString([(500_000, 0), (600_000, 0)]))
+
+
+def test_on_the_earth_a_stop_does_not_count_unless_asked_for():
+    steady, stopping = to_space([48, 48.1], [11, 11]), to_space([48] * 200 + [48.1], [11] * 201)
+    by_default, by_count = Collection(curved=True), Collection(curved=True, by_distance=False)
+    for collection in (by_default, by_count):
+        collection.add("steady", steady)
+        collection.add("nearby", to_space([48, 48.01], [11, 11]))
+    assert by_default.nearest(stopping)[:2] == (["steady"], [pytest.approx(0, abs=1e-6)])
+    assert by_count.nearest(stopping).names == ["nearby"]
 
 
 def test_what_cannot_be_done_is_refused(monkeypatch):

@@ -29,10 +29,10 @@ def read_in_space(path: Path, reading: Reading, settings: Settings) -> "dict[str
     import numpy as np
 
     trajectories = {}
-    for line in load_routes(path, reading, settings):
+    for line in load_routes(path, reading, settings, clean=False):
         trajectories[line.id] = line.vertices(settings)
         if len(bad := np.flatnonzero(np.isnan(trajectories[line.id][:, 0]))):
-            raise UserError(f"{path}: point {bad[0] + 1} of {quoted(line.id)} is out of range; mend or remove it")
+            raise UserError(f"{path}: point {bad[0] + 1} of {quoted(line.id)} is out of range; correct or remove it")
     return trajectories
 
 

@@ -14,7 +14,7 @@ from stream_core.compiled.arrays import Floats
 from trackmatch.errors import UserError
 from trackmatch.evaluation.results import Experiment, Pruning, Results, Tightness
 
-Track: TypeAlias = Callable[[list[str], str], Iterable[str]]  # yields the names while it shows progress under a title
+WithProgress: TypeAlias = Callable[[list[str], str], Iterable[str]]  # yields the names, with a titled progress bar
 
 _BOUNDS: dict[str, Callable[[Floats, Floats, int], float]] = {"keogh": lb_keogh} | {
     f"{segmenter}/{fit}": partial(lb_rotation, segmenter=segmenter, fit=fit)
@@ -24,7 +24,7 @@ _BAND_SHARES = (0.02, 0.05, 0.1, 0.2, 0.3, 0.5)
 _PAIRS_PER_SEARCH = 4
 
 
-def evaluate(trajectories: Mapping[str, Floats], plan: Experiment, track: Track) -> Results:
+def evaluate(trajectories: Mapping[str, Floats], plan: Experiment, with_progress: WithProgress) -> Results:
     """Draw trajectories at random, and compare each with the others."""
     if len(trajectories) <= plan.neighbours:
         raise UserError(
@@ -34,18 +34,18 @@ def evaluate(trajectories: Mapping[str, Floats], plan: Experiment, track: Track)
     plan = replace(plan, searches=min(plan.searches, len(trajectories)), band=min(plan.band, plan.points - 1))
     collection = Collection(plan.points, plan.band, normalised=plan.normalised, curved=plan.curved, by_distance=False)
     names, rng = sorted(trajectories), np.random.default_rng(plan.seed)
-    for name in track(names, "Preparing"):
+    for name in with_progress(names, "Preparing"):
         collection.add(name, trajectories[name])
     drawn = [names[number] for number in rng.choice(len(names), plan.searches, replace=False)]
 
     def pairs() -> Iterable[Floats]:
-        for name in track(drawn, "Measuring tightness"):
+        for name in with_progress(drawn, "Measuring tightness"):
             for step in rng.integers(1, len(names), _PAIRS_PER_SEARCH):
                 other = names[(bisect_left(names, name) + step) % len(names)]
                 yield np.vstack([collection.prepare(trajectories[name]), collection.prepare(trajectories[other])])
 
     tightness = _tightness(pairs(), plan)
-    searches = ((name, trajectories[name]) for name in track(drawn, "Measuring pruning"))
+    searches = ((name, trajectories[name]) for name in with_progress(drawn, "Measuring pruning"))
     return Results(len(names), plan, tightness, _pruning(collection, searches, plan, rng))
 
 

@@ -9,10 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_core.compiled.arrays import Array, Floats, record
-from stream_core.compiled.jit import inline, stage
+from stream_core.compiled.jit import inline, kernel, stage
 from stream_core.compiled.vectors import as_point, distance, minus, project
 from stream_core.geometry.polylines import vertex_distances
-from stream_core.search.whole.threads import nogil_kernel
 from trackmatch.learning.scales import Scales
 from trackmatch.learning.trips import Trips
 
@@ -152,7 +151,7 @@ def _measure(line: Floats, along: Floats, placed: Placed, scales: Scales, fits: 
     fit.spread, fit.distance = np.sqrt(on_squares / max(on, 1)), np.sqrt((on_squares + off_squares) / len(points))
 
 
-@nogil_kernel
+@kernel
 def _place_all(
     line: Floats, along: Floats, bounds: Array, reach: float, slack: float, found: Array, out: Placed
 ) -> None:
@@ -160,7 +159,7 @@ def _place_all(
         _place(line, along, reach, slack, found, _rows(out, bounds[trip], bounds[trip + 1]))
 
 
-@nogil_kernel
+@kernel
 def _measure_all(line: Floats, along: Floats, bounds: Array, placed: Placed, scales: Scales, fits: Array) -> None:
     for trip in range(len(fits)):
         _measure(line, along, _rows(placed, bounds[trip], bounds[trip + 1]), scales, fits[trip : trip + 1])

@@ -9,10 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_core.compiled.arrays import Array, Floats, record
-from stream_core.compiled.jit import inline
+from stream_core.compiled.jit import inline, kernel
 from stream_core.compiled.vectors import Point, as_point, distance, minus, project
 from stream_core.geometry.polylines import vertex_distances
-from stream_core.search.whole.threads import nogil_kernel
 from trackmatch.learning.alignment import Placed
 
 # Legs `first` to `last` of the line are where the fix may belong.
@@ -34,7 +33,7 @@ def _squared_gap(point: Point, start: Point, end: Point) -> float:
     return float(project(minus(point, start), minus(end, start))[0])
 
 
-@nogil_kernel
+@kernel
 def _weigh(line: Floats, off: Array, allowance: Allowance) -> None:
     """Find each fix's cheapest leg, and by how many metres it is within the allowance there."""
     for number in range(len(off)):
@@ -82,7 +81,7 @@ def _is_near(point: Point, line: Floats, tolerance: float) -> bool:
     return False
 
 
-@nogil_kernel
+@kernel
 def _worst_tangle(
     line: Floats, along: Floats, points: Floats, firsts: Array, tolerance: float, allowance: Allowance
 ) -> tuple[int, int]:

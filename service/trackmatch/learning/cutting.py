@@ -9,9 +9,8 @@
 import numpy as np
 
 from stream_core.compiled.arrays import Array, Floats, record
-from stream_core.compiled.jit import inline, stage
+from stream_core.compiled.jit import inline, kernel, stage
 from stream_core.compiled.vectors import as_point, assign, distance, minus, plus, project, scaled
-from stream_core.search.whole.threads import nogil_kernel
 from trackmatch.learning.scales import Scales
 
 PLACE = record(arrived="f8", left="f8", is_stay="?", follows_break="?")
@@ -203,7 +202,7 @@ def _trip_end(places: Array, line: Floats, along: Floats, first: int, origin: in
     return len(places) - 1, origin
 
 
-@nogil_kernel
+@kernel
 def cut_track(
     times: Floats, points: Floats, ends: Array, scales: Scales, places: Array, line: Floats, along: Floats, spans: Array
 ) -> int:

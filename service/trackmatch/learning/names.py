@@ -14,8 +14,11 @@ from trackmatch.learning.scales import Scales
 
 def _place_name(line: Floats, scales: Scales) -> str:
     """A hash of the coarse cells in which a line starts, is half way and ends. No other line affects it."""
-    cells = np.floor(space_evenly(line, 3) / (8 * scales.shortest) + 0.37)  # off round numbers, where streets may lie
-    return "route-" + hashlib.sha256(cells.astype("<i8").tobytes()).hexdigest()[:6]
+    start, middle, _ = marks = space_evenly(line, 3)
+    # The odd constants keep the borders away from round coordinates and compass bearings, where streets often lie.
+    cells = np.floor(marks / (8 * scales.shortest) + 0.37)
+    way = (middle - start) @ (0.83, 0.31, 0.47) > 0  # tells apart the two directions of a line within one cell
+    return "route-" + hashlib.sha256(np.append(cells, way).astype("<i8").tobytes()).hexdigest()[:6]
 
 
 def name_lines(lines: list[Floats], earlier: Mapping[str, Floats], scales: Scales) -> list[str]:

@@ -7,16 +7,16 @@ follows the street, and takes the busier side where trips differ, whereas their 
 import numpy as np
 
 from stream_core.compiled.arrays import Array, Floats
+from stream_core.compiled.jit import kernel
 from stream_core.compiled.vectors import as_point, squared_distance
 from stream_core.geometry.polylines import vertex_distances
-from stream_core.search.whole.threads import nogil_kernel
 from trackmatch.learning.alignment import Placed
 
 _LOOK_BACK = 96  # fixes that one hop may skip
 _END_QUANTILE = 0.35  # sparse fixes begin late and end early, so the ends are taken a little beyond the median
 
 
-@nogil_kernel
+@kernel
 def _shortest_hops(points: Floats, along: Floats, costs: Floats, previous: Array) -> None:
     """Lower each point's cost to that of the cheapest path to it. `costs` starts as the cost of beginning there.
 

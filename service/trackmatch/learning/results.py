@@ -76,7 +76,7 @@ def _nearest_distances(trips: Trips, chosen: Array, lines: list[Floats]) -> Floa
     """The DTW distance per point from each chosen trip to the nearest line."""
     collection = collection_of((str(number), line) for number, line in enumerate(lines))
     found = collection.nearest_many(trips[trip] for trip in chosen.tolist())
-    return np.array([(neighbours.distances or [np.nan])[0] for neighbours in found]) / np.sqrt(POINTS)
+    return np.array([(neighbours.distances or [np.nan])[0] / POINTS**0.5 for neighbours in found])
 
 
 def _records(

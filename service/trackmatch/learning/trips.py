@@ -46,7 +46,7 @@ class Trips:
 
     @cached_property
     def ended(self) -> Floats:
-        return self.times[np.subtract(self.bounds[1:], 1)]
+        return self.times.take(self.bounds[1:] - 1)
 
     def sizes(self, trips: Array) -> Array:
         return np.asarray(self.bounds[trips + 1] - self.bounds[trips])

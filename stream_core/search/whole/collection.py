@@ -4,7 +4,7 @@ import math
 import operator
 import threading
 from collections.abc import Iterable
-from typing import Literal, NamedTuple, TypeAlias, get_args
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
@@ -119,7 +119,7 @@ class Collection:
         """A trajectory as it is compared: brought to `points` points, and normalised if the collection is."""
         is_line = is_geometry(trajectory)
         given = on_sphere(trajectory) if is_line and self._curved else trajectory
-        if is_line if self._by_distance is None else self._by_distance:
+        if self._by_distance or (self._by_distance is None and (is_line or self._curved)):
             points = space_evenly(given, self._points, curved=self._curved)
         else:
             points = equalise(given, self._points)
@@ -178,7 +178,7 @@ class Collection:
                 best_bound_first(work, self._stored, self._index.pages, excluded, k)
             else:
                 scan(work, self._stored, self._order(query, presort, brought_forward, shuffle, excluded), k)
-            counts: tuple[int, int, int] = work.counts.tolist()[0]
+            counts = work.counts.item()
             found = self._neighbours(work.found[: counts[0]], counts, k)
             self._spare_memory.append(work)
         return found
@@ -273,7 +273,7 @@ class Collection:
             work = work._replace(found=np.empty(2 * room, FOUND), queue=np.empty(2 * room, np.int64))
         return work
 
-    def _neighbours(self, found: Array, counts: tuple[int, int, int], k: int) -> Neighbours:
+    def _neighbours(self, found: Array, counts: Any, k: int) -> Neighbours:
         ranked = sorted([(math.sqrt(cost), self._names[slot]) for cost, slot in found.tolist()])[:k]
         return Neighbours([name for _, name in ranked], [distance for distance, _ in ranked], counts[1], counts[2])
 

@@ -9,13 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_core.compiled.arrays import Array, Floats, aligned_zeros
-from stream_core.compiled.jit import inline, stage
+from stream_core.compiled.jit import inline, kernel, stage
 from stream_core.compiled.lanes import LANES, Lanes, as_lanes, bits, lane, load, minimum, root, store
 from stream_core.compiled.vectors import point_at, squared_distance
 from stream_core.search.whole.band_envelope import cost_bound
 from stream_core.search.whole.search import SearchMemory, load_query, unrotated_envelope
 from stream_core.search.whole.sketches import Pages, page_bounds, sketch_bounds
-from stream_core.search.whole.threads import nogil_kernel
 
 
 class BlockMemory(NamedTuple):
@@ -54,7 +53,7 @@ def _block_distances(memory: BlockMemory, query: Floats, band: int) -> Lanes:
     return root(load(costs, (length, 0)))
 
 
-@nogil_kernel
+@kernel
 def fill_matrix(memory: BlockMemory, stored: Floats, slots: Array, first: int, band: int, matrix: Floats) -> None:
     """Fill in the distances between sixteen of `slots`, from `first` on, and all that come before them."""
     count = min(len(slots) - first, LANES)
@@ -87,7 +86,7 @@ def _candidates(work: SearchMemory, stored: Floats, pages: Pages, places: Array,
     return count
 
 
-@nogil_kernel
+@kernel
 def later_within(
     work: SearchMemory, memory: BlockMemory, stored: Floats, pages: Pages, places: Array, own: int, distance: float
 ) -> int:

@@ -76,7 +76,7 @@ def on_sphere(line: Trajectory) -> Floats:
 
 def _finite(points: Floats) -> Floats:
     if (row := _first_bad_row(points)) >= 0:
-        raise ValueError(f"row {row} of a trajectory is NaN or beyond {MAX_COORDINATE:g}: drop or mend that point")
+        raise ValueError(f"row {row} of a trajectory is NaN or beyond {MAX_COORDINATE:g}: drop or correct that point")
     return points
 
 

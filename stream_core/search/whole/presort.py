@@ -1,4 +1,4 @@
-"""The paper's presorting: a cheap guess at the nearest trajectories, whose costs then prune the rest of a scan.
+"""The paper's presorting: a cheap guess at the nearest trajectories, whose DTW costs then prune the rest of a scan.
 
 Each index is built from `stored`, which is [slot, axis, point], and the slots that are in use.
 """
@@ -60,7 +60,7 @@ class GeohashPresort:
         return np.asarray(self._slots[np.argsort(1 - shared / union, kind="stable")[:count]])
 
     def _cells(self, axes: Floats) -> Array:
-        """A number for each point's cell. Distant cells may share one, which can only spoil a guess."""
+        """A number for each point's cell. Distant cells may share one, which can worsen the order but not a result."""
         if self._curved:
             # A Geohash of 2 b bits halves both ranges b times. Interleaving the bits would only rename the cells.
             cells = 2 ** max(round(math.log2(math.pi * EARTH_RADIUS_M / self._cell_size)), 0)

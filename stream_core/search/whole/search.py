@@ -14,7 +14,7 @@ import numpy as np
 
 from stream_core.compiled import heap
 from stream_core.compiled.arrays import Array, Floats, record
-from stream_core.compiled.jit import inline, stage
+from stream_core.compiled.jit import inline, kernel, stage
 from stream_core.compiled.lanes import LANES, as_lanes, bits, first_lane, lane, lane_numbers, where
 from stream_core.compiled.vectors import load_points, minus, point_at, store_points
 from stream_core.geometry.dtw import DtwMemory, banded_dtw, new_dtw_memory
@@ -29,7 +29,6 @@ from stream_core.search.whole.band_envelope import (
     usual_tolerance,
 )
 from stream_core.search.whole.sketches import Pages, page_bounds, sketch_bounds, sketch_query
-from stream_core.search.whole.threads import nogil_kernel
 
 _SHORTEST = 2  # points in a segment; a wide band adds to it, so that the envelopes stay small
 _SAME_ROOT = 1 + 1e-15  # costs this near each other may round to one distance, and so be a tie
@@ -110,7 +109,7 @@ def _measure(work: SearchMemory, stored: Floats, slot: int, k: int, limit: float
     return float(found[k - 1].cost) * _SAME_ROOT if counts.found >= k else limit
 
 
-@nogil_kernel
+@kernel
 def scan(work: SearchMemory, stored: Floats, order: Array, k: int) -> None:
     """Search these slots of `stored`, which is [slot, axis, point], one after another."""
     rows, limit = _begin(work), np.inf
@@ -127,7 +126,7 @@ def _enqueue(queue: Array, size: int, bound: float, item: int, limit: float) -> 
     return heap.push(queue, size, key, item) if key <= limit else size
 
 
-@nogil_kernel
+@kernel
 def best_bound_first(work: SearchMemory, stored: Floats, pages: Pages, excluded: int, k: int) -> None:
     """Search every slot in the pages but the one that is `excluded`."""
     queue, query_boxes = work.queue, work.query_boxes
@@ -158,7 +157,7 @@ def best_bound_first(work: SearchMemory, stored: Floats, pages: Pages, excluded:
             limit = _measure(work, stored, number, k, limit)
 
 
-@nogil_kernel
+@kernel
 def search_each(
     work: SearchMemory,
     stored: Floats,

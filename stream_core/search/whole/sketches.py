@@ -2,7 +2,7 @@
 
 A sketch is a trajectory's first point, the means of some equal pieces, and its last point. The gap to a box is
 convex, so a piece costs at least its length times the gap from its mean to the mean of its LB_Keogh boxes. The ends
-are always paired with the query's ends. Like sketches share a page, and the box around a page bounds all of them.
+are always paired with the query's ends. Similar sketches share a page, and the box around a page bounds all of them.
 """
 
 from typing import NamedTuple

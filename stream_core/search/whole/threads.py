@@ -4,25 +4,19 @@ import os
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar, cast
-
-from stream_core.compiled.jit import Function, kernel
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def nogil_kernel(function: Function) -> Function:
-    """A `kernel` that lets other threads run while it does."""
-    compiled = kernel(function)
-    cast(Any, compiled).targetoptions["nogil"] = True
-    return compiled
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def map_on_threads(job: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None) -> list[Result]:
     """The result of `job` for each item, in order. By default there is a thread for each core that may be used."""
-    if threads is None:
-        threads = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    threads = usable_cores() if threads is None else threads
     if threads < 1:
         raise ValueError(f"threads must be at least 1, not {threads}")
     listed = list(items)

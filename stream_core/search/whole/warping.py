@@ -12,8 +12,8 @@ import operator
 import numpy as np
 
 from stream_core.compiled.arrays import Array, Floats
+from stream_core.compiled.jit import kernel
 from stream_core.search.whole.preparation import Trajectory, checked_series
-from stream_core.search.whole.threads import nogil_kernel
 
 MAX_PATH_CELLS = 1 << 27  # one byte each
 _DIAGONAL, _UP, _LEFT = range(3)
@@ -26,7 +26,7 @@ def checked_band(band: int, length: int) -> int:
     return min(operator.index(band), length - 1)
 
 
-@nogil_kernel
+@kernel
 def _cost(a: Floats, b: Floats, behind: int, ahead: int, costs: Floats, steps: Array) -> float:
     """The least cost where i - behind <= j <= i + ahead. `costs` starts infinite, and holds one row at j + 1.
 
