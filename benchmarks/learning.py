@@ -37,7 +37,9 @@ METRES_IN_A_DEGREE = 111_195
 
 def grid_route(rng):
     """8 to 20 km along the streets of a city that is about 30 km wide."""
-    heading = (rng.integers(4) + np.repeat(rng.integers(2, size=50), rng.integers(1, 5, 50))[: rng.integers(20, 50)]) % 4
+    heading = (
+        rng.integers(4) + np.repeat(rng.integers(2, size=50), rng.integers(1, 5, 50))[: rng.integers(20, 50)]
+    ) % 4
     legs = 400 * np.array([(1, 0), (0, 1), (-1, 0), (0, -1)])[heading]
     return 400 * rng.integers(-25, 25, 2) + np.vstack([(0, 0), legs.cumsum(axis=0)])
 
@@ -74,11 +76,11 @@ def quality(lines, routes):
     true, found = set(), set()
     middles = [own[len(own) // 2] for own in samples[0]]
     for line, route in shapely.STRtree(shapes[1]).query(middles, "dwithin", 10 * NEAR_M).T:
-        if shapely.dwithin(shapes[1][route], samples[0][line], NEAR_M).mean() >= 0.9:
-            if np.median(np.diff(shapely.line_locate_point(shapes[1][route], samples[0][line]))) > 0:
-                true.add(line)
-                if shapely.dwithin(shapes[0][line], samples[1][route], NEAR_M).mean() >= 0.8:
-                    found.add(route)
+        is_on = shapely.dwithin(shapes[1][route], samples[0][line], NEAR_M).mean() >= 0.9
+        if is_on and np.median(np.diff(shapely.line_locate_point(shapes[1][route], samples[0][line]))) > 0:
+            true.add(line)
+            if shapely.dwithin(shapes[0][line], samples[1][route], NEAR_M).mean() >= 0.8:
+                found.add(route)
     return f"{len(lines):,} lines, {len(true) / len(lines):.1%} true, {len(found):,} of {len(routes):,} routes found"
 
 
@@ -140,13 +142,19 @@ def peer(data):
 @click.option("--trips", default=600)
 def matrix(trips):
     """Time a full DTW matrix on one thread, and check that its values equal dtaidistance's."""
-    walks, collection = np.random.default_rng(0).normal(size=(trips, POINTS, 2)).cumsum(axis=1), Collection(POINTS, BAND)
+    walks, collection = (
+        np.random.default_rng(0).normal(size=(trips, POINTS, 2)).cumsum(axis=1),
+        Collection(POINTS, BAND),
+    )
     for number, walk in enumerate(walks):
         collection.add(str(number), walk)
-    ways, results = {
-        "trackmatch": lambda: collection.distance_matrix(threads=1),
-        "dtaidistance": lambda: dtw_ndim.distance_matrix_fast(walks, window=BAND + 1, parallel=False),
-    }, []
+    ways, results = (
+        {
+            "trackmatch": lambda: collection.distance_matrix(threads=1),
+            "dtaidistance": lambda: dtw_ndim.distance_matrix_fast(walks, window=BAND + 1, parallel=False),
+        },
+        [],
+    )
     for name, way in ways.items():
         started = time.process_time()
         results.append(way())

@@ -1,0 +1,1 @@
+"""What the commands do on files, as functions that take and give data frames."""
