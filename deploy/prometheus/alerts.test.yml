@@ -160,3 +160,30 @@ tests:
     promql_expr_test:
       - {eval_time: 1m, expr: *firing, exp_samples: [{labels: '{alertname="TrackmatchPointsLost"}', value: 1}]}
       - {eval_time: 80m, expr: *firing, exp_samples: []}
+
+  - name: the brokers go away
+    interval: 1m
+    input_series:
+      - {series: 'up{job="trackmatch"}', values: 1x9}
+      - {series: 'trackmatch_broker_contact{job="trackmatch"}', values: 1 0 1 0x6}
+    promql_expr_test:
+      - {eval_time: 4m, expr: *firing, exp_samples: []}
+      - {eval_time: 6m, expr: *firing, exp_samples: [{labels: '{alertname="TrackmatchBrokersAway"}', value: 1}]}
+
+  - name: a rolling change of settings, and then a worker that keeps others
+    interval: 1m
+    input_series:
+      - {series: 'up{job="trackmatch"}', values: 1x40}
+      - {series: 'trackmatch_settings_disagree{job="trackmatch"}', values: 1x11 0x4 1x23}
+    promql_expr_test:
+      - {eval_time: 11m, expr: *firing, exp_samples: []}
+      - {eval_time: 35m, expr: *firing, exp_samples: [{labels: '{alertname="TrackmatchSettingsDisagree"}', value: 1}]}
+
+  - name: ingest is stuck
+    interval: 1m
+    input_series:
+      - {series: 'up{job="trackmatch"}', values: 1x9}
+      - {series: 'trackmatch_ingest_ready{job="trackmatch-ingest"}', values: 1 0x8}
+    promql_expr_test:
+      - {eval_time: 4m, expr: *firing, exp_samples: []}
+      - {eval_time: 7m, expr: *firing, exp_samples: [{labels: '{alertname="TrackmatchIngestNotReady"}', value: 1}]}

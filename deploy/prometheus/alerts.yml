@@ -21,6 +21,14 @@ groups:
           summary: A worker answers, but its loop has stopped.
           runbook: docs/runbook.md#trackmatchworkerstuck
 
+      - alert: TrackmatchBrokersAway
+        expr: trackmatch_broker_contact == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: A worker gets no answer from Kafka.
+          runbook: docs/runbook.md#trackmatchbrokersaway
+
       - alert: TrackmatchWorkerNotReady
         expr: >
           (trackmatch_ready == 0 and on () trackmatch_ready == 1)
@@ -30,6 +38,23 @@ groups:
         annotations:
           summary: A worker is running but has not been ready for ten minutes.
           runbook: docs/runbook.md#trackmatchworkernotready
+
+      # A rolling change takes a few minutes, and a quiet partition shows its owner's settings only every ten.
+      - alert: TrackmatchSettingsDisagree
+        expr: max by (job) (trackmatch_settings_disagree) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The workers of one group publish under different settings.
+          runbook: docs/runbook.md#trackmatchsettingsdisagree
+
+      - alert: TrackmatchIngestNotReady
+        expr: trackmatch_ingest_ready == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: An ingest process is stuck, or gets no answer from Kafka.
+          runbook: docs/runbook.md#trackmatchingestnotready
 
       # In a rebalance, two workers can report one partition.
       - record: job:trackmatch_consumer_lag:sum

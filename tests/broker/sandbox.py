@@ -32,11 +32,11 @@ def _as_bytes(value):
 class Sandbox:
     """No topic exists until the test or the service creates it."""
 
-    def __init__(self, broker):
-        self.broker, self.prefix = broker, f"t{uuid.uuid4().hex[:8]}"
+    def __init__(self, broker, prefix=None, **settings):
+        self.broker, self.prefix = broker, prefix or f"t{uuid.uuid4().hex[:8]}"
         named = (name for name in Settings.model_fields if name.endswith("_topic") or name == "group")
         self._given = {name: f"{self.prefix}.{name.removesuffix('_topic')}" for name in named}
-        self._given["bootstrap"] = broker.bootstrap
+        self._given |= {"bootstrap": broker.bootstrap, **settings}
         self._client = {"bootstrap.servers": broker.bootstrap, "log_level": 0}
         self.settings = self.settings_with()
 

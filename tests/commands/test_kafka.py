@@ -11,6 +11,7 @@ from trackmatch.kafka import stalls, tail
 from trackmatch.kafka.cluster import Cluster
 from trackmatch.kafka.matches import MatchReader
 from trackmatch.kafka.queries import QueryReader
+from trackmatch.kafka.registration import finish_removals
 from trackmatch.kafka.topics import ensure_topic, topic_config
 from trackmatch.kafka.writer import AbortedError, FencedError, Writer
 from trackmatch.queries import BadQueryError, Query, encode_query
@@ -130,6 +131,21 @@ def test_an_id_in_two_partitions_has_its_latest_value(kafka, older):
         assert {name: change.record.value() for name, change in reader.load().items()} == {"a": line(2)}
 
 
+@pytest.mark.parametrize("is_raced", [False, True])
+def test_finishing_a_removal_never_deletes_a_new_value(kafka, monkeypatch, is_raced):
+    topic, load = kafka.settings.queries_topic, QueryReader.load
+    kafka.create(topic, 2, {"cleanup.policy": "compact"})
+    kafka.write(topic, [("a", line(1)), ("b", None)], partition=0, timestamp=1000)
+    kafka.write(topic, [("a", None), ("b", line(1))], partition=1, timestamp=2000)
+    if is_raced:
+        race = [("a", line(2))]
+        monkeypatch.setattr(QueryReader, "load", lambda reader: (load(reader), kafka.write(topic, race, partition=0)))
+    finish_removals(Cluster(kafka.settings), kafka.prefix)
+    last = [(b"a", line(2) if is_raced else None)]
+    eventually(lambda: [(at.key(), at.value()) for at in kafka.read(topic) if at.partition() == 0][2:] == last)
+    assert len(kafka.read(topic)) == 5
+
+
 def test_a_subscriber_starts_at_the_present_and_skips_foreign_records(kafka):
     topic = kafka.settings.matches_topic
     verdict = {"type": "verdict", "time": 1, "following": [], "previous": ["a"], "change": "left"}
@@ -169,8 +185,10 @@ def test_a_reader_whose_client_stops_fetching_goes_on_from_where_it_was(kafka, m
     kafka.write(kafka.prefix, [("k", "before")])
     with tail.TopicReader(Cluster(kafka.settings), kafka.prefix, from_start=True) as reader:
         eventually(reader.poll)
-        reader._consumer.pause([TopicPartition(kafka.prefix, 0)])
+        (old := reader._consumer).pause([TopicPartition(kafka.prefix, 0)])
         kafka.write(kafka.prefix, [("k", "after")])
+        eventually(lambda: reader.poll() or reader._consumer is not old)
+        monkeypatch.undo()
         assert [record.value() for record in eventually(reader.poll)] == [b"after"]
 
 

@@ -14,10 +14,10 @@ from trackmatch.kafka.points import encode_points
 class Feed:
     """Remembers the `values` of the fixes that it has given out, and the `rejects` that they should cause."""
 
-    def __init__(self, vehicles=40, seed=0):
+    def __init__(self, vehicles=40, seed=0, wild_share=0.01):
         self.values, self.rejects = [], []
         self._traffic, self._random = Traffic(town_routes(), vehicles, seed=seed), np.random.default_rng(seed)
-        self._is_paused = False
+        self._wild_share, self._is_paused = wild_share, False
         self._ages = np.zeros(vehicles)  # fixes since each one's trip began or its last wild fix
 
     def ticks(self, count, *, last=False):
@@ -26,7 +26,7 @@ class Feed:
         for tick in range(count):
             points = self._traffic.advance(5.0)
             points.end[:] |= last and tick == count - 1
-            is_wild = (self._random.random(len(self._ages)) < 0.01) & (self._ages >= 2) & ~points.end
+            is_wild = (self._random.random(len(self._ages)) < self._wild_share) & (self._ages >= 2) & ~points.end
             points.first[is_wild] += 4.0
             self._ages = np.where(is_wild | points.end, 0, self._ages + 1)
             values, junk = encode_points(points), b"junk at %d" % self._traffic.time

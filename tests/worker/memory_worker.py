@@ -1,6 +1,7 @@
-"""The worker's step with lists in place of Kafka."""
+"""The worker's processor with lists in place of Kafka."""
 
 import json
+import math
 from collections import defaultdict
 
 import numpy as np
@@ -25,9 +26,9 @@ def drive(name, numbers):
     return [fix(name, number) for number in numbers]
 
 
-def record(key, value, partition=0, offset=0, timestamp=1000 * START):
+def record(key, value, partition=0, offset=0, timestamp=1000 * START, headers=None):
     key = key.encode() if isinstance(key, str) else key
-    return Message("points", partition, offset, key, value, timestamp=(1, timestamp))
+    return Message("points", partition, offset, key, value, headers=headers, timestamp=(1, timestamp))
 
 
 class MemoryWorker:
@@ -51,9 +52,9 @@ class MemoryWorker:
             self._offsets[partition] = stored.offset if stored else 0
             self.step.adopt(partition, self._offsets[partition], stored, len(log), self.now)
 
-    def take(self, pairs, partition=0):
+    def take(self, pairs, partition=0, **options):
         first = self._offsets[partition]
-        records = [record(*pair, partition, first + row) for row, pair in enumerate(pairs)]
+        records = [record(*pair, partition, first + row, **options) for row, pair in enumerate(pairs)]
         self._offsets[partition] += len(records)
         self.step.take(records, tags_of(records), {partition: self._offsets[partition]}, self.now)
 
@@ -61,10 +62,11 @@ class MemoryWorker:
         self.take(pairs, partition)
         self.commit()
 
-    def wait(self, seconds, caught_up=None):
+    def wait(self, seconds, caught_up=None, complete_until=math.inf):
         self.now += seconds
-        self.step.end_waits(self.now)
-        self.step.pass_time(list(self.topic) if caught_up is None else caught_up, seconds)
+        self.step.end_waits(self.now, complete_until, 10**9)
+        self.step.pass_time(list(self.topic) if caught_up is None else caught_up, seconds, self.now)
+        self.step.end_silent_trips(10**9)
         self.commit()
 
     def commit(self):

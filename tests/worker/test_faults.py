@@ -1,4 +1,4 @@
-"""Whatever befalls the workers, subscribers see what `trackmatch match` prints."""
+"""Whatever fault strikes the workers, subscribers see what `trackmatch match` prints."""
 
 import signal
 import time
@@ -15,8 +15,10 @@ from tests.worker.faulty import STEPS
 from tests.worker.feed import Feed
 from tests.worker.memory_worker import NORTH, START, fix
 from trackmatch.demo.town import town_routes
+from trackmatch.kafka import stalls
 from trackmatch.kafka.cluster import Cluster
 from trackmatch.kafka.writer import AbortedError
+from trackmatch.worker.group.notes import OffsetNote
 from trackmatch.worker.group.partitions import Partitions
 from trackmatch.worker.metrics.worker import Metrics
 from trackmatch.worker.processing.processor import Processor
@@ -100,7 +102,7 @@ def test_a_restore_after_compaction(deployment):
         worker.stop()
         with deployment.observer() as consumer:  # without the note of where the checkpoint is, the whole topic is read
             [at] = consumer.committed([TopicPartition(settings.points_topic, 0)], 30)
-            assert int(at.metadata) > 0
+            assert OffsetNote.parse(at.metadata).log_start > 0
             consumer.commit(offsets=[TopicPartition(at.topic, 0, at.offset)], asynchronous=False)
         deployment.start()
     deployment.check(feed)
@@ -149,12 +151,30 @@ def test_sigterm_stops_a_worker_whose_client_hangs(deployment):
     assert "without a last commit" in worker.log
 
 
+def test_a_worker_whose_client_stops_fetching_joins_again_with_a_new_one(deployment, monkeypatch):
+    monkeypatch.setattr(stalls, "PERIOD_S", 0.05)
+    settings, ready = deployment.prepare(partitions=1).settings, Event()
+    with closing(Partitions(Cluster(settings), 1, Processor(settings), Metrics(), lambda: None, ready)) as partitions:
+
+        def read():
+            partitions.restore_until(time.monotonic() + 1)
+            return partitions.read(100, 0.05)[0]
+
+        eventually(lambda: read() or ready.is_set())
+        (old := partitions.consumer).pause([TopicPartition(settings.points_topic, 0)])
+        eventually(lambda: deployment.send([("k", "x")]) or read() or partitions.consumer is not old)
+        monkeypatch.undo()
+        assert eventually(read)[0].offset() == 0
+
+
 def test_a_worker_whose_member_id_has_gone_cannot_commit(deployment, monkeypatch):
     cluster = Cluster(deployment.prepare().settings)
     with closing(
         Partitions(cluster, 4, Processor(deployment.settings), Metrics(), lambda: None, ready := Event())
     ) as partitions:
-        eventually(lambda: (partitions.read(0.05), partitions.restore_until(time.monotonic() + 1), ready.is_set())[-1])
+        eventually(
+            lambda: (partitions.read(100, 0.05), partitions.restore_until(time.monotonic() + 1), ready.is_set())[-1]
+        )
         assert partitions.membership()
         with monkeypatch.context() as patch, pytest.raises(AbortedError):
             patch.setattr(partitions, "consumer", Mock(wraps=partitions.consumer, memberid=lambda: ""))

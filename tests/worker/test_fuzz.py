@@ -11,7 +11,7 @@ from tests.worker import stored_sample
 from tests.worker.memory_worker import NORTH, MemoryWorker, drive, fix, record
 from trackmatch.kafka.queries import QueryChange
 from trackmatch.queries import encode_query
-from trackmatch.worker.startup import apply_queries
+from trackmatch.worker.query_updates import apply_queries
 from trackmatch.worker.state.frames import FrameWriter, UnusableStateError, read_entries
 
 pytestmark = pytest.mark.parametrize("seed", range(int(os.environ.get("FUZZ_SEEDS", 4))))

@@ -1,3 +1,5 @@
+import json
+import tracemalloc
 import zlib
 
 import numpy as np
@@ -7,7 +9,9 @@ from tests.worker.deployment import by_object
 from tests.worker.feed import Feed
 from tests.worker.memory_worker import START, MemoryWorker, drive, fix
 from trackmatch.demo.town import town_routes
+from trackmatch.worker.metrics.worker import Metrics
 from trackmatch.worker.processing import reorder
+from trackmatch.worker.reporting import Reporter
 from trackmatch.worker.state import frames, log_writer
 
 
@@ -161,7 +165,7 @@ def test_the_reorder_delay_sorts_an_upload_that_came_newest_first_across_a_resta
     assert (memory.messages, memory.rejects) == (undisturbed(records), [])
 
 
-def test_the_waiting_room_is_bounded(monkeypatch):
+def test_the_number_of_waiting_fixes_is_bounded(monkeypatch):
     monkeypatch.setattr(reorder, "MAX_WAITING", 5)
     memory, records = MemoryWorker(reorder_delay=5), drive("a", range(20))
     memory.send(records)
@@ -176,3 +180,82 @@ def test_a_released_partition_leaves_nothing_behind():
     memory.step.release(1)
     memory.wait(5)
     assert set(by_object(memory.messages)) == {"stays"}
+
+
+def test_republished_fixes_wait_for_the_group_and_hold_back_their_objects_keyed_ones():
+    memory, records, copy = MemoryWorker(), drive("a", range(20)), {"headers": [("trackmatch.rekeyed", b"0")]}
+    memory.send(records[:5])
+    memory.take(records[10:15], **copy)
+    memory.send([*records[15:], *drive("keyed", range(3))])
+    assert [message["id"] for message in memory.of_type("live")] == ["a", "a", "keyed"]
+    memory.restart()
+    memory.wait(10_000, complete_until=-1)
+    assert (memory.step.waiting, memory.of_type("trip")) == (10, [])
+    memory.take(records[5:10], **copy)
+    memory.wait(1)
+    assert ([message for message in memory.messages if message["id"] == "a"], memory.rejects) == (
+        undisturbed(records),
+        [],
+    )
+
+
+def test_waiting_fixes_and_silent_trips_are_worked_off_in_batches():
+    memory = MemoryWorker(reorder_delay=1)
+    memory.send([record for name in "abcde" for record in drive(name, range(9))])
+    assert [memory.step.end_waits(1, 0, 20) for _ in range(4)] == [20, 20, 5, 0]
+    memory.step.pass_time([0], 10**6, 1)
+    assert [memory.step.end_silent_trips(2) for _ in range(4)] == [2, 2, 1, 0]
+    memory.commit()
+    assert (len(memory.of_type("trip")), memory.rejects) == (5, [])
+
+
+def short_trips(numbers):
+    return [fix(f"trip{number}", step, end=step == 2) for number in numbers for step in range(3)]
+
+
+def test_ended_trips_leave_room_for_new_ones():
+    memory = MemoryWorker(max_tracks=1000)
+    memory.send(short_trips(range(5000)))
+    assert (len(memory.of_type("trip")), memory.rejects) == (5000, [])
+
+
+def test_an_ended_trip_keeps_under_500_bytes():
+    memory, sizes = MemoryWorker(emit="completed"), []
+    tracemalloc.start()
+    try:
+        for first in range(0, 12_000, 200):
+            memory.take(short_trips(range(first, first + 200)))
+            memory.step.flush()
+            sizes.append(tracemalloc.get_traced_memory()[0])
+    finally:
+        tracemalloc.stop()
+    assert (sizes[-1] - sizes[4]) / 11_000 < 500
+
+
+@pytest.mark.parametrize(("ahead_s", "ends"), [(365 * 86_400, True), (600, False), (3600, False), (86_400, False)])
+def test_two_fixes_dated_ahead_do_not_mute_their_object(ahead_s, ends):
+    memory = MemoryWorker()
+    for number in range(30):
+        is_false = number in (8, 9)
+        sent = fix("a", number, time=START + 10 * number + ahead_s * is_false, end=ends and number == 9)
+        memory.take([sent], timestamp=1000 * (START + 10 * number))
+        memory.commit()
+        if number == 10:
+            memory.restart()
+    assert sorted(json.loads(value)["lat"] for _, value in memory.reasons()) == [47.008, 47.009]
+    assert memory.of_type("live")[-1]["time"] == START + 280
+
+
+def test_detours_and_faulty_objects_are_counted_and_explained_without_ids(caplog):
+    memory, metrics = MemoryWorker(), Metrics()
+    memory.take([fix("secret-jet", number, lat=47 + number / 50) for number in range(60)])
+    memory.take([*drive("bus", range(14)), *(fix("bus", 14 + n, lat=47.013, lon=8 + n / 700) for n in range(1, 20))])
+    reporter = Reporter(memory.step, metrics, memory.settings)
+    reporter.note_commit(memory.step.flush())
+    reporter.update(0)
+    value = metrics.registry.get_sample_value
+    assert (value("trackmatch_detours_total"), value("trackmatch_faulty_objects_total", {"symptom": "too_fast"})) == (
+        1,
+        1,
+    )
+    assert "--max-speed" in caplog.text and "secret" not in caplog.text

@@ -14,6 +14,8 @@ from confluent_kafka.admin import NewPartitions
 from tests.broker import eventually
 from tests.worker.feed import Feed
 from tests.worker.memory_worker import NORTH, START, drive, fix
+from trackmatch.kafka.cluster import Cluster
+from trackmatch.kafka.topics import topic_config
 from trackmatch.queries import encode_query
 
 
@@ -159,6 +161,29 @@ def test_a_state_topic_that_is_not_compacted_is_refused(deployment):
     assert "set it to compact" in deployment.start().refusal()
 
 
+def test_workers_that_disagree_say_so_until_the_change_has_reached_them_all(deployment):
+    changed = {"max_distance": 5, "emit": "trip"}
+    with Feed().flowing(deployment.prepare().settings):
+        old, new = deployment.start(max_tracks=1000), deployment.start(**changed)
+        eventually(lambda: old.metric("settings_disagree") and new.metric("settings_disagree"), 240)
+        assert re.search(r"this one has matches_topic.*, and another 'emit=trip .*max_distance=5.0", old.log)
+        old.stop()
+        newer = deployment.start(**changed).commits()
+        eventually(lambda: not new.metric("settings_disagree") and not newer.metric("settings_disagree"))
+    assert "agree on their settings again" in new.log
+
+
+def test_a_query_removed_on_another_partition_stays_removed(deployment):
+    kafka, topic = deployment.kafka, deployment.settings.queries_topic
+    kafka.create(topic, 2, {"cleanup.policy": "compact"})
+    deployment.start().ready()
+    kafka.write(topic, [("north", encode_query(NORTH))], partition=0)
+    kafka.write(topic, [("north", None)], partition=1)
+    eventually(lambda: [record.value() for record in kafka.read(topic) if record.partition() == 0][1:] == [None])
+    rejects = topic_config(Cluster(deployment.settings), deployment.settings.rejects_topic)
+    assert rejects["segment.ms"] == "86400000"
+
+
 def test_two_workers_cannot_share_a_name_or_a_port(deployment):
     first = deployment.prepare().start(worker_name="twin").ready()
     assert "--metrics-port" in deployment.start(metrics_port=re.search(r":(\d+)/metrics", first.log)[1]).refusal()
@@ -196,7 +221,7 @@ def test_the_map_over_tls_and_sasl(deployment):
     with deployment.kafka.start("map", "--port", 0, settings=secure, stderr=subprocess.PIPE) as process:
         try:
             url = next(found[0] for text in process.stderr if (found := re.search(r"http://[\w.:]+", text)))
-            eventually(lambda: b"north" in urllib.request.urlopen(f"{url}/routes", timeout=30).read())
+            eventually(lambda: b"north" in urllib.request.urlopen(f"{url}/map/routes", timeout=30).read())
         finally:
             process.kill()
 

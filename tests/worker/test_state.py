@@ -2,6 +2,7 @@ import msgspec
 import numpy as np
 import pytest
 
+from stream_core.state.layout import copy_by_name, describe_layout, read_layout
 from tests.worker import stored_sample
 from tests.worker.memory_worker import START, MemoryWorker, drive, fix
 from trackmatch.worker.state import replay
@@ -81,3 +82,20 @@ def test_a_missing_frame_is_noticed(missing):
     del memory.topic[0][missing]
     with pytest.raises(UnusableStateError, match="damaged"):
         memory.restart()
+
+
+def test_raising_the_room_for_queries_and_passes_keeps_stored_tracks():
+    undisturbed, raised = MemoryWorker(), MemoryWorker(max_following=2, max_passes=2)
+    for memory in undisturbed, raised:
+        memory.send(drive("bus", range(15)))
+        memory.restart(max_following=100, max_passes=50)
+        memory.send([*drive("bus", range(15, 31)), fix("bus", 31, end=True)])
+    assert raised.messages == undisturbed.messages and len(raised.of_type("completed")) == 1
+
+
+def test_fields_are_migrated_by_name_when_some_were_added_removed_or_moved():
+    stored = np.array([(1, (2.5, [3, 4]))], [("gone", "i8"), ("part", [("kept", "f4"), ("list", "i2", 2)])])
+    today = np.zeros(1, [("part", [("new", "u1"), ("list", "i4", 3), ("kept", "f8")])])
+    layout = msgspec.msgpack.decode(msgspec.msgpack.encode(describe_layout(stored.dtype)))
+    copy_by_name(np.frombuffer(stored.tobytes(), read_layout(layout)), today)
+    assert [today["part"][name].tolist() for name in ("new", "list", "kept")] == [[0], [[3, 4, 0]], [2.5]]

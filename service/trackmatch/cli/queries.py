@@ -107,10 +107,15 @@ def _open(settings: Settings) -> "QueriesTopic":
 def _plan(
     settings: Settings, file: Path, reading: Reading, *, remove_others: bool
 ) -> tuple["QueriesTopic", "QueryChanges"]:
+    from trackmatch.route_checks import warnings
+
     queries = load_routes(file, reading, settings)
     registry = _open(settings)
     with progress() as bars:
-        return registry, registry.plan(bars.track(queries, description="Checking"), remove_others=remove_others)
+        plan = registry.plan(bars.track(queries, description="Checking"), remove_others=remove_others)
+    for warning in warnings([query for query in queries if query.id in plan.values], settings):
+        console.print(warning)
+    return registry, plan
 
 
 def _apply(registry: "QueriesTopic", plan: "QueryChanges") -> None:

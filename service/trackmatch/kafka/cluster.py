@@ -1,4 +1,4 @@
-"""Reaching the brokers, and making clients whose defaults lose nothing."""
+"""Connecting to the brokers, and making clients with settings under which no record is lost."""
 
 import logging
 import time

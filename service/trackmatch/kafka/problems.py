@@ -1,4 +1,4 @@
-"""What librdkafka reports, as few and plain lines that hold no secret."""
+"""Turning librdkafka's errors and log into short lines without secrets."""
 
 import logging
 import re
@@ -29,7 +29,7 @@ TOO_LARGE = dict.fromkeys(
 
 
 def plain(text: str, settings: Settings) -> str:
-    """One line of librdkafka's without its thread, its timings or any secret of these settings."""
+    """A message of librdkafka's on one line, without thread names, timings or the secrets in these settings."""
     for name, value in settings.kafka.items():
         if _SECRET_NAME.search(name) and value.get_secret_value():
             text = text.replace(value.get_secret_value(), "***")

@@ -27,7 +27,10 @@ class QueryChange(NamedTuple):
 def apply_changes(
     changes: Iterable[QueryChange], register: Callable[[Query], object], remove: Callable[[str], object]
 ) -> list[tuple[str, str]]:
-    """Return the id and the fault of each bad query. One still removes its predecessor, as compaction will."""
+    """Return the id and the fault of each bad query.
+
+    A bad query still removes the one that it replaces, because compaction will.
+    """
     refused = []
     for change in changes:
         try:
@@ -57,14 +60,17 @@ class QueryReader(TopicReader):
     def __init__(self, cluster: Cluster) -> None:
         ensure_topic(cluster, cluster.settings.queries_topic, compacted=True)
         super().__init__(cluster, cluster.settings.queries_topic, from_start=True)
+        self.half_removed: dict[str, dict[int, int]] = {}
+        """The ids that were removed on one partition and still have a value on others, with those values' stamps."""
         self._stamps: dict[str, dict[int, int]] = {}
+        self._removed: set[tuple[str, int]] = set()  # each id and partition whose last record is a tombstone
 
     def changes(self, timeout_s: float = 0.0) -> list[QueryChange]:
         changes = (QueryChange(_id(record), record) for record in self.poll(timeout_s))
         return [change for change in changes if not change.id or self._is_latest(change)]
 
     def load(self) -> dict[str, QueryChange]:
-        """Read to the end, and return the last word on each id that has not been removed."""
+        """Read to the end, and return the latest change of each id that has not been removed."""
         latest: dict[str, QueryChange] = {}
         while not self.caught_up:
             latest.update((change.id, change) for change in self.changes(0.2))
@@ -76,5 +82,12 @@ class QueryReader(TopicReader):
 
     def _is_latest(self, change: QueryChange) -> bool:
         stamps, partition = self._stamps.setdefault(change.id, {}), change.record.partition() or 0
-        stamps[partition] = stamp = max(change.record.timestamp()[1], stamps.get(partition, -1))
-        return all((stamp, partition) >= (other_stamp, other) for other, other_stamp in stamps.items())
+        stamps[partition] = max(change.record.timestamp()[1], stamps.get(partition, -1))
+        (self._removed.add if change.record.value() is None else self._removed.discard)((change.id, partition))
+        latest = max(stamps, key=lambda other: (stamps[other], other))
+        values = {other: stamp for other, stamp in stamps.items() if (change.id, other) not in self._removed}
+        if values and latest not in values:
+            self.half_removed[change.id] = values
+        else:
+            self.half_removed.pop(change.id, None)
+        return partition == latest

@@ -1,7 +1,9 @@
-"""Changing the registered queries, all or nothing."""
+"""Changing the registered queries in one transaction."""
 
 import uuid
+from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,7 +12,8 @@ from stream_core import MatchSettings, QueryError
 from trackmatch.errors import UserError
 from trackmatch.kafka.cluster import Cluster
 from trackmatch.kafka.queries import QueryChange, QueryReader
-from trackmatch.kafka.topics import topic_config
+from trackmatch.kafka.topics import existing_partitions, topic_config
+from trackmatch.kafka.watermarks import end_offsets
 from trackmatch.kafka.writer import Writer
 from trackmatch.queries import BadQueryError, Query, decode_query, encode_query
 
@@ -20,7 +23,7 @@ _FRAMING_BYTES = 200  # what Kafka puts around a lone record
 
 @dataclass
 class QueryChanges:
-    """What registering some queries would do. `values` has the encoded form of those added or replaced."""
+    """What registering some queries would change. `values` has the encoded form of those added or replaced."""
 
     added: list[str] = field(default_factory=list)
     replaced: list[str] = field(default_factory=list)
@@ -89,19 +92,15 @@ class QueriesTopic:
         return plan
 
     def apply(self, plan: QueryChanges) -> None:
-        """Write it in one transaction."""
-        changes: dict[str, bytes | None] = {**dict.fromkeys(plan.removed), **plan.values}
-        if not changes:
-            return
-        name = f"{self._topic}.{uuid.uuid4().hex}"
-        writer = Writer(self._cluster, name, defaults={"transaction.timeout.ms": 60_000})
-        try:
-            for query, value in changes.items():
-                for partition in self._reader.partitions_of(query) or [-1]:
-                    writer.send(self._topic, value, query, partition)
-            writer.commit()
-        finally:
-            writer.close()
+        """Write the changes in one transaction."""
+        if changes := dict.fromkeys(plan.removed) | plan.values:
+            with closing(_writer(self._cluster, self._topic)) as writer:
+                for query, value in changes.items():
+                    for partition in self._reader.partitions_of(query) or [-1]:
+                        writer.send(self._topic, value, query, partition)
+                writer.commit()
+        if self._reader.half_removed:
+            finish_removals(self._cluster, self._topic)
 
     def _check_totals(self, plan: QueryChanges, samples: dict[str, int]) -> None:
         """A topic that is over a limit already may still be changed, as long as it does not grow."""
@@ -124,6 +123,32 @@ class QueriesTopic:
         client = int(self._cluster.client_setting("message.max.bytes", _DEFAULT_MESSAGE_BYTES))
         topic = int(topic_config(self._cluster, self._topic).get("max.message.bytes", client))
         return min((client, "--kafka message.max.bytes"), (topic, f"max.message.bytes of topic {self._topic}"))
+
+
+def _writer(cluster: Cluster, id_prefix: str) -> Writer:
+    return Writer(cluster, f"{id_prefix}.{uuid.uuid4().hex}", defaults={"transaction.timeout.ms": 60_000})
+
+
+def finish_removals(cluster: Cluster, id_prefix: str) -> None:
+    """Remove the values that removed queries have left on other partitions than their tombstones.
+
+    Compaction works within a partition, so it would drop the tombstone in time and keep the value. Nothing is done if
+    anyone else writes to the topic meanwhile, since that may be a new value which a tombstone would delete.
+    """
+    topic = cluster.settings.queries_topic
+    partitions = range(existing_partitions(cluster, topic))
+    with closing(_writer(cluster, id_prefix)) as writer:
+        expected_ends = Counter(end_offsets(cluster, topic, partitions))
+        with QueryReader(cluster) as reader:
+            reader.load()
+        for name, stamps in reader.half_removed.items():
+            for partition, stamp in stamps.items():
+                # With the value's own stamp, it cannot outrank a later value on another partition.
+                writer.send(topic, None, name, partition, timestamp=max(stamp, 1))
+                expected_ends[partition] += 1
+        writer.flush()
+        if end_offsets(cluster, topic, partitions) == dict(expected_ends):
+            writer.commit()
 
 
 def register(cluster: Cluster, queries: Sequence[Query]) -> QueryChanges:

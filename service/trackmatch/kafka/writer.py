@@ -1,4 +1,4 @@
-"""Writing records, together with the input offsets that they came from, all or not at all."""
+"""Writing records in one transaction with the offsets of the input that caused them."""
 
 import math
 import time
@@ -61,7 +61,7 @@ def membership(consumer: Consumer, member: str | None) -> bytes:
 
 
 class Writer:
-    """A producer that loses nothing silently. `send` opens a transaction if none is open, and `commit` closes it.
+    """A producer that reports every failure. `send` opens a transaction if none is open, and `commit` closes it.
 
     Both raise AbortedError if trying again may help, FencedError if it takes a `restart`, and else UserError.
     With no `transactional_id`, and on the embedded cluster, `commit` waits for delivery and then commits the offsets.
@@ -107,7 +107,7 @@ class Writer:
         headers: Headers | None = None,
         timestamp: int = 0,
     ) -> None:
-        """Queue a record stamped with the present unless it has a timestamp, waiting for room if need be."""
+        """Queue a record, waiting if the queue is full. A timestamp of 0 means the present."""
         if not self._is_open:
             self._begin()
         while True:
@@ -123,7 +123,7 @@ class Writer:
     def commit(
         self, consumer: Consumer | None = None, offsets: Sequence[TopicPartition] = (), group: bytes | None = None
     ) -> None:
-        """`offsets` are where the consumer's group is to go on. Only with some does the group fence a stale member.
+        """`offsets` are the next ones for the consumer's group to read. Without any, a stale member is not fenced.
 
         `group` is the consumer's group metadata, if it has been taken already.
         """

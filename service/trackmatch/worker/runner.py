@@ -1,7 +1,9 @@
-"""The worker's loop: read for one commit interval, then commit all that came of it."""
+"""The worker's loop: read and match for one commit interval, then commit the results in one transaction."""
 
 import logging
+import math
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from threading import Event
 
@@ -11,19 +13,20 @@ from trackmatch.kafka.queries import QueryReader
 from trackmatch.kafka.topic_monitor import TopicMonitor
 from trackmatch.kafka.writer import AbortedError, FencedError
 from trackmatch.monitoring import LoopHealth, MonitoringServer
-from trackmatch.pipeline import SWAPPED, compile_matcher
+from trackmatch.pipeline import compile_matcher
 from trackmatch.settings import Settings
+from trackmatch.worker.batch_size import BatchSize
 from trackmatch.worker.group.committing import Committer
 from trackmatch.worker.group.lag import LagMonitor
 from trackmatch.worker.group.partitions import Partitions
+from trackmatch.worker.group.peers import GroupOffsets, RepublishingMonitor, SettingsMonitor
 from trackmatch.worker.metrics.worker import Metrics
 from trackmatch.worker.processing.processor import Processor
-from trackmatch.worker.startup import apply_queries, prepare_topics, register_routes_file
+from trackmatch.worker.query_updates import QueryUpdater
+from trackmatch.worker.reporting import Reporter
+from trackmatch.worker.startup import prepare_topics, register_routes_file
 from trackmatch.worker.state.delta import compile_deltas
 from trackmatch.worker.state.frames import FIRST_KEY
-
-_SUMMARY_SHARE = 1 / 200  # of the time, at most
-_SPLIT_WARNING_S = 60.0
 
 _log = logging.getLogger(__name__)
 
@@ -38,8 +41,9 @@ class Worker:
         self._is_stopping = False
         self._committer: Committer | None = None
         self._health = LoopHealth(self.ready.is_set)
-        self._next_census = self._next_split_warning = 0.0
-        self._looked_swapped = False
+        self._reporter = Reporter(self._processor, self._metrics, settings)
+        self._batch_size, self._has_work_left = BatchSize(), False
+        self._searches = 0
         self._reads: list[tuple[float, int]] = []  # when each uncommitted batch was asked for, and its size
         checks = self._health.checks(self._metrics.registry)
         self._server = MonitoringServer(settings.metrics_host, settings.metrics_port, self._metrics.registry, checks)
@@ -75,43 +79,69 @@ class Worker:
         compile_deltas()
         if settings.routes:
             register_routes_file(cluster, settings.routes)
-        self._queries = stack.enter_context(QueryReader(cluster))
-        self._metrics.bad_queries.inc(apply_queries(self._processor.pipeline, self._queries.load().values()))
-        self._update_gauges(time.monotonic())
+        self._queries = QueryUpdater(cluster, stack.enter_context(QueryReader(cluster)), self._processor.pipeline)
+        self._reporter.note_query_changes(self._queries.load())
+        self._reporter.update(time.monotonic())
         _log.info("Loaded %d queries. Joining group %s.", self._metrics.matcher.census.queries, settings.group)
         self._committer = Committer(cluster)
+        offsets = stack.enter_context(closing(GroupOffsets(cluster, count)))
+        self._republishing, self._peer_settings = (
+            RepublishingMonitor(cluster, offsets),
+            SettingsMonitor(cluster, offsets),
+        )
         partitions = Partitions(cluster, count, self._processor, self._metrics, self._commit, self.ready)
-        self._partitions, self._lag = stack.enter_context(closing(partitions)), LagMonitor(cluster, partitions.consumer)
+        self._partitions, self._lag = stack.enter_context(closing(partitions)), LagMonitor(cluster)
 
     def _turn(self) -> None:
-        deadline = time.monotonic() + self._settings.commit_interval
+        deadline, processor = time.monotonic() + self._settings.commit_interval, self._processor
         self._monitor.check()
         self._health.note_turn(self._monitor.has_contact)
+        self._metrics.broker_contact.set(self._monitor.has_contact)
         self._partitions.restore_until(deadline)
         while True:
-            self._read(max(deadline - time.monotonic(), 0))
+            self._read(0 if self._has_work_left else max(deadline - time.monotonic(), 0))
+            self._catch_up()
             if (now := time.monotonic()) >= deadline - 0.001:  # the client counts whole milliseconds
                 break
-        self._processor.end_waits(now)
-        if reading := self._lag.read(self._processor.offsets, now):
-            # A transaction's marker that was left unread would count as a lost record once retention deleted it.
-            self._processor.skip_to(reading.caught_up)
-            self._processor.pass_time(list(reading.caught_up), reading.seconds)
+        if reading := self._lag.read(processor.offsets, now):
+            processor.pass_time(reading.caught_up, reading.seconds, now)
             self._partitions.log_ends |= reading.log_ends
             self._metrics.matcher.lags = reading.lags
-            self._update_gauges(now)
+            self._metrics.disagreement.set(self._peer_settings.disagree(processor.offsets))
+            self._reporter.update(now)
+            if 0 in processor.offsets:
+                self._queries.finish_removals(now)
         self._commit()
 
     def _read(self, timeout_s: float) -> None:
         asked_at = time.monotonic()
-        records, tags, offsets = self._partitions.read(timeout_s)
+        records, tags, offsets = self._partitions.read(self._batch_size.fixes, timeout_s)
         # After the points, so that a query registered before they were sent has had the most time to arrive.
-        if changes := self._queries.changes():
-            self._metrics.bad_queries.inc(apply_queries(self._processor.pipeline, changes))
-            self._next_census = 0.0
+        if (bad := self._queries.update()) is not None:
+            self._reporter.note_query_changes(bad)
         if records:
-            self._processor.take(records, tags, offsets, time.monotonic())
+            self._timed(lambda: self._processor.take(records, tags, offsets, time.monotonic()))
             self._reads.append((asked_at, len(records)))
+        else:
+            self._processor.skip_to(offsets)
+
+    def _catch_up(self) -> None:
+        """Do one batch each of the work that no new record causes: fixes that have waited, and silent trips."""
+        processor, now, most = self._processor, time.monotonic(), self._batch_size.fixes
+        complete_until = -math.inf
+        if processor.awaits_republishing:
+            complete_until = self._republishing.complete_until(processor.offsets, now)
+        released = self._timed(lambda: processor.end_waits(now, complete_until, most))
+        self._has_work_left = most in (released, processor.end_silent_trips(most)) or bool(self._queries.pending)
+
+    def _timed(self, match: Callable[[], int]) -> int:
+        """Run a step that returns how many fixes it handled, and size the next batch by its cost."""
+        matcher, started = self._processor.pipeline.matcher, time.monotonic()
+        if fixes := match():
+            searches = int(matcher.counts["searches"])
+            self._batch_size.note(fixes, searches - self._searches, time.monotonic() - started)
+            self._searches = searches
+        return fixes
 
     def _commit(self) -> None:
         partitions, reads, self._reads = self._partitions, self._reads, []
@@ -132,24 +162,6 @@ class Worker:
                 raise
             _log.warning("Stopping without a last commit, so its points will be read again: %s", error)
             return
-        self._metrics.count_commit(outcome)
+        self._reporter.note_commit(outcome)
         if reads:
             self._metrics.latency.observe([time.monotonic() - at for at, _ in reads], [size for _, size in reads])
-
-    def _update_gauges(self, now: float) -> None:
-        pipeline, owners, metrics = self._processor.pipeline, self._processor.owners, self._metrics
-        metrics.matcher.work = pipeline.matcher.counts
-        if now >= self._next_census:
-            started = time.thread_time()
-            metrics.matcher.census = pipeline.matcher.census()
-            self._next_census = now + (time.thread_time() - started) / _SUMMARY_SHARE
-        if pipeline.looks_swapped and not self._looked_swapped:
-            _log.warning("It seems that %s.", SWAPPED)
-        self._looked_swapped = pipeline.looks_swapped
-        metrics.swapped.set(pipeline.looks_swapped)
-        if owners.splits and now >= self._next_split_warning:
-            _log.warning(
-                "%d objects are on two partitions, as two tracks each: give each object one key.", owners.splits
-            )
-            metrics.split_objects.inc(owners.splits)
-            owners.splits, self._next_split_warning = 0, now + _SPLIT_WARNING_S

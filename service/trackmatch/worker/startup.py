@@ -1,15 +1,12 @@
 """Preparing the topics and the queries before a worker joins its group."""
 
 import logging
-from collections.abc import Iterable
 from pathlib import Path
 
 from trackmatch.errors import UserError
 from trackmatch.kafka.cluster import Cluster
-from trackmatch.kafka.queries import QueryChange, apply_changes
 from trackmatch.kafka.registration import register
 from trackmatch.kafka.topics import ensure_rejects_topic, ensure_topic
-from trackmatch.pipeline import Pipeline
 from trackmatch.worker.group.state_store import state_store
 from trackmatch.worker.processing.batch import MAX_PARTITIONS
 
@@ -34,19 +31,12 @@ def register_routes_file(cluster: Cluster, path: Path) -> None:
     """Put a file's routes on the queries topic, where every worker and command sees them."""
     from trackmatch.formats.common.options import Reading
     from trackmatch.formats.routes.read import read_routes
+    from trackmatch.past_trips import cleaned
 
     try:
         routes = read_routes(path, Reading(flag_prefix="--route-"), cluster.settings.curved, note=_log.warning)
     except UserError as error:
         raise UserError(f"{error}; a file that needs flags must be registered with `trackmatch queries add`") from None
-    plan = register(cluster, routes)
+    plan = register(cluster, cleaned(routes, cluster.settings.matching))
     counts = len(plan.added), len(plan.replaced), len(plan.unchanged)
     _log.info("Routes in %s: %d added, %d replaced, %d unchanged.", path, *counts)
-
-
-def apply_queries(pipeline: Pipeline, changes: Iterable[QueryChange]) -> int:
-    """Return how many were bad."""
-    refused = apply_changes(changes, pipeline.register, pipeline.matcher.remove)
-    for name, fault in refused:
-        _log.error("Query %.300r is not in use: %.600r", name, fault)
-    return len(refused)

@@ -9,6 +9,7 @@ from confluent_kafka import TopicPartition
 from trackmatch.errors import UserError
 from trackmatch.kafka.cluster import Cluster
 from trackmatch.kafka.writer import STOPPING_PATIENCE_S, FencedError, StuckError, Writer
+from trackmatch.worker.group.notes import OffsetNote, publishing_settings
 from trackmatch.worker.group.partitions import Partitions
 from trackmatch.worker.group.state_store import state_store
 from trackmatch.worker.processing.outcome import Outcome
@@ -21,7 +22,7 @@ _MOST_FENCINGS, _FENCING_WINDOW_S = 6, 30.0
 class Committer:
     def __init__(self, cluster: Cluster) -> None:
         self._settings = cluster.settings
-        self._store = state_store(cluster)
+        self._store, self._publishing = state_store(cluster), publishing_settings(cluster.settings)
         self._fenced_at: list[float] = []
         name = f"{self._settings.group}.{self._settings.worker_name or uuid.uuid4().hex}"
         self._writer = Writer(cluster, name, defaults=_PRODUCER, patience_s=math.inf)
@@ -33,8 +34,10 @@ class Committer:
     def commit(self, outcome: Outcome, partitions: Partitions) -> None:
         """Raises AbortedError or FencedError if the outcome may not have been committed. Either way it can go on."""
         topic, log_starts, membership = self._settings.points_topic, partitions.log_starts, partitions.membership()
-        # Beside each offset goes where the next owner may start to read the state topic.
-        offsets = [TopicPartition(topic, n, offset, str(log_starts[n])) for n, offset in outcome.offsets.items()]
+        offsets = [
+            TopicPartition(topic, partition, offset, str(OffsetNote(log_starts[partition], self._publishing)))
+            for partition, offset in outcome.offsets.items()
+        ]
         try:
             self._send(outcome)
             self._writer.commit(partitions.consumer, offsets, membership)
@@ -50,8 +53,8 @@ class Committer:
             send(settings.matches_topic, message, name)
         for key, value, headers in outcome.rejects:
             send(settings.rejects_topic, value, key, headers=headers)
-        for name, home, value, stamp in outcome.rekeyed:
-            send(settings.points_topic, value, name, -1 if home is None else home, timestamp=stamp)
+        for name, home, value, stamp, headers in outcome.rekeyed:
+            send(settings.points_topic, value, name, -1 if home is None else home, headers, stamp)
         self._store.write(self._writer, outcome.frames)
 
     def _check_name_is_unique(self) -> None:

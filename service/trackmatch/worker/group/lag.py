@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-from confluent_kafka import Consumer, TopicPartition
-
 from trackmatch.kafka.cluster import Cluster
 from trackmatch.kafka.watermarks import Watermarks
 from trackmatch.worker.group.state_store import state_store
@@ -14,7 +12,7 @@ _LONGEST_PERIOD_S = 10.0  # any longer, and the worker or the brokers were away
 
 class LagReading(NamedTuple):
     lags: dict[int, int]
-    caught_up: dict[int, int]  # since the last reading, and their ends
+    caught_up: list[int]  # for all the `seconds` since the last reading
     seconds: float
     log_ends: dict[int, int]
 
@@ -22,11 +20,11 @@ class LagReading(NamedTuple):
 class LagMonitor:
     """Asks the brokers where the partitions end. One is caught up if it has since been read to there.
 
-    Only the brokers' word counts: an outage or a backlog must not look like silence.
+    An empty read would not show that: it also happens in an outage, which must not end trips as silence does.
     """
 
-    def __init__(self, cluster: Cluster, consumer: Consumer) -> None:
-        self._cluster, self._consumer = cluster, consumer
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
         self._were_caught_up: set[int] = set()
         self._ask([], 0.0)
 
@@ -34,13 +32,10 @@ class LagMonitor:
         """A reading, now and then. `offsets` are those of the next records."""
         if (seconds := now - self._asked_at) < _PERIOD_S or not (self._ends.is_done and self._log_ends.is_done):
             return None
-        topic, ends = self._cluster.settings.points_topic, self._ends.offsets()
-        # The client's position also passes the markers and the aborted records of transactions.
-        positions = self._consumer.position([TopicPartition(topic, n) for n in ends.keys() & offsets.keys()])
-        lags = {at.partition: max(ends[at.partition] - max(at.offset, offsets[at.partition]), 0) for at in positions}
+        ends = self._ends.offsets()
+        lags = {partition: max(ends[partition] - offsets[partition], 0) for partition in ends.keys() & offsets.keys()}
         are_caught_up = {partition for partition, lag in lags.items() if not lag and seconds < _LONGEST_PERIOD_S}
-        caught_up = {partition: ends[partition] for partition in are_caught_up & self._were_caught_up}
-        reading = LagReading(lags, caught_up, seconds, self._log_ends.offsets())
+        reading = LagReading(lags, list(are_caught_up & self._were_caught_up), seconds, self._log_ends.offsets())
         self._were_caught_up = are_caught_up
         self._ask(list(offsets), now)
         return reading

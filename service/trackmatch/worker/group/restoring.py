@@ -10,6 +10,7 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaExcepti
 from trackmatch.kafka.cluster import Cluster
 from trackmatch.kafka.problems import DENIED
 from trackmatch.kafka.watermarks import EARLIEST, await_offsets
+from trackmatch.worker.group.notes import OffsetNote
 from trackmatch.worker.group.state_store import state_store
 from trackmatch.worker.state.frames import FIRST_KEY
 
@@ -67,10 +68,8 @@ def _committed(
 
 
 def _from_commit(commit: TopicPartition) -> StoredPartition:
-    note = commit.metadata or ""
-    return StoredPartition(
-        commit.partition, commit.offset if commit.offset >= 0 else None, int(note) if note.isdecimal() else 0
-    )
+    offset = commit.offset if commit.offset >= 0 else None
+    return StoredPartition(commit.partition, offset, OffsetNote.parse(commit.metadata).log_start)
 
 
 def _logs(cluster: Cluster, unread: dict[int, StoredPartition]) -> Generator[StoredPartition | None, None, None]:
@@ -92,7 +91,7 @@ def _logs(cluster: Cluster, unread: dict[int, StoredPartition]) -> Generator[Sto
 
 
 def _is_read_to_end(found: StoredPartition, record: Message) -> bool:
-    """Take in a record. The last offset is a transaction's marker as a rule, so only an event shows the end."""
+    """Add a record to `found`. The last offset is usually a transaction's marker, which is never delivered."""
     offset, value = record.offset() or 0, record.value()
     if error := record.error():
         return error.code() == KafkaError._PARTITION_EOF and offset >= found.log_end

@@ -15,7 +15,7 @@ _BUSIEST_ROUTES = 10
 
 
 class MatcherMetrics(Collector):
-    """Figures that the worker's loop replaces as a whole now and then, since only it may touch the matcher."""
+    """A copy of the matcher's figures, which the worker's loop refreshes. No other thread may touch the matcher."""
 
     def __init__(self) -> None:
         self.work: Mapping[str, float] = {}

@@ -12,6 +12,7 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from stream_core import Drop
+from stream_core.stages.moves import Symptom
 from trackmatch.kafka.rejects import Reason
 from trackmatch.settings import MessageType
 from trackmatch.worker.metrics.matcher import PREFIX, MatcherMetrics
@@ -24,7 +25,7 @@ _RESTORES_S = (0.1, 0.25, 0.5, 1, 2, 5, 10, 30, 60, 300)
 
 
 class _BulkHistogram(Collector):
-    """Takes a whole array at once. The library's own would cost more for each fix than matching it does."""
+    """A histogram that takes a whole array at once. The library's costs more for each fix than matching it does."""
 
     def __init__(self, name: str, text: str, bounds: Sequence[float]) -> None:
         self._name, self._text, self._bounds = PREFIX + name, text, np.array([*bounds, np.inf])
@@ -53,6 +54,12 @@ class Metrics:
             f"{PREFIX}restore_seconds", "Time taken to restore partitions.", buckets=_RESTORES_S, registry=registry
         )
         self.swapped = Gauge(f"{PREFIX}swapped_coordinates", "1 while lat and lon seem swapped.", registry=registry)
+        self.waiting = Gauge(f"{PREFIX}waiting_fixes", "Fixes held until they are in order.", registry=registry)
+        self.disagreement = Gauge(
+            f"{PREFIX}settings_disagree", "1 while another worker publishes under other settings.", registry=registry
+        )
+        self.broker_contact = Gauge(f"{PREFIX}broker_contact", "1 while the brokers answer.", registry=registry)
+        self.broker_contact.set(1)  # a worker does not start without it
         self.aborts = self._counter("aborts", "Transactions that were undone.")
         self.rebalances = self._counter("rebalances", "Assignments received from the group.")
         self.offsets_lost = self._counter("offsets_lost", "Records that Kafka deleted before they were read.")
@@ -62,6 +69,9 @@ class Metrics:
         self._fixes = self._counter("fixes", "Fixes taken in.")
         self._matched = self._counter("reports_matched", "Live reports with a match.")
         self._state_bytes = self._counter("state_bytes", "Bytes written to the state topic.")
+        self._detours = self._counter("detours", "Published verdicts that an object has left its route on a detour.")
+        symptoms = [symptom.name for symptom in Symptom]
+        self._faulty = self._counters("faulty_objects", "Objects with many dropped fixes.", "symptom", symptoms)
         self._drops = self._counters("fixes_dropped", "Fixes that added nothing.", "reason", [d.name for d in Drop])
         self._rejects = self._counters("rejects", "Records sent to the rejects topic.", "reason", list(Reason))
         self._messages = self._counters("messages", "Messages published.", "type", get_args(MessageType))
@@ -72,6 +82,9 @@ class Metrics:
         self._state_bytes.inc(sum(len(frame.key) + len(frame.value or b"") for frame in outcome.frames))
         for drop in np.flatnonzero(outcome.drops).tolist():
             self._drops[Drop(drop).name.lower()].inc(int(outcome.drops[drop]))
+        self._detours.inc(outcome.detours)
+        for symptom, count in outcome.symptoms.items():
+            self._faulty[symptom.name.lower()].inc(count)
         for reason, count in outcome.reasons.items():
             self._rejects[reason].inc(count)
         for kind, count in outcome.message_types.items():

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -11,17 +10,13 @@ from confluent_kafka import Message as Record
 
 from stream_core import Drop, Message, Reports
 from stream_core.compiled.arrays import Array, Floats
+from stream_core.messages import Verdict
+from stream_core.stages.moves import Symptom
 from trackmatch.kafka.rejects import Reason, Reject, reject_of
+from trackmatch.worker.processing.rekeying import Rekeyed
 from trackmatch.worker.state.log_writer import Frame
 
 _encode = msgspec.json.Encoder().encode
-
-
-class Rekeyed(NamedTuple):
-    key: str
-    partition: int | None  # where its track is, if this worker knows
-    value: bytes | None
-    timestamp: int  # 0 for the present
 
 
 @dataclass
@@ -36,6 +31,8 @@ class Outcome:
     drops: Array = field(default_factory=lambda: np.zeros(len(Drop), np.int64))
     message_types: Counter[type] = field(default_factory=Counter)
     reasons: Counter[Reason] = field(default_factory=Counter)
+    symptoms: Counter[Symptom] = field(default_factory=Counter)
+    detours: int = 0
     best_distances: list[Floats] = field(default_factory=list)
     best_similarities: list[Floats] = field(default_factory=list)
 
@@ -43,6 +40,7 @@ class Outcome:
         messages = list(messages)
         self.matches += [(message.id, _encode(message)) for message in messages]
         self.message_types.update(map(type, messages))
+        self.detours += sum(type(message) is Verdict and message.reason == "detour" for message in messages)
 
     def reject(self, record: Record, reason: Reason, detail: str) -> None:
         self.rejects.append(reject_of(record, reason, detail))
@@ -50,6 +48,7 @@ class Outcome:
 
     def count(self, reports: Reports) -> None:
         self.drops += np.bincount(reports.dropped.reason, minlength=len(Drop))
+        self.symptoms.update(diagnosis.symptom for diagnosis in reports.diagnoses)
         if len(reports):
             has_match = np.isfinite(reports.distance_m[:, 0])
             self.best_distances.append(reports.distance_m[has_match, 0])

@@ -44,10 +44,10 @@ class ObjectOwners:
     def pass_time(self, partitions: list[int], seconds: float) -> None:
         self._clocks[np.array(partitions, np.int64) + 1] += seconds
 
-    def newly_silent(self, seconds: float) -> Array:
+    def newly_silent(self, seconds: float, most: int | None = None) -> Array:
         """The slots that have been silent for this long, each once for one silence."""
         slots = self.silent(seconds)
-        slots = slots[~self._has_ended[slots]]
+        slots = slots[~self._has_ended[slots]][:most]
         self._has_ended[slots] = True
         return slots
 

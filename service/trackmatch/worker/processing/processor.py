@@ -1,4 +1,4 @@
-"""From records to all that a transaction must hold. It does no I/O and reads no clock.
+"""Turning consumed records into what a transaction must write. It does no I/O and reads no clock.
 
 Between two calls of `flush`, memory is ahead of what is committed. If that outcome cannot be committed, every
 partition must be released and adopted again from the state topic.
@@ -19,12 +19,17 @@ from trackmatch.kafka.rejects import Reason
 from trackmatch.pipeline import Pipeline
 from trackmatch.settings import Settings
 from trackmatch.worker.processing.batch import MAX_PARTITIONS, Batch, original_of, receipt_times, record_of, tags_of
-from trackmatch.worker.processing.outcome import Outcome, Rekeyed
+from trackmatch.worker.processing.outcome import Outcome
 from trackmatch.worker.processing.owners import ObjectOwners
+from trackmatch.worker.processing.rekeying import first_stamp, rekeyed
 from trackmatch.worker.processing.reorder import ReorderBuffer
 from trackmatch.worker.state.frames import DAMAGED, Original, UnusableStateError
 from trackmatch.worker.state.log_writer import LogWriter
 from trackmatch.worker.state.replay import Stored, replay, shape_of
+
+# A log keeps a forgotten object's positions until its next checkpoint. Kafka then keeps them until it compacts their
+# segment, which it closes only when something is written. So even a quiet partition gets a checkpoint this often.
+CHECKPOINT_EVERY_S = 600.0
 
 _REJECTED = {
     Drop.LATE: (Reason.LATE, "the object already has a later fix; reorder_delay makes fixes wait for stragglers"),
@@ -45,6 +50,17 @@ class Processor:
         self._log_writer = LogWriter(self._matcher, self.owners, shape_of(settings))
         self._outcome = Outcome()
         self._changed: set[int] = set()
+        self._checkpoints_due: dict[int, float] = {}
+        self._may_have_silent = False
+
+    @property
+    def waiting(self) -> int:
+        """How many fixes are held back until they are in order."""
+        return len(self._reorder)
+
+    @property
+    def awaits_republishing(self) -> bool:
+        return self._reorder.awaits_republishing
 
     def read_log(self, frames: Sequence[bytes]) -> Stored:
         """Raises UnusableStateError."""
@@ -52,7 +68,7 @@ class Processor:
 
     def adopt(self, partition: int, offset: int, stored: Stored | None, stored_frames: int, now: float) -> None:
         """Take a partition over. If this raises UnusableStateError, it has not been."""
-        self.offsets[partition] = offset
+        self.offsets[partition], self._checkpoints_due[partition] = offset, now + CHECKPOINT_EVERY_S
         self._log_writer.open(partition, stored_frames)
         try:
             if stored:
@@ -67,7 +83,7 @@ class Processor:
         self.owners.remove(slots)
         self._reorder.clear(partition)
         self._changed.discard(partition)
-        del self.offsets[partition]
+        del self.offsets[partition], self._checkpoints_due[partition]
 
     def discard(self) -> None:
         """Release every partition, and drop the outcome so far."""
@@ -75,20 +91,21 @@ class Processor:
             self.release(partition)
         self._outcome = Outcome()
 
-    def take(self, records: Sequence[Message], tags: Array, offsets: dict[int, int], now: float) -> None:
-        """Take in records of adopted partitions, which bring those partitions to these offsets."""
+    def take(self, records: Sequence[Message], tags: Array, offsets: dict[int, int], now: float) -> int:
+        """Take in records of adopted partitions, which bring those partitions to these offsets.
+
+        Returns how many there were.
+        """
         self.offsets |= offsets
         self._changed.update(offsets)
-        points, usable, refused = self._decoder.decode(records)
-        for refusal in refused:
-            self._outcome.reject(*refusal)
-        batch = Batch(points, usable, tags_of(usable) if refused else tags)
-        if not all(map(Message.key, usable)):
+        batch = self._decode(records, tags)
+        if not all(map(Message.key, batch.records)):
             batch = self._without_keyless(batch)
-        if self._settings.reorder_delay:
-            self._make_wait(batch, now)
-        else:
+        if self._settings.reorder_delay or self._reorder or any(map(Message.headers, batch.records)):
+            batch = self._without_waiting(batch, now)
+        if len(batch.tags):
             self._match(batch)
+        return len(records)
 
     def skip_to(self, offsets: dict[int, int]) -> None:
         """There are no more records before these offsets."""
@@ -96,31 +113,40 @@ class Processor:
         self.offsets |= ahead
         self._changed.update(ahead)
 
-    def end_waits(self, now: float) -> None:
-        """Match the fixes whose reorder delay is over."""
-        if batch := self._reorder.release(now):
-            for tag in batch.tags.tolist():
-                offset, partition = divmod(tag, MAX_PARTITIONS)
-                self._log_writer.end_wait(partition, offset)
+    def end_waits(self, now: float, complete_until: float, most: int) -> int:
+        """Match some of the fixes whose wait is over, and return how many. See `ReorderBuffer.release`."""
+        if leaving := self._reorder.release(now, complete_until, most):
+            for partition, original in leaving:
+                self._log_writer.end_wait(partition, original.offset)
                 self._changed.add(partition)
-            self._match(batch)
+            topic = self._settings.points_topic
+            self._match(self._decode([record_of(original, topic, partition) for partition, original in leaving]))
+        return len(leaving)
 
-    def pass_time(self, partitions: list[int], seconds: float) -> None:
-        """These partitions have been caught up for so much longer. End silent trips, and forget long-silent objects."""
-        owners, gap = self.owners, self._settings.trip_gap
-        owners.pass_time(partitions, seconds)
-        if len(silent := owners.newly_silent(gap)):
+    def pass_time(self, partitions: list[int], seconds: float, now: float) -> None:
+        """These partitions have been caught up for so much longer. Call `end_silent_trips` afterwards."""
+        if not self._reorder.is_overdue(now):
+            self.owners.pass_time(partitions, seconds)
+            self._may_have_silent = True
+        if (due := next((partition for partition, at in self._checkpoints_due.items() if at <= now), None)) is not None:
+            self._checkpoints_due[due] = now + CHECKPOINT_EVERY_S
+            self._log_writer.request_checkpoint(due)
+            self._changed.add(due)
+
+    def end_silent_trips(self, most: int) -> int:
+        """Return how many objects were found silent. Once there are no more, long-silent ones are forgotten."""
+        if not self._may_have_silent:
+            return 0
+        if len(silent := self.owners.newly_silent(self._settings.trip_gap, most)):
             self._absorb(self._matcher.end(Slots(silent)), silent, None)
-        gone = owners.silent(2 * gap)
-        # An object that stopped in mid-route is kept for as long as it may go on with that run.
-        is_paused = self._matcher.objects.records["paused_count"][gone] > 0
-        gone = np.union1d(gone[~is_paused], owners.silent((MOST_GAPS_PAUSED + 1) * gap))
-        self._log_writer.remove(gone)
-        self._changed.update(owners.partitions(np.concatenate([silent, gone])).tolist())
-        owners.remove(gone)
+            self._changed.update(self.owners.partitions(silent).tolist())
+        if len(silent) < most:
+            self._may_have_silent = False
+            self._forget_silent()
+        return len(silent)
 
     def flush(self) -> Outcome | None:
-        """All that has happened since the last call, if anything has."""
+        """The outcome since the last call, or None if there is nothing to commit."""
         if not self._changed:
             return None
         outcome, self._outcome = self._outcome, Outcome()
@@ -128,6 +154,16 @@ class Processor:
         outcome.frames = self._log_writer.write(outcome.offsets)
         self._changed.clear()
         return outcome
+
+    def _forget_silent(self) -> None:
+        owners, gap = self.owners, self._settings.trip_gap
+        gone = owners.silent(2 * gap)
+        # An object that stopped in mid-route is kept for as long as it may go on with that run.
+        is_paused = self._matcher.objects.records["paused_count"][gone] > 0
+        gone = np.union1d(gone[~is_paused], owners.silent((MOST_GAPS_PAUSED + 1) * gap))
+        self._log_writer.remove(gone)
+        self._changed.update(owners.partitions(gone).tolist())
+        owners.remove(gone)
 
     def _load(self, partition: int, stored: Stored, now: float) -> None:
         ids, topic = list(stored.tracks.ids), self._settings.points_topic
@@ -145,25 +181,48 @@ class Processor:
         points, waiting, refused = self._decoder.decode([record_of(fix, topic, partition) for fix in stored.waiting])
         if refused:
             raise UnusableStateError("hold waiting fixes that no longer decode: change point_fields back")
-        self._make_wait(Batch(points, waiting, tags_of(waiting)), now)
+        # The log does not say which of them were republished.
+        self._make_wait(Batch(points, waiting, tags_of(waiting)), stored.waiting, now, has_republished=True)
+
+    def _decode(self, records: Sequence[Message], tags: Array | None = None) -> Batch:
+        """The usable records. The others are rejected."""
+        points, usable, refused = self._decoder.decode(records)
+        for refusal in refused:
+            self._outcome.reject(*refusal)
+        return Batch(points, usable, tags_of(usable) if refused or tags is None else tags)
 
     def _without_keyless(self, batch: Batch) -> Batch:
-        """A producer puts keyless records on any partition, so each must go round again to find its track."""
+        """A producer puts keyless records on any partition, so each is written again to that of its track."""
         has_key = np.array([bool(record.key()) for record in batch.records])
         points, records, _ = batch.only(~has_key)
         for name, time, record in zip(points.ids, points.time.tolist(), records, strict=True):
             if self._settings.keyless == "republish":
-                # An old stamp invites deletion, so it is kept only where the fix may have its time from it.
-                stamp = stamp if (stamp := record.timestamp()[1]) / 1000 == time else 0
-                self._outcome.rekeyed.append(Rekeyed(name, self.owners.partition_of(name), record.value(), stamp))
+                self._outcome.rekeyed.append(rekeyed(record, name, time, self.owners.partition_of(name)))
             else:
                 self._outcome.reject(record, Reason.KEYLESS, "the record has no key: key it by the object's id")
         return batch.only(has_key)
 
-    def _make_wait(self, batch: Batch, now: float) -> None:
-        self._reorder.add(batch, now)
-        for record in batch.records:
-            self._log_writer.begin_wait(record.partition() or 0, original_of(record))
+    def _without_waiting(self, batch: Batch, now: float) -> Batch:
+        """Make fixes wait if there is a reorder delay, or else those of objects that have republished fixes."""
+        stamps = list(map(first_stamp, batch.records))
+        keys = list(zip((batch.tags % MAX_PARTITIONS).tolist(), batch.points.ids, strict=True))
+        republished = {key for key, stamp in zip(keys, stamps, strict=True) if stamp is not None}
+        waits = np.array([key in republished or key in self._reorder for key in keys], bool)
+        waits |= self._settings.reorder_delay > 0
+        waiting = batch.only(waits)
+        originals = list(map(original_of, waiting.records))
+        for original, stamp in zip(originals, compress(stamps, waits), strict=True):
+            original.timestamp = stamp or original.timestamp
+        self._make_wait(waiting, originals, now, has_republished=bool(republished))
+        return batch.only(~waits)
+
+    def _make_wait(self, batch: Batch, originals: list[Original], now: float, *, has_republished: bool) -> None:
+        offsets, partitions = (column.tolist() for column in np.divmod(batch.tags, MAX_PARTITIONS))
+        fixes = zip(batch.points.time.tolist(), batch.points.end.tolist(), offsets, originals, strict=True)
+        keys = zip(partitions, batch.points.ids, strict=True)
+        self._reorder.add(zip(keys, fixes, strict=True), now, has_republished)
+        for partition, original in zip(partitions, originals, strict=True):
+            self._log_writer.begin_wait(partition, original)
 
     def _match(self, batch: Batch) -> None:
         self._outcome.fixes += len(batch.tags)
@@ -175,7 +234,7 @@ class Processor:
             self.owners.remove(blank)
 
     def _absorb(self, reports: Reports, slots: Array, batch: Batch | None) -> None:
-        """Add what the matcher said about these slots, which are those of the batch's rows if there is one."""
+        """Add the matcher's reports to the outcome. With a batch, `slots` has the slot of each of its rows."""
         self._outcome.publish(self.pipeline.emitted(reports))
         self._outcome.count(reports)
         self._log_writer.touch(slots)

@@ -1,55 +1,90 @@
-"""The reorder delay: each fix waits a while, and then leaves behind its object's earlier fixes, in time order."""
+"""Holding fixes back until their objects' earlier fixes have arrived, and then giving them out in time order.
+
+A fix waits for the reorder delay. One that had no key and was republished also waits until the whole group has
+republished all that came before it.
+"""
 
 import heapq
 from collections import deque
-from typing import Any
+from collections.abc import Iterable
+from typing import NamedTuple
 
-import numpy as np
-from confluent_kafka import Message
-
-from trackmatch.points import Points
-from trackmatch.worker.processing.batch import MAX_PARTITIONS, Batch
+from trackmatch.worker.state.frames import Original
 
 # A backlog arrives far faster than it happened. Past this many, the fixes that have waited longest leave early.
-MAX_WAITING = 500_000
+MAX_WAITING = 1_250_000
+_USUAL_EXTRA_WAIT_S = 5.0
 
-_Object = tuple[int, str]  # partition and id
-_Fix = tuple[float, int, tuple[Any, ...], Message]  # time, tag, row of Points, record
+ObjectKey = tuple[int, str]  # partition and id
+WaitingFix = tuple[float, bool, int, Original]  # time, whether it ends its trip, offset, and record; it sorts by these
+
+
+class _Arrival(NamedTuple):
+    at: float
+    has_republished: bool
+    latest: dict[ObjectKey, WaitingFix]  # of each object that has yet to be given out
 
 
 class ReorderBuffer:
     def __init__(self, delay_s: float) -> None:
-        self._delay_s = delay_s
-        self._heaps: dict[_Object, list[_Fix]] = {}
-        self._arrivals: deque[tuple[float, _Object, _Fix]] = deque()
-        self._waiting: set[int] = set()
+        self._delay_s, self._count = delay_s, 0
+        self._heaps: dict[ObjectKey, list[WaitingFix]] = {}
+        self._arrivals = deque[_Arrival]()
 
-    def add(self, batch: Batch, now: float) -> None:
-        ids, *columns = batch.points
-        rows = zip(ids, *(np.asarray(column).tolist() for column in columns), strict=True)
-        for row, tag, record in zip(rows, batch.tags.tolist(), batch.records, strict=True):
-            owner, fix = (tag % MAX_PARTITIONS, row[0]), (row[1], tag, row, record)
-            heapq.heappush(self._heaps.setdefault(owner, []), fix)
-            self._arrivals.append((now + self._delay_s, owner, fix))
-            self._waiting.add(tag)
+    def __len__(self) -> int:
+        return self._count
 
-    def release(self, now: float) -> Batch | None:
-        """The fixes that have waited long enough, and all earlier ones of the same objects."""
-        leaving: list[_Fix] = []
-        while self._arrivals and (self._arrivals[0][0] <= now or len(self._arrivals) > MAX_WAITING):
-            _, owner, (_, tag, _, _) = self._arrivals.popleft()
-            while tag in self._waiting:
-                leaving.append(heapq.heappop(self._heaps[owner]))
-                self._waiting.remove(leaving[-1][1])
-                if not self._heaps[owner]:
-                    del self._heaps[owner]
-        if not leaving:
-            return None
-        _, tags, rows, records = zip(*leaving, strict=True)
-        ids, *columns = zip(*rows, strict=True)
-        return Batch(Points(list(ids), *map(np.array, columns)), records, np.array(tags))  # type: ignore[arg-type]
+    def __contains__(self, key: ObjectKey) -> bool:
+        return key in self._heaps
+
+    @property
+    def awaits_republishing(self) -> bool:
+        """Whether the next fixes to leave depend on the group's progress."""
+        return bool(self._arrivals) and self._arrivals[0].has_republished
+
+    def is_overdue(self, now: float) -> bool:
+        """Whether a backlog or an outage holds fixes up, so that their objects only seem silent."""
+        return bool(self._arrivals) and now - self._arrivals[0].at > self._delay_s + _USUAL_EXTRA_WAIT_S
+
+    def add(self, fixes: Iterable[tuple[ObjectKey, WaitingFix]], now: float, has_republished: bool) -> None:
+        latest: dict[ObjectKey, WaitingFix] = {}
+        for key, fix in fixes:
+            heapq.heappush(self._heaps.setdefault(key, []), fix)
+            latest[key] = max(latest.get(key, fix), fix)
+            self._count += 1
+        if latest:
+            self._arrivals.append(_Arrival(now, has_republished, latest))
+
+    def release(self, now: float, complete_until: float, most: int) -> list[tuple[int, Original]]:
+        """The fixes whose wait is over and all earlier ones of the same objects, each with its partition.
+
+        No earlier fix can still come for a republished one that had arrived by `complete_until`.
+        """
+        leaving: list[tuple[int, Original]] = []
+        while self._arrivals and len(leaving) < most:
+            at, has_republished, latest = self._arrivals[0]
+            is_due = at + self._delay_s <= now and (at <= complete_until or not has_republished)
+            if not is_due and self._count <= MAX_WAITING:
+                break
+            if not latest:
+                self._arrivals.popleft()
+                continue
+            key, last = latest.popitem()
+            heap = self._heaps.get(key, [])
+            while heap and heap[0] <= last:
+                if len(leaving) == most or (not is_due and self._count <= MAX_WAITING):
+                    latest[key] = last
+                    break
+                leaving.append((key[0], heapq.heappop(heap)[-1]))
+                self._count -= 1
+            if not heap:
+                self._heaps.pop(key, None)
+        return leaving
 
     def clear(self, partition: int) -> None:
-        self._heaps = {owner: heap for owner, heap in self._heaps.items() if owner[0] != partition}
-        self._arrivals = deque(arrival for arrival in self._arrivals if arrival[1][0] != partition)
-        self._waiting = {tag for tag in self._waiting if tag % MAX_PARTITIONS != partition}
+        for key in [key for key in self._heaps if key[0] == partition]:
+            self._count -= len(self._heaps.pop(key))
+        for arrival in self._arrivals:
+            for key in [key for key in arrival.latest if key[0] == partition]:
+                del arrival.latest[key]
+        self._arrivals = deque(arrival for arrival in self._arrivals if arrival.latest)

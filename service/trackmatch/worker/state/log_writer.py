@@ -35,7 +35,7 @@ class _Log:
 
 
 class LogWriter:
-    """Is told of every change to the partitions that are open, and turns them into frames."""
+    """Turns the changes to the open partitions into frames. It must be told of every change."""
 
     def __init__(self, matcher: Matcher, owners: ObjectOwners, shape: dict[str, Any]) -> None:
         saved = matcher.save([])
@@ -56,6 +56,10 @@ class LogWriter:
     def close(self, partition: int) -> None:
         self.remove(self._owners.slots_on(partition))
         del self._logs[partition]
+
+    def request_checkpoint(self, partition: int) -> None:
+        """Make the partition's next entry a checkpoint."""
+        self._logs[partition].full_size = 0
 
     def touch(self, slots: Array, *, has_changed: bool = True) -> None:
         """Make room for these objects, and note whether their records may have changed."""
@@ -124,7 +128,7 @@ class LogWriter:
             self._is_logged[slots], self._is_touched[slots] = False, True
 
     def _has_emptied(self, partition: int) -> bool:
-        """An idle log would otherwise keep the positions of its last objects for ever."""
+        """Such a checkpoint costs nothing, and lets compaction drop the positions of the last objects."""
         return bool(self._logs[partition].next.ids) and not len(self._owners.slots_on(partition))
 
     def _introduce(self, slots: Array) -> None:
