@@ -10,7 +10,7 @@ import numpy as np
 from benchmarks.laps import show
 from tests.arrivals.process import ArrivalsProcess
 from tests.arrivals.town import at, lat_lon, trip, write_feed
-from tests.broker import Broker, Sandbox, eventually
+from tests.broker import Broker, Sandbox
 
 _STOPS, _BLOCK_M, _LINK_S = 41, 400, 60
 _HEADWAY_S = 120
@@ -55,31 +55,27 @@ def _fixes(lines: list[np.ndarray], every: int, seconds: int):
 @click.command()
 @click.option("--buses", default=20_000, show_default=True)
 @click.option("--every", default=5, show_default=True, help="Seconds between a bus's fixes.")
-@click.option("--seconds", default=180, show_default=True, help="How much of the fleet's time to replay.")
-def main(buses: int, every: int, seconds: int) -> None:
+def main(buses: int, every: int) -> None:
+    """Replay the two minutes in which every bus first needs a trip, and then two more."""
+    rows, cpu = [], "process_cpu_seconds_total"
     with tempfile.TemporaryDirectory() as folder, Broker() as broker:
         kafka, (feed, lines) = Sandbox(broker), _city(Path(folder), buses)
         kafka.create(kafka.settings.points_topic, 12)
-        fixes = list(_fixes(lines, every, seconds))
-        with ArrivalsProcess(kafka, Path(folder, "log"), "--queries", feed).ready() as process:
-            marks, sent = [], 0
-            for until in (len(fixes) // 3, len(fixes)):  # the first part finds the lines and trips
-                kafka.write(kafka.settings.points_topic, fixes[sent:until])
-                eventually(lambda until=until: process.metric("arrivals_fixes_total") == until, 3600)
-                marks.append(process.metric("process_cpu_seconds_total"))
-                sent = until
-            cpu_s, timed = marks[1] - marks[0], len(fixes) - len(fixes) // 3
-            on_trips, memory = (
-                process.metric("arrivals_vehicles", has="trip"),
-                process.metric("process_resident_memory_bytes"),
-            )
-            process.kill()
-        began = time.monotonic()
-        with ArrivalsProcess(kafka, Path(folder, "log"), "--queries", feed).ready():
-            restart_s = time.monotonic() - began
-    header = "buses", "on trips", "CPU µs per fix", "share of one core", "MB", "restart s"
-    row = buses, int(on_trips), cpu_s / timed * 1e6, cpu_s / timed * buses / every, memory / 1e6, restart_s
-    show(f"Arrivals through Kafka, with a fix every {every} s from each bus", header, [row])
+        fixes, log = list(_fixes(lines, every, 240)), Path(folder, "log")
+        with ArrivalsProcess(kafka, log, "--queries", feed).ready() as process:
+            for name, first, end in (("cold start", 0, len(fixes) // 2), ("running", len(fixes) // 2, len(fixes))):
+                before_s = process.metric(cpu)
+                kafka.write(kafka.settings.points_topic, fixes[first:end])
+                while process.metric("arrivals_fixes_total") < end:
+                    time.sleep(1)
+                fix_s = (process.metric(cpu) - before_s) / (end - first)
+                on_trips = int(process.metric("arrivals_vehicles", has="trip"))
+                megabytes = process.metric("process_resident_memory_bytes") / 1e6
+                rows.append((name, on_trips, fix_s * 1e6, fix_s * buses / every, megabytes))
+        with ArrivalsProcess(kafka, log, "--queries", feed).ready() as process:
+            restart = f"a restart after kill -9 takes {process.metric(cpu):.0f} CPU seconds"
+    header = "", "on trips", "CPU µs per fix", "share of one core", "MB"
+    show(f"Arrivals through Kafka: {buses:,} buses, each with a fix every {every} s; {restart}", header, rows)
 
 
 if __name__ == "__main__":

@@ -145,11 +145,21 @@ def test_etas_end_with_the_trip_or_the_query():
         assert before.stops and eta_after(before, last) is None, end
 
 
-def test_a_plan_that_is_replaced_under_way_gives_its_new_stops():
+@pytest.mark.parametrize("start_m", [1800, 0, -900])
+def test_a_plan_that_is_replaced_under_way_gives_its_new_stops(start_m):
     pipeline, fixes = new_pipeline([route("plan", EAST, STOPS, objects=["van"])]), drive("van", EAST, T)
     messages = pipeline.push(points_of(fixes[:11]))
-    pipeline.register(route("plan", [(1800, 0), (6000, 0)], {"new": (4000, 0), "d": (6000, 0)}, objects=["van"]))
-    assert reached(messages + pipeline.push(points_of(fixes[11:]))) == [("a", 148), ("new", 398), ("d", 598)]
+    pipeline.register(
+        route(
+            "plan", [(start_m, 0), (6000, 0)], {"behind": (1900, 0), "new": (4000, 0), "d": (6000, 0)}, objects=["van"]
+        )
+    )
+    later = reached(pipeline.push(points_of(fixes[11:])))
+    assert reached(messages) + [call for call in later if call != ("behind", 188)] == [
+        ("a", 148),
+        ("new", 398),
+        ("d", 598),
+    ]
 
 
 def test_wild_fixes_and_batch_sizes_change_nothing():
@@ -162,9 +172,17 @@ def test_wild_fixes_and_batch_sizes_change_nothing():
         assert [message for batch in batches for message in pipeline.push(batch)] == predict(LINE, clean)
 
 
-def test_stops_in_the_wrong_space_are_refused():
-    with pytest.raises(QueryError, match="need lat and lon"):
-        new_pipeline([Query("plan", LINE[0].coordinates, {"stops": [{"id": "a", "x": 1, "y": 2}]})])
+@pytest.mark.parametrize(
+    ("stops", "cause"),
+    [
+        ([{"id": "a", "x": 1, "y": 2}], "need lat and lon"),
+        ([{"id": "a" * 300, "lat": 1, "lon": 2}], "id of over 256"),
+        ([{"id": "a", "lat": 1, "lon": 2}] * 2001, "2,000 stops at most"),
+    ],
+)
+def test_unusable_stops_are_refused(stops, cause):
+    with pytest.raises(QueryError, match=cause):
+        new_pipeline([Query("plan", LINE[0].coordinates, {"stops": stops})])
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -53,11 +53,11 @@ def test_etas_start_from_the_timetable_and_err_early_unless_told_not_to(tmp_path
     likeliest, early = (eta_at(predict(feed, fixes, errs_early=errs), "bus", at("08:01")) for errs in (False, True))
     assert [round(ahead.time - at("08:01")) for ahead in likeliest.stops] == [78, 278, 478, 678, 878, 1078]
     assert [round(a.time - b.time) for a, b in zip(likeliest.stops, early.stops, strict=True)] == [
-        26,
-        50,
-        66,
-        78,
-        89,
+        29,
+        55,
+        72,
+        86,
+        90,
         90,
     ]
 

@@ -33,10 +33,11 @@ class RunHolders:
         """The run that this vehicle should have, and then that of each vehicle which it displaces."""
         options = {vehicle.id: self._options_of(vehicle)}
 
-        def cheapest(mover: Vehicle, taken: tuple[RunKey, ...]) -> tuple[float, Reassignment]:
+        def cheapest(mover: Vehicle, taken: tuple[RunKey, ...], limit: float) -> tuple[float, Reassignment]:
+            """The best way out for a vehicle that cannot have these runs. Only one under the limit is of interest."""
             least, changes = NO_TRIP_COST, Reassignment([(mover, None)])
             for cost, run in options[mover.id]:
-                if cost >= least:
+                if cost >= min(least, limit):
                     break
                 if run.key in taken:
                     continue
@@ -49,10 +50,10 @@ class RunHolders:
                     if holder.id not in options:
                         options[holder.id] = self._options_of(holder)
                     present = next((cost for cost, own in options[holder.id] if own.key == run.key), NO_TRIP_COST)
-                    instead, displaced = cheapest(holder, (*taken, run.key))
+                    instead, displaced = cheapest(holder, (*taken, run.key), min(least, limit) - cost + present)
                     cost += instead - present
                 if cost < least:
                     least, changes = cost, [(mover, run), *displaced]
             return least, changes
 
-        return cheapest(vehicle, ())[1]
+        return cheapest(vehicle, (), NO_TRIP_COST)[1]

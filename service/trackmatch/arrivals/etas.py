@@ -15,7 +15,7 @@ from trackmatch.arrivals.travel_times import TravelTimes
 
 # A rider who comes a little early waits, and one who comes a little late misses the bus. Errors grow about as the
 # square root of the time ahead, and so does the margin.
-_MARGIN_PER_ROOT_S, _MOST_MARGIN_S, _MOST_MARGIN_SHARE = 3.0, 90.0, 0.5
+_MARGIN_PER_ROOT_S, _MOST_MARGIN_S, _MOST_MARGIN_SHARE = 3.3, 90.0, 0.5
 _AT_STOP_STEPS, _AT_FIRST_STOP_STEPS = 3, 6
 _LEAST_TIMED_STEPS = 2
 

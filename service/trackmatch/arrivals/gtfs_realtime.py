@@ -74,6 +74,8 @@ class RealtimeFeeds:
                 update.delay = round(eta.delay_s)
             calls = self._calls_not_yet_due(eta, now)
             calls += [(ahead.stop, ahead.sequence, ahead.time, ahead.departure) for ahead in eta.stops]
+            # Until the vehicle is seen to arrive, the trip is under way, and must have a time in the future.
+            calls[-1] = *calls[-1][:2], max(calls[-1][2], now + 1), None
             latest = 0
             for stop, sequence, arrival, departure in calls:
                 call = update.stop_time_update.add(stop_id=stop, stop_sequence=sequence)

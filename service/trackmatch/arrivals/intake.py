@@ -20,6 +20,7 @@ from trackmatch.kafka.cluster import Cluster
 from trackmatch.kafka.codecs import RegistryUnavailableError
 from trackmatch.kafka.decoding import PointDecoder
 from trackmatch.kafka.tail import TopicReader
+from trackmatch.kafka.topics import existing_partitions
 from trackmatch.kafka.watermarks import Watermarks, end_offsets, start_offsets
 from trackmatch.points import Points
 from trackmatch.worker.processing.batch import receipt_times
@@ -44,16 +45,21 @@ class PointIntake:
     def __init__(self, cluster: Cluster, starts: Mapping[int, int]) -> None:
         self._cluster, self._topic = cluster, cluster.settings.points_topic
         self._decoder = PointDecoder(cluster.settings, trips=True)
-        self.reader = TopicReader(cluster, self._topic, from_start=True, starts=starts)
         self.unusable = Counter[str]()
         """Records that gave no fix, by reason, for the caller to take."""
         self.awaiting_schemas: dict[int, list[Message]] = {}
         """By partition, the records that cannot be decoded until the Schema Registry is back."""
         self.lag = 0
-        self._expected, self._unchecked = dict(starts), set(starts)
+        partitions = range(existing_partitions(cluster, self._topic))
+        self._ends = end_offsets(cluster, self._topic, partitions)
+        self._expected = start_offsets(cluster, self._topic, partitions)
+        for partition, first in self._expected.items():
+            if (start := starts.get(partition, first)) <= self._ends[partition]:  # or the topic has been made anew
+                self._count_deleted(partition, first - start)
+                self._expected[partition] = max(first, start)
+        self.reader = TopicReader(cluster, self._topic, from_start=True, starts=self._expected)
         self._queues: dict[int, deque[_QueuedFix]] = {}
         self._paused: set[int] = set()
-        self._ends = end_offsets(cluster, self._topic, self.reader.positions())
         self._waiting_since: dict[int, float] = {}
         self._look()
 
@@ -113,7 +119,10 @@ class PointIntake:
 
     def _queue(self, partition: int, records: list[Message]) -> None:
         points, usable, refused = self._decoder.decode(records)
-        self._count_deleted(partition, records[0].offset() or 0)
+        offset = records[0].offset() or 0
+        if offset - (expected := self._expected.get(partition, offset)) > _USUAL_GAP:
+            first_kept = start_offsets(self._cluster, self._topic, [partition])[partition]
+            self._count_deleted(partition, min(first_kept, offset) - expected)
         self._expected[partition] = (records[-1].offset() or 0) + 1
         self._waiting_since.pop(partition, None)
         self.unusable.update(str(reason) for _, reason, _ in refused)
@@ -125,14 +134,10 @@ class PointIntake:
         offsets = [record.offset() or 0 for record in usable]
         self._queues.setdefault(partition, deque()).extend(map(_QueuedFix, order.tolist(), offsets, rows))
 
-    def _count_deleted(self, partition: int, offset: int) -> None:
-        expected = self._expected.get(partition, offset)
-        if offset - expected > (0 if partition in self._unchecked else _USUAL_GAP):
-            first_kept = start_offsets(self._cluster, self._topic, [partition])[partition]
-            if (lost := min(first_kept, offset) - expected) > 0:
-                self.unusable["deleted"] += lost
-                _log.error("Kafka deleted %d records of partition %d before they were read.", lost, partition)
-        self._unchecked.discard(partition)
+    def _count_deleted(self, partition: int, lost: int) -> None:
+        if lost > 0:
+            self.unusable["deleted"] += lost
+            _log.error("Kafka deleted %d records of partition %d before they were read.", lost, partition)
 
     def _merge(self, most: int) -> list[tuple[Any, ...]]:
         """The earliest fixes, for as long as no partition that is still to be read could have an earlier one."""

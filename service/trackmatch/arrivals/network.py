@@ -1,5 +1,6 @@
 """The queries with their stops, and the timetable's trips as runs on given days. All is worked out at first use."""
 
+import zlib
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass, field
 from datetime import date
@@ -18,6 +19,7 @@ from trackmatch.queries import Query
 RunKey: TypeAlias = tuple[str, int, int]  # trip id, ordinal of the service day, and seconds in it of the departure
 
 _HOUR_S = 3600
+_LEAST_WAIT_S = 60
 _start_of = attrgetter("start")
 
 
@@ -34,9 +36,11 @@ class Timing:
         self.arrivals_s: list[float] = arrivals.tolist()
         self.departures_s: list[float] = departures.tolist()
         usual_pace = arrivals[-1] / max(metres[-1] - metres[0], 1.0)
-        self.links_s: Floats = np.append(usual_pace * pattern.link_lengths_m[0], arrivals[1:] - departures[:-1])
-        self.waits: list[int] = sorted({0, *np.flatnonzero(departures[:-1] > arrivals[:-1]).tolist()})
-        """The stops at which a vehicle that is early waits for its departure."""
+        is_wait = np.append(True, (departures - arrivals)[1:-1] >= _LEAST_WAIT_S)
+        self.waits: list[int] = np.flatnonzero(is_wait).tolist()
+        """The stops at which a vehicle that is early waits for its departure. Shorter halts count as travel."""
+        links_s = arrivals[1:] - np.where(is_wait, departures[:-1], arrivals[:-1])
+        self.links_s: Floats = np.append(usual_pace * pattern.link_lengths_m[0], links_s)
 
 
 class TripRun(NamedTuple):
@@ -84,6 +88,7 @@ class TripRun(NamedTuple):
 class PlacedQuery:
     """`patterns` has the one with most trips first. With no trips there is just one, from the query's own stops."""
 
+    checksum: int  # of its line
     length_m: float
     is_loop: bool
     is_plan: bool
@@ -170,7 +175,8 @@ class Network:
     def _place(self, query: Query) -> PlacedQuery:
         settings, line = self._settings, sample_line(query, self._settings)
         is_loop = bool(np.linalg.norm(line.points[0] - line.points[-1]) <= settings.corridor)
-        placed = PlacedQuery(float(line.metres[-1]), is_loop, query.objects is not None, [])
+        checksum = zlib.crc32(query.coordinates.tobytes())
+        placed = PlacedQuery(checksum, float(line.metres[-1]), is_loop, query.objects is not None, [])
         by_stops: dict[StopList, list[ScheduledTrip]] = {}
         for trip in self.timetable.trips_on(query.id) if self.timetable else ():
             by_stops.setdefault(trip.stop_list, []).append(trip)

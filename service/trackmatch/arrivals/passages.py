@@ -49,7 +49,7 @@ class PassageUpdater:
         for known in passages.values():
             known.unplaced += 1
         for placed in placements:
-            if placed.state == Standing.OWN_PLAN:
+            if placed.state == Standing.OWN_PLAN or placed.query not in self._network.queries:
                 continue
             query, passage = self._network.placed(placed.query), passages.get(placed.query)
             is_off = placed.state == Standing.LEFT_ON_DETOUR or placed.offset_m > self._corridor
@@ -58,6 +58,9 @@ class PassageUpdater:
                     passage.is_off, passage.is_followed, passage.unplaced = True, placed.state != Standing.CANDIDATE, 0
             elif not passage:
                 passages[placed.query] = self._begin(vehicle, placed, query, leg)
+            elif passage.checksum != query.checksum:
+                passage.unplaced = 0
+                restarted[placed.query] = self._begin(vehicle, placed, query, leg)
             elif placed.progress_m < passage.progress_m - min(_GONE_BACK_STEPS * self._step, query.length_m / 2):
                 restarted[placed.query] = self._begin_again(vehicle, passage, placed, query, leg)
             else:
@@ -72,7 +75,10 @@ class PassageUpdater:
         has_leg = placed.previous_m < placed.progress_m and not math.isnan(leg.started)
         first = (leg.started, placed.previous_m) if has_leg else (vehicle.time, placed.progress_m)
         passage = Passage(
-            [first], first[1], saw_join=vehicle.travelled_m > _DEPARTED_STEPS * self._step + leg.distance_m
+            [first],
+            query.checksum,
+            first[1],
+            saw_join=vehicle.travelled_m > _DEPARTED_STEPS * self._step + leg.distance_m,
         )
         self._extend(vehicle, passage, placed, query, leg)
         return passage

@@ -7,6 +7,7 @@ import numpy as np
 
 from stream_core import Drop, QueryError, to_space
 from stream_core.compiled.arrays import Array, Floats
+from stream_core.settings import MAX_ID_LENGTH
 from trackmatch.arrivals.messages import ArrivalMessage
 from trackmatch.arrivals.network import Network
 from trackmatch.arrivals.passages import Placed
@@ -16,6 +17,9 @@ from trackmatch.pipeline import Pipeline
 from trackmatch.points import Points
 from trackmatch.queries import Query
 from trackmatch.settings import Settings
+
+MAX_STOPS = 2000  # so that an `eta` fits in a Kafka record
+_MAX_STOPS_TIMES_STEPS = 5e7  # placing them then takes a few seconds
 
 
 def placing_settings(settings: Settings) -> Settings:
@@ -36,7 +40,7 @@ class ArrivalPipeline:
 
     def register(self, query: Query) -> None:
         """Add or replace a query. If it raises QueryError, nothing has changed."""
-        _check_stops(query, self._settings.curved)
+        _check_stops(query, self._settings)
         self.matching.register(query)
         self._network.register(query)
 
@@ -87,6 +91,14 @@ class ArrivalPipeline:
         return messages
 
 
-def _check_stops(query: Query, curved: bool) -> None:
-    if any(None in ((stop.lat, stop.lon) if curved else (stop.x, stop.y)) for stop in query.stops or ()):
-        raise QueryError(f"the stops of query {query.id!r} need {'lat and lon' if curved else 'x and y'}")
+def _check_stops(query: Query, settings: Settings) -> None:
+    if not (stops := query.stops):
+        return
+    if any(None in ((stop.lat, stop.lon) if settings.curved else (stop.x, stop.y)) for stop in stops):
+        raise QueryError(f"the stops of query {query.id!r} need {'lat and lon' if settings.curved else 'x and y'}")
+    if any(len(stop.id) > MAX_ID_LENGTH for stop in stops):
+        raise QueryError(f"a stop of query {query.id!r} has an id of over {MAX_ID_LENGTH} characters")
+    steps = np.linalg.norm(np.diff(query.vertices(settings), axis=0), axis=1).sum() / settings.step
+    if len(stops) > MAX_STOPS or len(stops) * steps > _MAX_STOPS_TIMES_STEPS:
+        most = int(min(MAX_STOPS, _MAX_STOPS_TIMES_STEPS / max(steps, 1)))
+        raise QueryError(f"query {query.id!r} may have {most:,} stops at most: split it")

@@ -17,7 +17,7 @@ from trackmatch.arrivals.travel_times import TravelTimes
 from trackmatch.arrivals.trip_costs import TripCosts, is_under_way
 
 _ETA_EVERY_S = 15.0  # at most, unless a stop is reached
-_ASSIGN_EVERY_S = 55.0
+_ASSIGN_EVERY_S = 100.0
 _LEAST_PARKED_S = 900.0
 _STANDING_STEPS, _RESUME_STEPS, _SAME_STOP_STEPS = 4, 6, 4
 _HISTORY_KEPT_S = 60 * 86_400.0
@@ -48,10 +48,11 @@ class ArrivalPredictor:
         before, had_passages = len(self.messages), bool(vehicle.passages)
         restarted = self._passages.update(vehicle, placements, leg)
         self._advance(vehicle, time)
-        if restarted:
-            if vehicle.journey and vehicle.journey.query in restarted:
-                self._leave(vehicle)
-            vehicle.passages |= restarted
+        query = vehicle.journey.query if vehicle.journey and not vehicle.journey.is_waiting else None
+        if query is not None and (query in restarted or query not in vehicle.passages):
+            self._leave(vehicle)
+            vehicle.estimated_at = -math.inf
+        vehicle.passages |= restarted
         has_news = len(self.messages) > before or (bool(vehicle.passages) and not had_passages)
         if has_news or abs(time - vehicle.estimated_at) >= _ETA_EVERY_S:
             vehicle.estimated_at = time

@@ -15,6 +15,7 @@ class Passage(Struct, array_like=True, gc=False):
     """A vehicle's way along one query, since it was first placed on it or began a new lap."""
 
     trace: list[tuple[float, float]]  # the last few times, each with the furthest progress so far
+    checksum: int  # of the query's line, on which those metres were measured
     start_m: float
     saw_join: bool  # whether the vehicle was seen elsewhere just before
     departure: tuple[float, float] | None = None  # a time and progress soon after the start, to compare with timetables

@@ -14,11 +14,11 @@ from stream_core.compiled.arrays import Floats
 from trackmatch.arrivals.patterns import StopPattern
 from trackmatch.arrivals.state import ChangeTrackingDict, Pace
 
-_KEPT_PER_VEHICLE = 0.88  # of the weight so far, so that a mean is of the last eight vehicles or so
-_HALF_LIFE_S, _LEAST_KEPT = 7200.0, 0.3  # with age, what was learnt gives way to the timetable, but never wholly
+_KEPT_PER_VEHICLE = 0.92  # of the weight so far, so that a mean is of the last twelve vehicles or so
+_HALF_LIFE_S, _LEAST_KEPT = 10_800.0, 0.3  # with age, what was learnt gives way to the timetable, but never wholly
 # How many vehicles each prior is worth.
-_TIMETABLE_WEIGHT, _OWN_PACE_WEIGHT, _STREET_WEIGHT = 3.0, 0.2, 1.5
-_OUTLIER_FACTOR, _OUTLIER_S = 2.0, 60.0
+_TIMETABLE_WEIGHT, _OWN_PACE_WEIGHT, _STREET_WEIGHT = 2.0, 0.2, 1.5
+_OUTLIER_FACTOR, _OUTLIER_S = 2.0, 45.0
 _REFRESH_S = 60.0
 _UNKNOWN = Pace(0.0, 0.0, 0.0)
 
