@@ -75,6 +75,7 @@ def test_a_detour_makes_the_eta_later_and_reaches_no_stop_that_it_misses():
     messages = predict(LINE, drive("van", way, T))
     ends = [eta_at(messages, "van", T + seconds).stops[-1].time - T for seconds in (220, 340, 420, 600)]
     assert ends[0] == pytest.approx(598, abs=2) and ends[0] + 60 < ends[1] < ends[2] - 60
+    assert eta_at(messages, "van", T + 380).stops[0].time > T + 380 + 80 + 50  # 800 m back, and then on to b
     assert ends[3] == pytest.approx(758, abs=30)
     assert reached(messages) == [("a", 148), ("c", 608), ("d", 758)]
 

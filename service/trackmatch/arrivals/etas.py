@@ -33,6 +33,8 @@ class EtaEstimator:
         if first == len(pattern.stops) or (prior_s := self._prior_s(pattern, run, passage)) is None:
             return None
         ahead_s = self._travel_times.of(pattern, vehicle.time).ahead_s(progress_m, prior_s).cumsum()
+        if passage and passage.is_off:  # it must first get back to the line
+            ahead_s += passage.off_m * prior_s.sum() / pattern.arrival_m[-1]
         if pattern.route and self._errs_early:
             margins_s = np.minimum(_MARGIN_PER_ROOT_S * np.sqrt(ahead_s), _MOST_MARGIN_S)
             ahead_s -= np.minimum(margins_s, _MOST_MARGIN_SHARE * ahead_s)

@@ -56,6 +56,7 @@ class PassageUpdater:
             if is_off:
                 if passage:
                     passage.is_off, passage.is_followed, passage.unplaced = True, placed.state != Standing.CANDIDATE, 0
+                    passage.off_m = placed.offset_m if math.isfinite(placed.offset_m) else self._corridor
             elif not passage:
                 passages[placed.query] = self._begin(vehicle, placed, query, leg)
             elif passage.checksum != query.checksum:

@@ -25,6 +25,7 @@ class Passage(Struct, array_like=True, gc=False):
     resume_m: float = 0.0  # it counts again once the vehicle is this far along
     timed_s: float = 0.0  # with `timed_m`, the vehicle's own recent pace
     timed_m: float = 0.0
+    off_m: float = 0.0  # how far the vehicle is from the query, while it is off it
 
     @property
     def progress_m(self) -> float:
