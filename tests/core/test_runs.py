@@ -1,0 +1,187 @@
+"""Completions are neither lost nor invented, and their times are right."""
+
+import numpy as np
+
+from stream_core import Completed
+from tests.core.scenarios import RATES, SEEDS, lengths, part_of, scenarios
+
+LOOP = [(0, 0), (2000, 0), (2600, 1200), (1500, 2400), (-400, 1500), (0, 0)]
+CROWDS = "one depot", "staggered starts", "staggered forks", "winding trunk"
+
+
+@scenarios([10, 120], kinds=CROWDS, seeds=1 + SEEDS // 12, replays=False)
+def test_each_of_a_thousand_routes_that_share_a_road_is_completed(scene, kind):
+    trunk, routes = scene.street(25_000) if kind == "winding trunk" else np.array([(0, 0), (8000, 0)]), {}
+    for number in range(1000):
+        first = 4.0 * number if kind == "staggered starts" else 0.0
+        last = lengths(trunk)[-1] - (4.0 * number if kind == "staggered forks" else 0.0)
+        shared, row, column = part_of(trunk, first, last), *divmod(number, 40)
+        corner = trunk[-1] + (1000, 700 * (column - 19.5))
+        turn = np.add(corner, (700 * (row + 1), 0))
+        routes[f"{number}"] = np.vstack([shared, corner, turn, np.add(turn, (0, 350))])
+        scene.route(f"{number}", routes[f"{number}"])
+    for name in scene.rng.choice(list(routes), 8, replace=False).tolist():
+        journey = scene.play(scene.journey(routes[name]), name)
+        assert scene.run_of(name, journey) in scene.runs(name)
+
+
+@scenarios([5, 30], kinds=[30, 100, 300], seeds=1 + SEEDS // 12)
+def test_every_one_of_many_routes_that_end_along_one_road_is_completed(scene, kind):
+    line = scene.street(12_000)
+    for number in range(kind):
+        scene.route(f"{number:03}", part_of(line, 0, 3000 + 8000 * number / kind))
+    scene.play(scene.journey(line))
+    assert sorted(scene.completed()) == [f"{number:03}" for number in range(kind)]
+
+
+@scenarios([1, 5, 10, 15], kinds=["early", "midway", "late"])
+def test_a_bus_that_skips_a_spur_has_not_completed_the_route(scene, kind):
+    at, depth = {"early": 700, "midway": 3000, "late": 5300}[kind], scene.rng.uniform(400, 800)
+    scene.route("direct", direct := [(0, 0), (6000, 0)])
+    scene.route("spur", spur := [(0, 0), (at, 0), (at, depth), (at, 0), (6000, 0)])
+    scene.play(scene.journey(direct))
+    scene.play(scene.journey(spur), "other")
+    assert scene.completed() == ["direct"]
+    assert "spur" in scene.completed("other")
+
+
+@scenarios([1, 5, 15, 30], kinds=["route", "plan", "watched"])
+def test_skipping_a_long_loop_is_no_completion_even_without_a_rival(scene, kind):
+    options = {"plan": {"objects": ["bus"]}, "watched": {"watch": True}}.get(kind, {})
+    scene.route("A", [(0, 0), (3000, 0), (3000, 900), (3300, 900), (3300, 0), (7000, 0)], **options)
+    scene.play(scene.journey([(0, 0), (7000, 0)]))
+    assert scene.completed() == []
+
+
+@scenarios([1, 5, 15, 30], kinds=[400, 1500])
+def test_skipping_a_loop_that_rejoins_the_same_street_is_no_completion(scene, kind):
+    scene.route("A", [(0, 0), (3600, 0), (3600, kind), (3000, kind), (3000, 0), (7000, 0)])
+    scene.play(scene.journey([(0, 0), (7000, 0)]))
+    assert scene.completed() == []
+
+
+@scenarios([1, 5, 10])
+def test_a_stop_at_the_mouth_of_a_spur_does_not_pass_for_driving_it(scene):
+    scene.route("A", [(0, 0), (3000, 0), (3000, 500), (3000, 0), (6000, 0)])
+    scene.play(scene.journey([(0, 0), (6000, 0)], stops={3000: 120}))
+    assert scene.completed() == []
+
+
+@scenarios()
+def test_a_bus_that_drives_a_spur_completes_it_however_few_fixes_show_that(scene):
+    scene.route("A", line := [(0, 0), (3000, 0), (3000, scene.rng.uniform(200, 700)), (3000, 0), (7000, 0)])
+    journey = scene.play(scene.journey(line))
+    assert (scene.runs(), scene.reasons()) == ([scene.run_of("A", journey)], [])
+
+
+@scenarios(RATES[:4], kinds=["one way", "out and back", "loop"])
+def test_a_bus_that_turns_short_has_not_completed_the_route(scene, kind):
+    line, short = scene.street(6000), scene.rng.uniform(400 if kind == "one way" else 800, 1500)
+    way = np.vstack([part_of(line, 0, 6000 - short), part_of(line, 0, 6000 - short)[::-1]])
+    if kind == "loop":
+        line, way = np.array(LOOP), [*LOOP[:3], LOOP[0]]
+    scene.route("A", np.vstack([line, line[::-1]]) if kind == "out and back" else line)
+    scene.play(scene.journey(way))
+    assert scene.completed() == []
+
+
+@scenarios(kinds=["without a stop", "with a wait", "joined in mid-lap"])
+def test_each_lap_is_timed_to_within_a_fix(scene, kind):
+    scene.route("A", LOOP)
+    lap = lengths(LOOP)[-1]
+    stops = {lap * n: scene.rng.uniform(130, 400) for n in range(4)} if kind == "with a wait" else {}
+    journey = scene.journey(LOOP + LOOP[1:] * 3, stops)
+    is_late = kind == "joined in mid-lap"
+    scene.play(journey.only(journey.along >= 3000 * is_late))
+    assert scene.runs() == [scene.run_of("A", journey, lap * n, lap * (n + 1)) for n in range(is_late, 4)]
+
+
+@scenarios(RATES[:4], kinds=[400, 900])
+def test_each_lap_of_a_small_loop_counts(scene, kind):
+    scene.route("A", loop := np.array([(0, 0), (1, 0), (1, 1), (0, 1), (0, 0)]) * kind / 2)
+    journey = scene.play(scene.journey(np.vstack([loop, *[loop[1:]] * 4]), speed=4))
+    scene.time_slack += scene.noise
+    assert scene.runs() == [scene.run_of("A", journey, 2 * kind * n, 2 * kind * (n + 1)) for n in range(5)]
+
+
+@scenarios(RATES[:5], kinds=[500, 750, 2000])
+def test_each_crossing_of_a_shuttle_is_timed_without_the_wait(scene, kind):
+    scene.route("east", east := [(0, 0), (kind, 0)])
+    scene.route("west", east[::-1])
+    stops = {kind * n: scene.rng.uniform(100, 400) for n in range(7)}
+    journey = scene.play(scene.journey([*east * 3, east[0]], stops, speed=6))
+    scene.time_slack += scene.noise / 2
+    expected = [scene.run_of(("east", "west")[n % 2], journey, kind * n, kind * (n + 1)) for n in range(6)]
+    assert scene.runs() == expected
+    assert "detour" not in scene.reasons()
+
+
+@scenarios()
+def test_a_route_that_is_driven_again_after_an_empty_run_back_counts_twice(scene):
+    scene.route("A", line := scene.street(5000))
+    journey = scene.play(scene.journey(np.vstack([line, line[::-1], line]), stops={5000: 200, 10_000: 200}))
+    assert scene.runs() == [scene.run_of("A", journey, 0, 5000), scene.run_of("A", journey, 10_000)]
+
+
+@scenarios()
+def test_a_route_that_begins_where_the_last_ended_is_completed_too(scene):
+    line = scene.street(12_000)
+    scene.route("A", part_of(line, 0, 6000))
+    scene.route("B", part_of(line, 6000, 12_000))
+    journey = scene.play(scene.journey(line, stops={6000: scene.rng.choice([0, 300])}))
+    assert scene.runs() == [scene.run_of("A", journey, 0, 6000), scene.run_of("B", journey, 6000)]
+
+
+@scenarios([1, 15, 60, 120], kinds=["gap", "silence", "twice", "plan", "long winding route", "one of two routes"])
+def test_a_completion_survives_a_silent_stop_of_up_to_four_trip_gaps(scene, kind):
+    length = 40_000 if kind == "long winding route" else 10_000
+    scene.route("A", line := scene.street(length), objects=["bus"] if kind == "plan" else None)
+    if kind == "one of two routes":
+        scene.route("B", np.vstack([part_of(line, 0, 8000), line[-1] + (0, 4000)]))
+    places = np.sort(scene.rng.uniform(0.05, 0.95, 1 + (kind == "twice"))) * length
+    silences = scene.rng.uniform(1.05, 3.7, len(places)) * scene.trip_gap
+    journey, since = scene.journey(line, dict(zip(places, silences, strict=True))), 0.0
+    for place in places:
+        scene.push(journey.only((journey.times >= since) & (journey.times <= journey.reaches(place))))
+        since = journey.leaves(place)
+        if kind != "gap":
+            scene.end()
+    scene.play(journey.only(journey.times >= since))
+    assert (scene.runs(), scene.reasons()) == ([scene.run_of("A", journey)], [])
+    assert scene.every > 15 or scene.of(Completed)[0].distance_m / scene.metre < 8 + 2 * scene.noise
+
+
+@scenarios([5, 30], kinds=["street used twice", "out and back", "loop"])
+def test_progress_goes_on_after_a_silent_stop_where_the_route_passes_twice(scene, kind):
+    line, place = {
+        "street used twice": ([(0, 0), (3000, 0), (3000, 1500), (500, 1500), (500, 0), (5500, 0)], 9500),
+        "out and back": ([(0, 0), (5000, 0), (0, 0)], 7000),
+        "loop": (LOOP, 5000),
+    }[kind]
+    scene.route("A", line)
+    journey = scene.journey(line, {place: 2 * scene.trip_gap})
+    scene.play(journey.only(journey.along != place))
+    true, said, _ = scene.progress("A", journey)
+    assert np.abs(said - true)[(true > place) & (true < journey.along[-1] - 50)].max() <= 15 + 4 * scene.noise
+    assert scene.runs() == [scene.run_of("A", journey)]
+
+
+@scenarios([5, 30], kinds=["too long", "moved on meanwhile"])
+def test_a_silence_that_hides_too_much_completes_nothing(scene, kind):
+    scene.route("A", line := scene.street(12_000))
+    journey = scene.journey(line, {4000: (4.3 if kind == "too long" else 2) * scene.trip_gap})
+    scene.play(journey.only((journey.along < 4000) | (journey.along > (4000 if kind == "too long" else 10_000))))
+    assert scene.completed() == []
+
+
+@scenarios(kinds=["loop after the end", "loop before the start", "stretch held twice"])
+def test_a_flawed_shape_is_completed_by_a_bus_that_does_all_that_buses_do_there(scene, kind):
+    way, loop = np.array([(0, 0), (10_000, 0)]), np.array([(0, 0), (300, 0), (300, 300), (0, 300), (0, 0)])
+    shapes = {
+        "loop after the end": np.vstack([way, way[-1] + loop]),
+        "loop before the start": np.vstack([-loop, way]),
+        "stretch held twice": [(0, 0), (5000, 0), (4000, 0), (10_000, 0)],
+    }
+    scene.route("A", shapes[kind])
+    journey = scene.play(scene.journey(way, stops={0: 150, 10_000: 150}))
+    assert (scene.runs(), scene.reasons()) == ([scene.run_of("A", journey)], [])
