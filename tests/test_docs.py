@@ -19,6 +19,7 @@ from trackmatch.queries import decode_query
 from trackmatch.settings import Settings
 
 ROOT = Path(__file__).parents[1]
+PATH = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -28,10 +29,9 @@ def blocks(page, language):
 
 def test_the_readme_session_prints_what_the_readme_shows(kafka, tmp_path):
     expected = [json.loads(line) for line in blocks("README.md", "json")[0].splitlines()]
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     options = {
         "cwd": tmp_path,
-        "env": kafka.environment() | {"PATH": path, "TRACKMATCH_METRICS_PORT": "0"},
+        "env": kafka.environment() | {"PATH": PATH, "TRACKMATCH_METRICS_PORT": "0"},
         "text": True,
     }
     command = ["timeout", "120", "bash", "-ec", blocks("README.md", "sh")[1]]
@@ -45,6 +45,14 @@ def test_the_readme_session_prints_what_the_readme_shows(kafka, tmp_path):
     assert [json.loads(line) for line in printed.splitlines()][: len(expected)] == expected
 
 
+@pytest.mark.parametrize("page", ["docs/which-route.md", "docs/detours.md"])
+def test_a_job_page_prints_what_it_shows(page, tmp_path):
+    assert blocks(page, "sh")
+    for commands, expected in zip(blocks(page, "sh"), blocks(page, "json"), strict=True):
+        options = {"cwd": tmp_path, "env": os.environ | {"PATH": PATH}, "capture_output": True, "text": True}
+        assert subprocess.run(["bash", "-ec", commands], check=True, **options).stdout == expected
+
+
 def test_the_python_example_runs():
     result = doctest.testfile(str(ROOT / "docs/python-api.md"), module_relative=False)
     assert (result.failed, result.attempted > 5) == (0, True)
@@ -53,7 +61,7 @@ def test_the_python_example_runs():
 def test_the_example_messages_are_whole_and_valid():
     _, query, *messages = blocks("docs/messages.md", "json")
     assert decode_query("example", query.encode()).properties["watch"]
-    assert len(messages) == 4
+    assert len(messages) == 6
     for text in messages:
         assert json.loads(msgspec.json.encode(msgspec.json.decode(text, type=Message))) == json.loads(text)
 
