@@ -183,6 +183,16 @@ def test_each_lap_of_a_loop_is_the_next_trip(tmp_path):
     assert calls == [(start, sequence, -2) for start in ("8:00", "8:15") for sequence in (20, 30, 40, 50)]
 
 
+def test_the_next_lap_of_a_block_is_announced_all_through_the_layover(tmp_path):
+    square = [(0, 0), (1500, 0), (1500, 1500), (0, 1500), (0, 0)]
+    stops = {f"L{n}": place for n, place in enumerate(square[:4])}
+    trips = [trip(start, start, "loop", [*stops, "L0"], link_s=150, block_id="b") for start in ("8:00", "8:15")]
+    fixes = drive("bus", square + square[1:], at("08:00"), pauses={5995: 300})
+    messages = predict(write_feed(tmp_path, trips, {"loop": square}, stops), fixes)
+    assert {message.trip for message in messages if message.time > at("08:10")} == {"8:15"}
+    assert len(arrivals(messages)) == 8
+
+
 def test_an_early_bus_is_expected_to_wait_where_the_timetable_does(tmp_path):
     times = {"E3": ("8:05:00", "8:10:00"), "E4": ("8:11:40",) * 2, "E5": ("8:13:20",) * 2, "E6": ("8:15:00",) * 2}
     feed, fixes = (

@@ -132,7 +132,7 @@ class Network:
     def runs_starting(self, query: str, first: float, last: float) -> list[TripRun]:
         """The runs on a query that depart between two epoch times, in order."""
         runs: list[TripRun] = []
-        if self.placed(query).trips:
+        if query in self.queries and self.placed(query).trips:
             for hour in range(int(first // _HOUR_S), int(last // _HOUR_S) + 1):
                 runs += self._starting_in(query, hour)
         return runs[bisect_left(runs, first, key=_start_of) : bisect_right(runs, last, key=_start_of)]

@@ -57,7 +57,7 @@ class ArrivalPredictor:
         if has_news or abs(time - vehicle.estimated_at) >= _ETA_EVERY_S:
             vehicle.estimated_at = time
             for mover, run in reversed(self._assign(vehicle)):  # each lets go before the next takes over
-                self._follow(mover, run, max(time, mover.time), is_present=mover is vehicle or run is not None)
+                self._follow(mover, run, max(time, mover.time), may_go_without=mover is vehicle)
 
     def end(self, name: str) -> None:
         """The vehicle's trip is over, or it has fallen silent."""
@@ -144,10 +144,10 @@ class ArrivalPredictor:
         self._holders.give(vehicle, None)
         vehicle.journey = None
 
-    def _follow(self, vehicle: Vehicle, run: TripRun | None, now: float, *, is_present: bool) -> None:
-        """Put the vehicle on a run, or else on the best stop pattern that it follows, and publish its ETAs."""
+    def _follow(self, vehicle: Vehicle, run: TripRun | None, now: float, *, may_go_without: bool) -> None:
+        """Put the vehicle on a run, or if it `may_go_without`, on a pattern that it follows. Publish its ETAs."""
         self.vehicles.changed.add(vehicle.id)
-        patterns = [run.pattern] if run else self._patterns_followed(vehicle) if is_present else []
+        patterns = [run.pattern] if run else self._patterns_followed(vehicle) if may_go_without else []
         if not patterns:
             self._leave(vehicle)
             self._withdraw(vehicle, now)

@@ -16,10 +16,11 @@ NO_TRIP_COST = 11.0
 _MOST_EARLY_S, _MOST_LATE_S = 480.0, 1200.0  # when a trip is taken up
 _MOST_OFF_TIME_S = 5400.0  # once it is held, or if the points name it
 _LONGEST_WAIT_S = 1800.0  # before its departure
-_USUAL_DELAY_S, _EARLY_SCALE_S, _LATE_SCALE_S = 45.0, 100.0, 200.0
+_USUAL_DELAY_S, _EARLY_SCALE_S, _LATE_SCALE_S = 45.0, 90.0, 280.0
 _DEPARTURE_WEIGHT, _PRESENT_WEIGHT = 1.3, 0.7
 _WAITING_SCALE_S = 600.0
 
+# The costs of what speaks against a run, and then of what speaks for it.
 _NOT_FOLLOWED, _OFF_LINE, _UNPLACED, _JOINED_MIDWAY, _NOT_YET_LEFT = 2.0, 2.0, 3.0, 3.0, 1.0
 _HELD, _NEXT_IN_BLOCK, _FOLLOWS_ON, _SAME_ROUTE, _TOLD = -1.0, -3.0, -1.0, -1.0, -30.0
 _LONGEST_LAYOVER_S = 2400.0
@@ -60,9 +61,7 @@ class TripCosts:
         return sorted((option for option in options if option[0] < NO_TRIP_COST), key=lambda o: (o[0], o[1].key))
 
     def is_near_end(self, vehicle: Vehicle, run: TripRun) -> bool:
-        first_m, last_m = run.pattern.stops_m[0], run.pattern.stops_m[-1]
-        near_m = min(_NEAR_END_STEPS * self._step, (last_m - first_m) / 3)
-        return bool(vehicle.journey and vehicle.journey.reached_m >= last_m - near_m)
+        return vehicle.journey is not None and self._is_last_part(run, vehicle.journey.reached_m)
 
     def is_awaited(self, vehicle: Vehicle, run: TripRun) -> bool:
         """Whether the vehicle's points or its block name the run, and the run is not yet overdue."""
@@ -70,16 +69,19 @@ class TripCosts:
         is_named = run.trip.id == vehicle.told_trip or (successor is not None and successor.key == run.key)
         return is_named and vehicle.time <= run.start + _MOST_EARLY_S
 
+    def _is_last_part(self, run: TripRun, progress_m: float) -> bool:
+        first_m, last_m = run.pattern.stops_m[0], run.pattern.stops_m[-1]
+        return progress_m >= last_m - min(_NEAR_END_STEPS * self._step, (last_m - first_m) / 3)
+
     def _runs_near(self, vehicle: Vehicle, query: str, passage: Passage) -> list[TripRun]:
+        """The runs on a query that could be under way. One that it holds or is told may be further off in time."""
         placed = self._network.placed(query)
         if not placed.trips:
             return []
-        is_special = vehicle.told_trip in placed.trips or (vehicle.run is not None and vehicle.run[0] in placed.trips)
         earliest = vehicle.time - placed.longest_s - _MOST_LATE_S
-        latest = (passage.departure[0] + _MOST_EARLY_S) if passage.departure else vehicle.time + _LONGEST_WAIT_S
-        if not is_special:
-            return self._network.runs_starting(query, earliest, max(latest, vehicle.time + _MOST_EARLY_S))
-        latest = max(latest, vehicle.time + _MOST_EARLY_S)
+        latest = vehicle.time + (_MOST_EARLY_S if passage.departure else _LONGEST_WAIT_S)
+        if vehicle.told_trip not in placed.trips and not (vehicle.run and vehicle.run[0] in placed.trips):
+            return self._network.runs_starting(query, earliest, latest)
         return [
             run
             for run in self._network.runs_starting(query, earliest - _MOST_OFF_TIME_S, latest + _LONGEST_WAIT_S)
@@ -92,6 +94,8 @@ class TripCosts:
         is_believed = is_held or run.trip.id == vehicle.told_trip
         if progress_m >= pattern.arrival_m[-1] or (passage.is_off and not is_believed):
             return None
+        if not is_believed and passage.saw_join and self._is_last_part(run, passage.start_m):
+            return None  # it is only driving around the terminal
         delay_s = run.delay_s(vehicle.time, progress_m)
         first_delay_s = run.delay_s(*passage.departure) if passage.departure else delay_s
         most_early_s = _LONGEST_WAIT_S if not passage.departure else _MOST_EARLY_S
@@ -123,18 +127,13 @@ class TripCosts:
         """The run that its points or its block name, if it is at that run's first stop and not yet on its line."""
         network, now = self._network, vehicle.time
         passage = vehicle.passages.get(held.pattern.query) if held else None
-        if held and passage and not passage.is_off:
+        if held and passage and not passage.is_off and not (vehicle.journey and vehicle.journey.is_waiting):
             left_m = held.pattern.stops_m[-1] - passage.progress_m
             if left_m > _TERMINAL_STEPS * self._step or not is_halted(vehicle):
                 return None
         run = network.next_in_block(previous.key) if previous else None
         if network.timetable and (trip := network.timetable.trips.get(vehicle.told_trip or "")):
-            query = trip.stop_list.query
-            runs = (
-                network.runs_starting(query, now - _MOST_LATE_S, now + _LONGEST_WAIT_S)
-                if query in network.queries
-                else []
-            )
+            runs = network.runs_starting(trip.stop_list.query, now - _MOST_LATE_S, now + _LONGEST_WAIT_S)
             told = (run for run in runs if run.trip is trip and not (previous and run.key == previous.key))
             run = min(told, key=lambda run: _delay_cost(now - run.start, _WAITING_SCALE_S), default=run)
         if not run or not -_LONGEST_WAIT_S <= now - run.start <= _MOST_LATE_S:
