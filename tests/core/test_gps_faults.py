@@ -209,3 +209,51 @@ def test_a_sound_device_gets_no_diagnosis(scene):
     for day in range(8):
         scene.play(scene.journey(line, stops={3000: 300}, start=86_400 * day))
     assert (scene.diagnoses, scene.completed(), set(scene.drops) - {Drop.PARKED}) == ([], ["A"] * 8, set())
+
+
+@scenarios(RATES[:5], kinds=["first", "second", "last"])
+def test_a_stray_fix_at_a_terminus_harms_nothing(scene, kind):
+    scene.route("A", line := scene.street(6000))
+    journey = scene.journey(line, stops={0: 3 * scene.every, 6000: 3 * scene.every})
+    journey.points[{"first": 0, "second": 1, "last": -1}[kind]] += (0, 600)
+    scene.play(journey)
+    assert (scene.trip_ends(), scene.completed()) == (["silence"], ["A"])
+    assert "detour" not in scene.reasons()
+
+
+@scenarios([1, 5, 15], kinds=["beside", "on another route"])
+def test_two_stray_fixes_in_a_row_harm_nothing(scene, kind):
+    scene.route("A", line := [(0, 0), (LENGTH, 0)])
+    if kind == "on another route":
+        scene.route("B", [(0, 600), (LENGTH, 600)])
+    journey = scene.journey(line)
+    at = journey.index_at(scene.rng.uniform(2500, 7000))
+    journey.points[at : at + 2] += (0, 600)
+    scene.play(journey)
+    assert scene.trip_ends() == ["silence"]
+    assert scene.every > 5 or outcome(scene) == UNHARMED  # sparser ones cannot be told from a detour
+
+
+@scenarios([1, 15, 60], kinds=["wild", "false date"])
+def test_bursts_that_come_again_and_again_harm_nothing(scene, kind):
+    journey, _ = set_out(scene)
+    for at in range(4, len(journey.times) - 5, 6):
+        if kind == "wild":
+            journey.points[at : at + 2] += far_away(scene)
+        else:
+            journey.times[at : at + 2] += 86_400
+    scene.play(journey)
+    assert outcome(scene) == UNHARMED
+
+
+@scenarios([1, 15, 60], kinds=["with jitter", "round a corner", "at the start"])
+def test_other_ways_in_which_a_position_freezes_harm_nothing(scene, kind):
+    scene.route("A", line := [(0, 0), (5000, 0), (5000, 1500), (3000, 1500), (3000, 9000)])
+    journey = scene.journey(line)
+    first = {"with jitter": 1500, "round a corner": 4500, "at the start": 0}[kind]
+    frozen = slice(journey.index_at(first), journey.index_at(first + 3000))
+    journey.points[frozen] = journey.points[frozen.start]
+    if kind == "with jitter":
+        journey.points[frozen] += scene.rng.normal(0, 0.5, journey.points[frozen].shape)
+    scene.play(journey)
+    assert outcome(scene) == UNHARMED

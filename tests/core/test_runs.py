@@ -185,3 +185,90 @@ def test_a_flawed_shape_is_completed_by_a_bus_that_does_all_that_buses_do_there(
     scene.route("A", shapes[kind])
     journey = scene.play(scene.journey(way, stops={0: 150, 10_000: 150}))
     assert (scene.runs(), scene.reasons()) == ([scene.run_of("A", journey)], [])
+
+
+@scenarios(RATES[:5], kinds=["before", "after"])
+def test_a_wait_at_a_bay_beside_the_terminus_is_left_out_of_the_run(scene, kind):
+    scene.route("A", [(0, 0), (6000, 0)])
+    way = [(-60, 80), (0, 0), (6000, 0)] if kind == "before" else [(0, 0), (6000, 0), (6060, 80)]
+    journey = scene.play(scene.journey(way, stops={0 if kind == "before" else 6100: 600}))
+    scene.time_slack += 10
+    assert scene.runs() == [scene.run_of("A", journey, *((100, 6100) if kind == "before" else (0, 6000)))]
+
+
+@scenarios([5, 30], kinds=["just after the start", "just before the end", "driven on a little"])
+def test_a_silent_stop_anywhere_on_the_route_keeps_the_completion(scene, kind):
+    scene.route("A", line := scene.street(8000))
+    place = {"just after the start": 250, "just before the end": 7750}.get(kind, 4000)
+    journey = scene.journey(line, {place: 2 * scene.trip_gap})
+    scene.play(journey.only(np.abs(journey.along - place) > (400 if kind == "driven on a little" else 0)))
+    assert scene.completed() == ["A"]
+
+
+@scenarios([5, 30, 120], kinds=["there", "moved to the start"])
+def test_a_silence_at_the_terminus_neither_repeats_a_completion_nor_counts_as_time(scene, kind):
+    scene.route("A", line := scene.street(6000))
+    scene.route("B", line[::-1])
+    first = scene.journey(line)
+    second = scene.journey(line[::-1] if kind == "there" else line, start=600 + 2 * scene.trip_gap)
+    scene.push(first)
+    scene.play(second)
+    assert scene.runs() == [scene.run_of("A", first), scene.run_of("B" if kind == "there" else "A", second)]
+
+
+@scenarios([5, 30], kinds=[30, 100], seeds=1 + SEEDS // 12)
+def test_a_silent_stop_on_a_road_that_many_routes_share_keeps_the_completion(scene, kind):
+    routes = [[(20 * number, 0), (7000 + 400 * number, 0), (7000 + 400 * number, 2000)] for number in range(kind)]
+    for number, line in enumerate(routes):
+        scene.route(f"{number}", line)
+    for number in scene.rng.choice(kind, 6, replace=False):
+        journey = scene.journey(routes[number], {4000: 2 * scene.trip_gap})
+        scene.play(journey.only(journey.along != 4000), f"van {number}")
+        assert scene.completed(f"van {number}") == [f"{number}"]
+
+
+@scenarios([5, 30], kinds=["skipped", "cut across"], seeds=1 + SEEDS // 12, replays=False)
+def test_a_long_route_that_is_met_late_is_judged_by_all_of_the_way(scene, kind):
+    """The true route gets into the verdict only after 60 km, when most of the trip's fixes are no longer kept."""
+    line = scene.street(60_000)
+    for number in range(100):
+        scene.route(f"{number}", np.vstack([line, line[-1] + np.array([3000, -3000 - 10 * number])]))
+    way = np.vstack([line, line[-1] + np.array([3000, 3000])])
+    bend = np.add(part_of(line, 5000, 5001 if kind == "skipped" else 6500), (0, 700))
+    scene.route("true", way)
+    scene.route(
+        "other", np.vstack([part_of(way, 0, 5000), bend, part_of(way, 5000 if kind == "skipped" else 6500, 64_000)])
+    )
+    scene.play(scene.journey(way))
+    assert scene.completed() == ["true"]
+
+
+@scenarios(RATES[:5])
+def test_each_lap_of_a_figure_of_eight_counts_once(scene):
+    eight = [(0, 0), (1500, 1000), (1500, -1000), (-1500, 1000), (-1500, -1000), (0, 0)]
+    scene.route("A", eight)
+    scene.play(scene.journey(eight + eight[1:] * 2))
+    assert (scene.completed(), scene.reasons()) == (["A"] * 3, [])
+
+
+@scenarios(RATES[:5], kinds=[100, 300])
+def test_each_lap_of_a_loop_that_is_drawn_with_a_gap_counts(scene, kind):
+    scene.route("A", part_of(LOOP, 0, lengths(LOOP)[-1] - kind))
+    scene.play(scene.journey(LOOP + LOOP[1:] * 2))
+    assert scene.completed() == ["A"] * 3
+    assert "detour" not in scene.reasons()
+
+
+@scenarios(RATES[:5], kinds=[750, 3000])
+def test_each_round_trip_of_a_shuttle_drawn_as_one_line_counts(scene, kind):
+    scene.route("A", line := [(0, 0), (kind, 0), (0, 0)])
+    scene.play(scene.journey(line + line[1:] * 2, stops={kind * n: 150 for n in range(7)}, speed=6))
+    assert (scene.completed(), scene.reasons()) == (["A"] * 3, [])
+
+
+@scenarios(RATES[:5])
+def test_a_short_variant_and_the_full_route_are_both_completed(scene):
+    scene.route("full", line := scene.street(9000))
+    scene.route("short", part_of(line, 0, 6000))
+    scene.play(scene.journey(line))
+    assert (scene.completed(), scene.reasons()) == (["short", "full"], [])
