@@ -101,9 +101,10 @@ def test_empty_tables_keep_their_columns(frames):
 def test_reading_options_are_used_and_what_is_left_out_is_warned_of_at_the_callers_line():
     points = history().rename({"id": "hull"}).with_columns(id=pl.lit("one"))
     points[3, "lat"] = None
-    with pytest.warns(trackmatch.DataWarning, match="1 ") as caught:
+    with pytest.warns(trackmatch.DataWarning) as caught:
         trips = trackmatch.learn_routes(points, read_points={"columns": {"id": "hull"}}).trips
-    assert (trips["id"].n_unique(), caught[0].filename) == (15, __file__)
+    assert (trips["id"].n_unique(), {warning.filename for warning in caught}) == (15, {__file__})
+    assert any("row 4: its position is missing" in str(warning.message) for warning in caught)
 
 
 @pytest.mark.parametrize(

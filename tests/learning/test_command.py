@@ -76,7 +76,7 @@ def test_a_mistake_is_named_and_overwrites_nothing(points, flags, error):
 
 @needs_real_data
 @pytest.mark.parametrize(
-    ("city", "by", "least"), [("austin_bus", "id", 76), ("austin_bus", "vehicle", 62), ("wmata_bus", "id", 6)]
+    ("city", "by", "least"), [("austin_bus", "id", 76), ("austin_bus", "vehicle", 68), ("wmata_bus", "id", 6)]
 )
 def test_real_buses_give_lines_that_lie_on_their_routes(city, by, least, tmp_path):
     run("learn", DATA / city / "points.csv.gz", "--column", f"id={by}", "-o", tmp_path / "routes.geojson")

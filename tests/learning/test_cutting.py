@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tests.learning.history import LOOP, MAIN, assert_routes, drive, learnt
+from tests.learning.history import LOOP, MAIN, assert_routes, drive, learnt, trips_on
 
 OUT, BACK = MAIN, MAIN[::-1]
 CROSSING = [(0, 0), (900, 0)]
@@ -37,6 +37,16 @@ def test_vehicles_that_join_a_loop_at_different_places_give_one_route():
     learning = learnt(pl.concat(drive(rng, str(number), [lap] * 8, every=60) for number, lap in enumerate(laps)))
     assert [route.properties["length_m"] for route in learning.routes] == [pytest.approx(13_000, rel=0.05)]
     assert [record.unusual for record in learning.records] == [None] * 24
+
+
+def test_a_day_is_cut_at_a_terminal_from_which_it_heads_back_but_a_given_trip_is_not():
+    first, second = [(0, 0), (0, 5000), (2000, 8000)], [(2000, 8000), (4000, 5000), (4000, 0)]
+    feeder, through = [(2000, 14_000), (2000, 8000)], first + second[1:]
+    feeding = trips_on({"feeder": (feeder, 6)}, every=30)
+    days = day([through, 700, through[::-1], 700] * 6, every=30)
+    assert_routes(learnt(pl.concat([days, feeding])), feeder, first, second, first[::-1], second[::-1])
+    assert_routes(learnt(days), through, through[::-1])
+    assert_routes(learnt(pl.concat([trips_on({"a": (through, 6)}, every=30), feeding])), feeder, through)
 
 
 def test_a_short_shuttle_is_cut_at_each_end():
@@ -78,6 +88,12 @@ def test_a_position_frozen_in_a_tunnel_is_no_stay():
     is_frozen = pl.int_range(pl.len()).is_between(20, 40)
     frame = day([MAIN], every=30).with_columns(pl.when(~is_frozen).then(pl.col("x", "y")).forward_fill())
     assert len(learnt(frame).trips) == 1
+
+
+def test_a_jump_after_a_night_parked_is_no_frozen_position():
+    frame = day([MAIN[:5], 30_000, MAIN[4:]], every=30)
+    is_after = (pl.col("time") > 1.7e9 + 30_000) & (pl.col("x") > 3600)
+    assert len(learnt(frame.with_columns(x=pl.col("x") + 50_000 * is_after)).trips) == 2
 
 
 def test_objects_that_stand_or_have_no_good_fix_make_no_trip():

@@ -123,7 +123,7 @@ def _write_map(learning: "Learning", path: Path, settings: Settings) -> None:
     drawn = []
     for number in shown:
         record, (east, north) = records[number], coordinates_of(trips[number], settings).T[:2]
-        times = trips.times[trips.bounds[number] : trips.bounds[number + 1]]
+        times = trips.times_of(number)
         first, second = (north, east) if settings.curved else (east, north)
         note = f"Rank {record.unusual_rank:,} of the unusual. {_NOTES[record.unusual]}" if record.unusual else ""
         drawn.append(DrawnTrip(record.trip, times, first, second, record.route, bool(record.unusual), note))

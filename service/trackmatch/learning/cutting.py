@@ -77,8 +77,9 @@ def _thin(times: Floats, points: Floats, ends: Array, scales: Scales, places: Ar
                 continue
             if not _is_possible(moved, times[fix] - last.left, scales):
                 # Either a jump, or a device that repeated its last position while it had no signal.
-                is_break = not _is_possible(moved, times[fix] - last.arrived, scales)
-                last.left = last.arrived
+                frozen = times[fix] - last.arrived
+                is_break = frozen > scales.trip_gap_s or not _is_possible(moved, frozen, scales)
+                last.left = last.left if is_break else last.arrived
         place = places[count]
         place.arrived, place.left, place.follows_break = times[fix], times[fix], is_break
         assign(line[count], as_point(points[fix]))

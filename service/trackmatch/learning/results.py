@@ -118,9 +118,8 @@ def learn(
         if np.isnan(line).any():
             raise UserError(f"the earlier route {name!r} has a vertex that is out of range: mend or remove it")
     scales = scales_of(settings)
-    trips = cut_trips(fixes, settings, scales)
-    learnt = learn_lines(trips, scales, min_trips, on_progress)
-    names = name_lines(learnt.lines, earlier_lines, scales)
+    learnt = learn_lines(cut_trips(fixes, settings, scales), scales, min_trips, on_progress)
+    trips, names = learnt.trips, name_lines(learnt.lines, earlier_lines, scales)
     routes = [
         _route(name, line, trips, learnt.fits[own], settings, scales)
         for name, line, own in zip(names, learnt.lines, trips_by_route(learnt.route_of, len(names)), strict=True)

@@ -31,6 +31,17 @@ class Trips:
     points: Floats
     times: Floats
 
+    @staticmethod
+    def from_parts(parts: list[tuple[int, Floats, Floats]]) -> "Trips":
+        """From each trip's object, times and points, in any order."""
+        parts = sorted(parts, key=lambda trip: (trip[1][0], *trip[2][0], *trip[2][-1]))
+        return Trips(
+            objects=np.array([number for number, _, _ in parts], np.int64),
+            bounds=np.cumsum([0, *(len(times) for _, times, _ in parts)]),
+            points=np.concatenate([np.empty((0, 3)), *(points for _, _, points in parts)]),
+            times=np.concatenate([np.empty(0), *(times for _, times, _ in parts)]),
+        )
+
     def __len__(self) -> int:
         return len(self.objects)
 
@@ -47,6 +58,9 @@ class Trips:
     @cached_property
     def ended(self) -> Floats:
         return self.times.take(self.bounds[1:] - 1)
+
+    def times_of(self, trip: int) -> Floats:
+        return self.times[self.bounds[trip] : self.bounds[trip + 1]]
 
     def sizes(self, trips: Array) -> Array:
         return np.asarray(self.bounds[trips + 1] - self.bounds[trips])
@@ -86,10 +100,4 @@ def cut_trips(fixes: FixTable, settings: MatchSettings, scales: Scales) -> Trips
             own_times = places["arrived"][first : last + 1].copy()
             own_times[0] = places["left"][first]
             found.append((number, own_times, line[first : last + 1].copy()))
-    found.sort(key=lambda trip: (trip[1][0], *trip[2][0], *trip[2][-1]))
-    return Trips(
-        objects=np.array([number for number, _, _ in found], np.int64),
-        bounds=np.cumsum([0, *(len(times) for _, times, _ in found)]),
-        points=np.concatenate([np.empty((0, 3)), *(points for _, _, points in found)]),
-        times=np.concatenate([np.empty(0), *(times for _, times, _ in found)]),
-    )
+    return Trips.from_parts(found)
