@@ -136,10 +136,10 @@ class Worker:
 
     def _timed(self, match: Callable[[], int]) -> int:
         """Run a step that returns how many fixes it handled, and size the next batch by its cost."""
-        matcher, started = self._processor.pipeline.matcher, time.monotonic()
+        matcher, started = self._processor.pipeline.matcher, time.thread_time()
         if fixes := match():
             searches = int(matcher.counts["searches"])
-            self._batch_size.note(fixes, searches - self._searches, time.monotonic() - started)
+            self._batch_size.note(fixes, searches - self._searches, time.thread_time() - started)
             self._searches = searches
         return fixes
 
