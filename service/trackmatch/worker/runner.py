@@ -85,10 +85,8 @@ class Worker:
         _log.info("Loaded %d queries. Joining group %s.", self._metrics.matcher.census.queries, settings.group)
         self._committer = Committer(cluster)
         offsets = stack.enter_context(closing(GroupOffsets(cluster, count)))
-        self._republishing, self._peer_settings = (
-            RepublishingMonitor(cluster, offsets),
-            SettingsMonitor(cluster, offsets),
-        )
+        self._republishing = RepublishingMonitor(cluster, offsets)
+        self._peer_settings = SettingsMonitor(cluster, offsets)
         partitions = Partitions(cluster, count, self._processor, self._metrics, self._commit, self.ready)
         self._partitions, self._lag = stack.enter_context(closing(partitions)), LagMonitor(cluster)
 
@@ -161,6 +159,7 @@ class Worker:
             if not self._is_stopping:
                 raise
             _log.warning("Stopping without a last commit, so its points will be read again: %s", error)
+            self._committer = None  # a later commit would move the offsets past these points
             return
         self._reporter.note_commit(outcome)
         if reads:
