@@ -43,9 +43,9 @@ class Chaos:
         deployment = self._deployment
         for plan in plans:
             self._chance.shuffle(plan)
+        for worker in self._workers:
+            worker.ready()
         with self.feed.flowing(deployment.settings, ticks_per_second=10):
-            for worker in self._workers:
-                worker.ready()
             with self.pauses, ThreadPoolExecutor() as pool:
                 list(pool.map(self._follow, plans))
         messages = deployment.check(self.feed)
