@@ -8,9 +8,10 @@ import sys
 import threading
 import time
 from contextlib import ExitStack
+from unittest.mock import Mock
 
 import pytest
-from confluent_kafka import Consumer, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
 from tests.broker import Broker, Sandbox, eventually
 from tests.conftest import started
@@ -22,7 +23,7 @@ from trackmatch.errors import UserError
 from trackmatch.kafka.cluster import Cluster
 from trackmatch.kafka.matches import MatchReader
 from trackmatch.kafka.topic_monitor import TopicMonitor
-from trackmatch.kafka.topics import ensure_topic
+from trackmatch.kafka.topics import ensure_topic, topic_config
 from trackmatch.kafka.writer import Writer
 from trackmatch.settings import Settings
 
@@ -44,6 +45,13 @@ def test_points_that_were_not_delivered_are_an_error():
     writer.send("points", b"{}")
     with pytest.raises(UserError, match="timed out; check the brokers"):
         writer.commit()
+
+
+def test_a_request_that_times_out_is_repeated_with_a_new_client(kafka):
+    kafka.create(kafka.prefix, 1, {"cleanup.policy": "compact"})
+    cluster = Cluster(kafka.settings)
+    cluster.admin = Mock(describe_configs=Mock(side_effect=KafkaException(KafkaError(KafkaError._TIMED_OUT))))
+    assert eventually(lambda: topic_config(cluster, kafka.prefix))["cleanup.policy"] == "compact"
 
 
 def test_a_restart_is_noticed_and_a_writer_commits_offsets_again(kafka):

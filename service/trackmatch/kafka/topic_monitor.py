@@ -15,7 +15,7 @@ from trackmatch.errors import UserError
 from trackmatch.kafka.cluster import Cluster
 
 _PERIOD_S, _TIMEOUT_S = 2.0, 5.0
-_RENEW_CLIENT_AFTER_S = 30.0
+_RENEW_CLIENT_AFTER_S = 5.0  # a client can go on waiting for a broker that has left
 _MISSES_TO_BELIEVE = 5  # a broker that is starting may not know a topic yet
 
 

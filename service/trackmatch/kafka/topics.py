@@ -114,6 +114,7 @@ def _raise_unless_transient(cluster: Cluster, error: KafkaError, doing: str, dea
     if error.code() > 0 or time.monotonic() > deadline:  # the client's own errors are negative
         raise cluster.explain(error, doing) from None
     time.sleep(0.1)
+    cluster.renew_admin()  # the old client may go on waiting for the broker that it took for the controller
 
 
 def _answer(request: Future[Any]) -> Any:
