@@ -45,9 +45,8 @@ class Chaos:
             self._chance.shuffle(plan)
         for worker in self._workers:
             worker.ready()
-        with self.feed.flowing(deployment.settings, ticks_per_second=10):
-            with self.pauses, ThreadPoolExecutor() as pool:
-                list(pool.map(self._follow, plans))
+        with self.feed.flowing(deployment.settings, ticks_per_second=10), self.pauses, ThreadPoolExecutor() as pool:
+            list(pool.map(self._follow, plans))
         messages = deployment.check(self.feed)
         for worker in self._workers:
             worker.ready().stop()
