@@ -3,6 +3,7 @@
 Arguments go to pytest. The tests' own tools stay at their newest versions.
 """
 
+import os
 import subprocess
 import sys
 import tomllib
@@ -10,11 +11,17 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 ENVIRONMENT = ROOT / ".venv/minimums"
-_SERVER_FIXTURES = {"broker", "cluster", "registry", "browser"}
+_SERVER_FIXTURES = {"broker", "nodes", "registry", "browser"}
+# The first compares text that libraries word differently, and the second needs a fuzzer that old FastAPI rules out.
+_NEED_NEW_VERSIONS = {
+    "test_the_published_schemas_are_current",
+    "test_a_fuzzer_finds_every_request_answered_as_described",
+}
 
 
 def pytest_collection_modifyitems(items):
-    items[:] = [test for test in items if not _SERVER_FIXTURES & set(test.fixturenames)]
+    without_servers = (test for test in items if not _SERVER_FIXTURES & set(test.fixturenames))
+    items[:] = [test for test in without_servers if test.name not in _NEED_NEW_VERSIONS]
 
 
 def minimums():
@@ -28,6 +35,10 @@ def minimums():
 if __name__ == "__main__":
     uv, python = [sys.executable, "-m", "uv", "--quiet"], ENVIRONMENT / "bin/python"
     subprocess.run([*uv, "venv", "--clear", "--python", sys.executable, ENVIRONMENT], check=True)
-    subprocess.run([*uv, "pip", "install", "--python", python, "--editable", f"{ROOT}[dev]", *minimums()], check=True)
+    if subprocess.run(
+        [*uv, "pip", "install", "--python", python, "--editable", f"{ROOT}[dev]", *minimums()]
+    ).returncode:
+        sys.exit("The minimums cannot be installed together.")
     pytest = [python, "-m", "pytest", "-p", "tests.minimums", "--ignore=tests/deploy", *sys.argv[1:]]
-    sys.exit(subprocess.run(pytest, cwd=ROOT).returncode)
+    own_cache = {"NUMBA_CACHE_DIR": str(ENVIRONMENT / "compiled")}  # two numba versions would overwrite each other's
+    sys.exit(subprocess.run(pytest, cwd=ROOT, env=os.environ | own_cache).returncode)

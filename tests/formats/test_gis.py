@@ -21,7 +21,7 @@ LINES = geopandas.GeoDataFrame(
 FIXES = [("07", 1700000000, 47, 8), ("07", 1700000010.5, 48, 9)]
 TABLE = pandas.DataFrame(FIXES, columns=["id", "time", "lat", "lon"])
 TABLE["time"] = pandas.to_datetime(TABLE["time"], unit="s", utc=True).dt.tz_convert("Asia/Tokyo")
-POINTS = geopandas.GeoDataFrame(TABLE[["id", "time"]], geometry=shapely.points(TABLE[["lon", "lat"]]), crs=4326)
+POINTS = geopandas.GeoDataFrame(TABLE[["id", "time"]], geometry=shapely.points(TABLE[["lon", "lat"]].values), crs=4326)
 
 pytestmark = pytest.mark.filterwarnings("ignore:Column names longer", "ignore:Normalized/laundered")
 

@@ -149,7 +149,7 @@ def test_a_stated_projection_is_applied_once(routes, tmp_path):
 def test_a_missing_extra_is_named(routes, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyproj", None)
     with pytest.raises(UserError, match=r"trackmatch\[geo\]"):
-        routes("x,y\n1,2\n3,4", crs="EPSG:3857")
+        routes("x,y\n1,2\n3,4", crs="EPSG:3395")  # one whose transformer no other test has cached
 
 
 @pytest.mark.parametrize("packing", ["zip", "zip of a folder", "folder"])
