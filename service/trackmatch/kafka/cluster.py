@@ -14,6 +14,7 @@ from confluent_kafka.admin._metadata import ClusterMetadata
 from trackmatch.errors import UserError
 from trackmatch.kafka.backends import Backend, backend_of
 from trackmatch.kafka.background import discard, in_background
+from trackmatch.kafka.managed import client_config
 from trackmatch.kafka.problems import DENIED, TOO_LARGE, ClientLog, plain
 from trackmatch.settings import Settings
 
@@ -74,7 +75,7 @@ class Cluster:
         for name in _RESERVED.keys() & settings.kafka.keys():
             raise UserError(f"bad Kafka setting {name}: {_RESERVED[name]}")
         self.settings = settings
-        self._client_log = ClientLog(settings)
+        self._given, self._client_log = client_config(settings), ClientLog(settings)
         self.backend = Backend()
         errors: list[KafkaError] = []
         self.admin = self._client(AdminClient, {}, {"error_cb": errors.append, "log_level": 0})
@@ -118,7 +119,6 @@ class Cluster:
         _log.warning("%s", self.explain(error, doing))
 
     def _client(self, kind: Callable[[dict[str, Any]], Client], defaults: Config, required: Config) -> Client:
-        given = {name: value.get_secret_value() for name, value in self.settings.kafka.items()}
         ours = {
             "bootstrap.servers": self.settings.bootstrap,
             "logger": self._client_log,
@@ -126,7 +126,7 @@ class Cluster:
             **self.backend.client_config,
         }
         try:
-            return kind({**_COMMON, **ours, **defaults, **given, **required})
+            return kind({**_COMMON, **ours, **defaults, **self._given, **required})
         except (KafkaException, TypeError, ValueError) as error:
             reason = error.args[0].str() if isinstance(error, KafkaException) else str(error)
             raise UserError(

@@ -15,6 +15,7 @@ from confluent_kafka.cimpl import NewTopic
 from trackmatch.errors import UserError
 from trackmatch.kafka.cluster import REQUEST_TIMEOUT_S, Cluster
 from trackmatch.kafka.problems import DENIED
+from trackmatch.kafka.topic_policy import accepted_config
 
 PARTITIONS = 12
 REPLICAS = 3  # unless the cluster has a policy, or fewer brokers
@@ -23,6 +24,7 @@ _DAY_MS = 86_400_000
 # Rejects hold positions. Kafka deletes whole segments, so a reject is gone after eight days at most.
 _REJECTS_CONFIG = {"retention.ms": str(7 * _DAY_MS), "segment.ms": str(_DAY_MS)}
 _CLUSTER_DEFAULT = -1
+_REFUSED_SETTINGS = (KafkaError.INVALID_CONFIG, KafkaError.POLICY_VIOLATION, KafkaError.INVALID_REQUEST)
 _ATTEMPT_S = 5.0
 
 _log = logging.getLogger(__name__)
@@ -152,7 +154,9 @@ def _create(cluster: Cluster, topic: str, partitions: int, config: dict[str, str
             return
         if error.code() < 0:
             _raise_unless_transient(cluster, error, f"create topic {topic}", deadline)
-        elif error.code() in (KafkaError.INVALID_REPLICATION_FACTOR, KafkaError.POLICY_VIOLATION) and factors[1:]:
+        elif error.code() in _REFUSED_SETTINGS and (milder := _milder(cluster, new, config)) is not None:
+            config = milder
+        elif error.code() in (KafkaError.INVALID_REPLICATION_FACTOR, *_REFUSED_SETTINGS) and factors[1:]:
             del factors[0]
         else:
             policy = " and cleanup.policy=compact" if "cleanup.policy" in config else ""
@@ -160,6 +164,31 @@ def _create(cluster: Cluster, topic: str, partitions: int, config: dict[str, str
                 f"topic {topic} does not exist and cannot be created ({error.str().rstrip('.')}): "
                 f"have it created with {partitions} partitions{policy}"
             )
+
+
+def _milder(cluster: Cluster, new: NewTopic, wanted: dict[str, str]) -> dict[str, str] | None:
+    """Other settings with which the cluster would create this topic, if there are any."""
+    topic, partitions, replicas = new.topic, new.num_partitions, new.replication_factor
+
+    def accepts(config: dict[str, str]) -> bool:
+        trial = NewTopic(topic, partitions, replicas, config=config)
+        try:
+            _answer(cluster.admin.create_topics([trial], validate_only=True, request_timeout=2 * _ATTEMPT_S)[topic])
+        except KafkaException as failure:
+            if failure.args[0].code() < 0:
+                raise cluster.explain(failure.args[0], f"create topic {topic}") from None
+            return bool(failure.args[0].code() == KafkaError.TOPIC_ALREADY_EXISTS)
+        return True
+
+    if (config := accepted_config(wanted, accepts)) is None or config == wanted:
+        return None
+    changes = [
+        f"{name}={config.get(name, 'its default')} instead of {value}"
+        for name, value in wanted.items()
+        if config.get(name) != value
+    ]
+    _log.warning("The cluster gives topic %s %s, so old positions may stay longer.", topic, ", ".join(changes))
+    return config
 
 
 def _check_compacted(cluster: Cluster, topic: str) -> None:

@@ -35,7 +35,7 @@ class StateStore:
                 "add partitions to the one with fewer until they are equal"
             )
         if int(topic_config(self._cluster, self.topic).get("max.compaction.lag.ms", 0)) > _HOUR_MS:
-            advice = f"set its max.compaction.lag.ms to {_HOUR_MS}"
+            advice = f"set its max.compaction.lag.ms to {_HOUR_MS}, or as near as the cluster allows"
             _log.warning("Topic %s may keep the positions of forgotten objects for long: %s.", self.topic, advice)
 
     def with_logs(self, partitions: Collection[int]) -> Collection[int]:
