@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import click
 
 from trackmatch.cli.console import console, start_logging
-from trackmatch.cli.options import Finite, pairs, with_settings
+from trackmatch.cli.options import REGISTRY, Finite, pairs, with_settings
 from trackmatch.cli.stopping import until_stopped
 from trackmatch.errors import UserError
 from trackmatch.feeds.mapping import PRESETS, Mapping
@@ -51,7 +51,7 @@ def mapping_from(preset: str | None, records: str | None, when: str | None, fiel
     "fields",
     multiple=True,
     metavar="NAME=EXPRESSION",
-    help="Where a record has its id, time, lat, lon, alt, accuracy or end. May be repeated.",
+    help="Where a record has its id, time, lat, lon, alt, accuracy, end or trip. May be repeated.",
 )
 @click.option("--dry-run", is_flag=True, help="Show how the first messages would be read, and write nothing.")
 @click.option("--every", type=_SECONDS, default=15, metavar="S", help="Seconds between polls of a URL.  [default: 15]")
@@ -72,7 +72,7 @@ def mapping_from(preset: str | None, records: str | None, when: str | None, fiel
     metavar="N",
     help=f"The port of /metrics, /healthz and /readyz.  [default: {_METRICS_PORT}, or a free one if that is taken]",
 )
-@with_settings("bootstrap", "kafka", "points_topic", "rejects_topic", "group", "space", "metrics_host")
+@with_settings("bootstrap", "kafka", *REGISTRY, "points_topic", "rejects_topic", "group", "space", "metrics_host")
 def command(
     settings: Settings,
     source: str,
@@ -92,9 +92,12 @@ def command(
     """
     from trackmatch.feeds.converter import Converter
     from trackmatch.feeds.polling import Poller
+    from trackmatch.kafka.codecs import RecordCodec
 
-    converter, poller = Converter(mapping_from(preset, records, when, fields), settings.curved), None
-    if source.lower().startswith(("http://", "https://")):
+    is_url, poller = source.lower().startswith(("http://", "https://")), None
+    codec = None if is_url else RecordCodec(settings)
+    converter = Converter(mapping_from(preset, records, when, fields), settings.curved, codec)
+    if is_url:
         poller = Poller(source, pairs(headers, ":", "--header takes 'NAME: VALUE'"), every, timeout)
     elif not re.fullmatch(r"[\w.-]+", source, re.ASCII):
         raise UserError("SOURCE must be a topic's name or an http(s) URL; for a file, use `trackmatch publish`")

@@ -16,6 +16,7 @@ Command = Callable[..., Any]
 
 MATCHING = (*MatchSettings.model_fields, "emit")
 KAFKA = ("bootstrap", "kafka", "points_topic", "queries_topic", "matches_topic", "rejects_topic")
+REGISTRY = ("schema_registry", "schema_registry_config")
 _with_config = click.option(
     "--config", type=click.Path(path_type=Path), envvar="TRACKMATCH_CONFIG", help="A TOML file of settings."
 )

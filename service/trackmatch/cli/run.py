@@ -6,11 +6,12 @@ import logging
 import click
 
 from trackmatch.cli.console import start_logging
-from trackmatch.cli.options import KAFKA, MATCHING, with_settings
+from trackmatch.cli.options import KAFKA, MATCHING, REGISTRY, with_settings
 from trackmatch.cli.stopping import run_until_signalled
 from trackmatch.settings import Settings
 
 _WORKER = (
+    "publish_as",
     "group",
     "state_topic",
     "worker_name",
@@ -26,7 +27,7 @@ _WORKER = (
 
 
 @click.command("run")
-@with_settings(*KAFKA, *_WORKER, *MATCHING)
+@with_settings(*KAFKA, *REGISTRY, *_WORKER, *MATCHING)
 def command(settings: Settings) -> None:
     """Run a worker: points in, matches out, exactly once.
 

@@ -19,6 +19,7 @@ from prometheus_client.registry import Collector
 from trackmatch.feeds.converter import Converted, Converter
 from trackmatch.kafka.background import in_background
 from trackmatch.kafka.cluster import Cluster
+from trackmatch.kafka.codecs import RETRY_AFTER_S, RegistryUnavailableError
 from trackmatch.kafka.rejects import Reason, reject_of
 from trackmatch.kafka.stalls import StallMonitor
 from trackmatch.kafka.topic_monitor import TopicMonitor
@@ -77,7 +78,8 @@ class Republisher:
         self._transactional_id = f"{group}.{uuid.uuid4().hex}"
         self._writer = Writer(cluster, self._transactional_id, patience_s=math.inf)
         self._member: str | None = None  # the id under which it was given its partitions
-        self._counts, self._health = RelayCounts(), LoopHealth()
+        self._lacking_schema: set[int | None] = set()  # the partitions whose next record waits for the registry
+        self._counts, self._health = RelayCounts(), LoopHealth(lambda: not self._lacking_schema)
         self._report_at = time.monotonic() + _REPORT_EVERY_S
 
     def serve_metrics(self, host: str, port: int) -> MonitoringServer:
@@ -115,7 +117,7 @@ class Republisher:
     def _relay(self, consumer: Consumer, topic: str, monitor: TopicMonitor) -> None:
         """Returns if the consumer is of no more use."""
         batch: ConvertedRecords = []
-        stalls = StallMonitor(self._cluster, consumer, topic)
+        stalls, self._lacking_schema = StallMonitor(self._cluster, consumer, topic), set()
 
         def take_up(assignee: Consumer, _partitions: list[TopicPartition]) -> None:
             self._member = assignee.memberid()
@@ -123,6 +125,7 @@ class Republisher:
         def give_up(_consumer: Consumer, partitions: list[TopicPartition]) -> None:
             gone = {place.partition for place in partitions}
             batch[:] = [(source, converted) for source, converted in batch if source.partition() not in gone]
+            self._lacking_schema -= gone
 
         consumer.subscribe([topic], on_assign=take_up, on_revoke=give_up, on_lost=give_up)
         while True:
@@ -130,10 +133,16 @@ class Republisher:
             deadline, source = time.monotonic() + _BATCH_S, None
             # One record at a time, so that a rebalance falls between the records before it and those after it.
             while (left_s := deadline - time.monotonic()) > 0 and (source := consumer.poll(left_s)) is not None:
-                if (error := source.error()) is None:
-                    batch.append((source, self._converter.convert(source)))
-                else:
+                if (error := source.error()) is not None:
                     self._cluster.report(error, f"read topic {topic}")
+                    continue
+                try:
+                    batch.append((source, self._converter.convert(source)))
+                    self._lacking_schema.discard(source.partition())
+                except RegistryUnavailableError:
+                    self._lacking_schema.add(source.partition())
+                    if not _put_back(consumer, topic, source):
+                        return
             ends = {record.partition() or 0: (record.offset() or 0) + 1 for record, _ in batch}
             offsets = [TopicPartition(topic, *end) for end in ends.items()]
             if not self._commit(batch, consumer, offsets) and not _rewind(consumer, topic, batch):
@@ -177,6 +186,16 @@ class Republisher:
             self._report_at = time.monotonic() + _REPORT_EVERY_S
             _log.info("%s", self.summary())
         return True
+
+
+def _put_back(consumer: Consumer, topic: str, source: Message) -> bool:
+    """Have this record read again after a pause, and return whether that worked."""
+    time.sleep(RETRY_AFTER_S)
+    try:
+        consumer.seek(TopicPartition(topic, source.partition() or 0, source.offset() or 0))
+    except KafkaException:
+        return False
+    return True
 
 
 def _rewind(consumer: Consumer, topic: str, batch: ConvertedRecords) -> bool:

@@ -7,8 +7,10 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from threading import Event
 
+from stream_core.messages import Message
 from trackmatch.errors import UserError
 from trackmatch.kafka.cluster import Cluster
+from trackmatch.kafka.codecs import RegistryUnavailableError, message_encoder
 from trackmatch.kafka.queries import QueryReader
 from trackmatch.kafka.topic_monitor import TopicMonitor
 from trackmatch.kafka.writer import AbortedError, FencedError
@@ -36,7 +38,7 @@ class Worker:
 
     def __init__(self, settings: Settings) -> None:
         self.ready = Event()
-        """Set while it has joined its group and has nothing to restore."""
+        """Set while it has joined its group, has nothing to restore, and lacks no schema."""
         self._settings, self._metrics, self._processor = settings, Metrics(), Processor(settings)
         self._is_stopping = False
         self._committer: Committer | None = None
@@ -75,6 +77,7 @@ class Worker:
         count = prepare_topics(cluster)
         topics = settings.points_topic, settings.matches_topic, settings.rejects_topic, settings.state_topic
         self._monitor = TopicMonitor(cluster, topics)
+        self._processor.encode = message_encoder(settings, settings.matches_topic, Message)
         compile_matcher(_log.info)
         compile_deltas()
         if settings.routes:
@@ -117,11 +120,15 @@ class Worker:
         # After the points, so that a query registered before they were sent has had the most time to arrive.
         if (bad := self._queries.update()) is not None:
             self._reporter.note_query_changes(bad)
-        if records:
-            self._timed(lambda: self._processor.take(records, tags, offsets, time.monotonic()))
-            self._reads.append((asked_at, len(records)))
-        else:
+        if not records:
             self._processor.skip_to(offsets)
+            return
+        try:
+            self._timed(lambda: self._processor.take(records, tags, offsets, time.monotonic()))
+        except RegistryUnavailableError:
+            self._partitions.put_back(offsets)
+        else:
+            self._reads.append((asked_at, len(records)))
 
     def _catch_up(self) -> None:
         """Do one batch each of the work that no new record causes: fixes that have waited, and silent trips."""

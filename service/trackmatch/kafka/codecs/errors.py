@@ -2,6 +2,8 @@
 
 from trackmatch.errors import UserError
 
+RETRY_AFTER_S = 1.0  # between requests to a registry that has failed
+
 
 class RegistryUnavailableError(UserError):
     """A schema cannot be had just now. That says nothing about the record, so try the same record again later."""

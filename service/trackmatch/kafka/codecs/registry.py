@@ -11,12 +11,11 @@ from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
 from confluent_kafka.schema_registry.error import SchemaRegistryError
 
 from trackmatch.errors import UserError
-from trackmatch.kafka.codecs.errors import RegistryUnavailableError, UnusableSchemaError
+from trackmatch.kafka.codecs.errors import RETRY_AFTER_S, RegistryUnavailableError, UnusableSchemaError
 from trackmatch.settings import Settings
 
 Answer = TypeVar("Answer")
 
-RETRY_AFTER_S = 1.0
 _WARN_EVERY_S = 60.0
 # The client's own retries would sleep for many seconds, while the caller has a consumer to poll.
 _DEFAULTS = {"timeout": 5, "max.retries": 0}

@@ -8,7 +8,7 @@ import msgspec
 
 from trackmatch.extras import import_extra
 from trackmatch.kafka.codecs.avro_schema import avro_schema
-from trackmatch.kafka.codecs.errors import RegistryUnavailableError
+from trackmatch.kafka.codecs.errors import RETRY_AFTER_S, RegistryUnavailableError
 from trackmatch.settings import Settings
 
 
@@ -21,7 +21,7 @@ def message_encoder(settings: Settings, topic: str, message_type: Any) -> Callab
         return msgspec.json.Encoder().encode
     import_extra(f"{__package__}.schemas", "schema-registry", "publishing Avro")
     from trackmatch.kafka.codecs import avro
-    from trackmatch.kafka.codecs.registry import RETRY_AFTER_S, SchemaRegistry
+    from trackmatch.kafka.codecs.registry import SchemaRegistry
 
     registry, schema = SchemaRegistry(settings), avro_schema(message_type)
     while True:

@@ -15,6 +15,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Topic
 from stream_core.compiled.arrays import Array
 from trackmatch.errors import UserError
 from trackmatch.kafka.cluster import Cluster
+from trackmatch.kafka.codecs import RETRY_AFTER_S, RegistryUnavailableError
 from trackmatch.kafka.stalls import StallMonitor
 from trackmatch.kafka.writer import membership
 from trackmatch.worker.group.adopting import adopt
@@ -68,6 +69,7 @@ class Partitions:
         self._restoring_since = self._restore_progressed = 0.0
         self._restore_patience_s = _RESTORE_PATIENCE_S
         self._last_found: dict[int, int] = {}  # where each log ended
+        self._put_back: dict[int, int] = {}  # how far partitions had been read when they last lacked a schema
         self._join()
 
     def read(self, most: int, timeout_s: float) -> tuple[list[Message], Array, dict[int, int]]:
@@ -103,6 +105,17 @@ class Partitions:
                 reached[partition] = end
         return records, tags, reached
 
+    def put_back(self, offsets: dict[int, int]) -> None:
+        """The last read, which reached these offsets, needs a schema that cannot be had now. Read it again soon."""
+        self._put_back = offsets
+        self._ready.clear()
+        try:
+            for partition in offsets:
+                self.consumer.seek(TopicPartition(self._topic, partition, self._processor.offsets[partition]))
+        except KafkaException:  # the client is losing a partition, and has yet to say so
+            self.rewind()
+        time.sleep(RETRY_AFTER_S)
+
     def restore_until(self, deadline: float) -> None:
         """Go on restoring any partitions that need it."""
         while self._unrestored and time.monotonic() < deadline:
@@ -121,7 +134,9 @@ class Partitions:
                 )
                 self._restore_patience_s *= 2  # so that a log that is merely long is read in the end
                 self._stop_restoring()
-        if self._member is not None and not self._unrestored:
+        if all(self._processor.offsets.get(partition, end) >= end for partition, end in self._put_back.items()):
+            self._put_back = {}
+        if self._member is not None and not self._unrestored and not self._put_back:
             self._ready.set()
 
     def membership(self) -> bytes:
@@ -152,7 +167,7 @@ class Partitions:
     def _is_stalled(self) -> bool:
         if self._member is None:
             return time.monotonic() - self._outside_since > _JOIN_PATIENCE_S
-        return self._stalls.is_stalled(self._processor.offsets)
+        return not self._put_back and self._stalls.is_stalled(self._processor.offsets)
 
     def _join_anew(self) -> None:
         _log.warning("The Kafka client is not getting the points. Joining the group with a new one.")
@@ -231,7 +246,11 @@ class Partitions:
     def _adopt(self, found: StoredPartition) -> None:
         partition = found.partition
         is_confirmed, self._last_found[partition] = self._last_found.get(partition) == found.log_end, found.log_end
-        if not adopt(self._cluster, self._processor, found, is_confirmed):
+        try:
+            if not adopt(self._cluster, self._processor, found, is_confirmed):
+                return self._stop_restoring()
+        except RegistryUnavailableError:  # fixes that wait in the stored state need their schemas
+            time.sleep(RETRY_AFTER_S)
             return self._stop_restoring()
         self._count_lost(partition, found.points.start - self._processor.offsets[partition])
         self._processor.skip_to({partition: found.points.start})

@@ -1,10 +1,9 @@
 """What one transaction is to write, and what is to be counted once it has been written."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-import msgspec
 import numpy as np
 from confluent_kafka import Message as Record
 
@@ -15,8 +14,6 @@ from stream_core.stages.moves import Symptom
 from trackmatch.kafka.rejects import Reason, Reject, reject_of
 from trackmatch.worker.processing.rekeying import Rekeyed
 from trackmatch.worker.state.log_writer import Frame
-
-_encode = msgspec.json.Encoder().encode
 
 
 @dataclass
@@ -36,9 +33,9 @@ class Outcome:
     best_distances: list[Floats] = field(default_factory=list)
     best_similarities: list[Floats] = field(default_factory=list)
 
-    def publish(self, messages: Iterable[Message]) -> None:
+    def publish(self, messages: Iterable[Message], encode: Callable[[Message], bytes]) -> None:
         messages = list(messages)
-        self.matches += [(message.id, _encode(message)) for message in messages]
+        self.matches += [(message.id, encode(message)) for message in messages]
         self.message_types.update(map(type, messages))
         self.detours += sum(type(message) is Verdict and message.reason == "detour" for message in messages)
 

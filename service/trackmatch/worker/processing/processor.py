@@ -1,19 +1,22 @@
-"""Turning consumed records into what a transaction must write. It does no I/O and reads no clock.
+"""Turning records into what a transaction must write. It reads no clock, and its only I/O is fetching a schema.
 
 Between two calls of `flush`, memory is ahead of what is committed. If that outcome cannot be committed, every
 partition must be released and adopted again from the state topic.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import compress
+from typing import Any
 
+import msgspec
 import numpy as np
 from confluent_kafka import Message
 
 from stream_core import Drop, Reports, Slots
 from stream_core.compiled.arrays import Array
 from stream_core.stages.lookback import MOST_GAPS_PAUSED
+from trackmatch.kafka.codecs import RegistryUnavailableError
 from trackmatch.kafka.decoding import PointDecoder
 from trackmatch.kafka.rejects import Reason
 from trackmatch.pipeline import Pipeline
@@ -44,6 +47,7 @@ class Processor:
         self.pipeline = Pipeline(settings)
         self.owners = ObjectOwners(self.pipeline.matcher.objects)
         self.offsets: dict[int, int] = {}  # of the next record, for each adopted partition
+        self.encode: Callable[[Any], bytes] = msgspec.json.encode  # the worker replaces it to publish Avro
         self._settings, self._matcher = settings, self.pipeline.matcher
         self._decoder = PointDecoder(settings)
         self._reorder = ReorderBuffer(settings.reorder_delay)
@@ -67,13 +71,13 @@ class Processor:
         return replay(frames, shape_of(self._settings))
 
     def adopt(self, partition: int, offset: int, stored: Stored | None, stored_frames: int, now: float) -> None:
-        """Take a partition over. If this raises UnusableStateError, it has not been."""
+        """Take a partition over. If this raises UnusableStateError or RegistryUnavailableError, it has not been."""
         self.offsets[partition], self._checkpoints_due[partition] = offset, now + CHECKPOINT_EVERY_S
         self._log_writer.open(partition, stored_frames)
         try:
             if stored:
                 self._load(partition, stored, now)
-        except UnusableStateError:
+        except (UnusableStateError, RegistryUnavailableError):
             self.release(partition)
             raise
 
@@ -94,11 +98,11 @@ class Processor:
     def take(self, records: Sequence[Message], tags: Array, offsets: dict[int, int], now: float) -> int:
         """Take in records of adopted partitions, which bring those partitions to these offsets.
 
-        Returns how many there were.
+        Returns how many there were. If it raises RegistryUnavailableError, it has taken none.
         """
+        batch = self._decode(records, tags)
         self.offsets |= offsets
         self._changed.update(offsets)
-        batch = self._decode(records, tags)
         if not all(map(Message.key, batch.records)):
             batch = self._without_keyless(batch)
         if self._settings.reorder_delay or self._reorder or any(map(Message.headers, batch.records)):
@@ -180,7 +184,7 @@ class Processor:
             raise UnusableStateError(DAMAGED)
         points, waiting, refused = self._decoder.decode([record_of(fix, topic, partition) for fix in stored.waiting])
         if refused:
-            raise UnusableStateError("hold waiting fixes that no longer decode: change point_fields back")
+            raise UnusableStateError("hold fixes that no longer decode: restore point_fields and schema_registry")
         # The log does not say which of them were republished.
         self._make_wait(Batch(points, waiting, tags_of(waiting)), stored.waiting, now, has_republished=True)
 
@@ -235,7 +239,7 @@ class Processor:
 
     def _absorb(self, reports: Reports, slots: Array, batch: Batch | None) -> None:
         """Add the matcher's reports to the outcome. With a batch, `slots` has the slot of each of its rows."""
-        self._outcome.publish(self.pipeline.emitted(reports))
+        self._outcome.publish(self.pipeline.emitted(reports), self.encode)
         self._outcome.count(reports)
         self._log_writer.touch(slots)
         self._settle(reports, slots, batch)
