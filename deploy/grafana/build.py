@@ -10,7 +10,7 @@ from grafana_foundation_sdk.builders.dashboard import Dashboard, DashboardLink, 
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models.dashboard import DashboardCursorSync, DashboardLinkType
 
-from deploy.grafana import matching, operations
+from deploy.grafana import arrivals, matching, operations
 from deploy.grafana.panels import Panel
 
 FOLDER = Path(__file__).with_name("dashboards")
@@ -19,7 +19,7 @@ _TAGS = ["trackmatch"]
 
 def dashboards() -> Iterator[tuple[Path, str]]:
     """Each file, and the JSON that it should hold."""
-    for name, rows in {"operations": operations.ROWS, "matching": matching.ROWS}.items():
+    for name, rows in {"operations": operations.ROWS, "matching": matching.ROWS, "arrivals": arrivals.ROWS}.items():
         yield FOLDER / f"{name}.json", JSONEncoder(indent=1).encode(_dashboard(name, rows).build()) + "\n"
 
 

@@ -27,6 +27,11 @@ ROWS: dict[str, list[Panel]] = {
             {"matched": f"{rate('reports_matched_total')} / {rate('searches_total')}"},
             "percentunit",
         ).max(1),
+        graph(
+            "Detours",
+            "Objects a minute that turned off in mid-route. A rise suggests a closed road or an outdated route.",
+            {"detours": f"60 * {rate('detours_total')}"},
+        ).span(24),
     ],
     "Best match": [
         distribution("Distance", "Of each report's nearest query.", "match_distance_meters", "lengthm"),

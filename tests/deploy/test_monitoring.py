@@ -82,17 +82,21 @@ class Prometheus:
 
 def test_every_panel_has_data_with_one_worker_and_with_two(kafka, background, tmp_path):
     ports, routes, settings = [free_port(), free_port()], town_routes(), kafka.settings
-    prometheus = Prometheus(tmp_path, {"trackmatch": ports})
+    others = {"arrivals": free_port(), "ingest": free_port()}
+    prometheus = Prometheus(tmp_path, {"trackmatch": ports} | {f"trackmatch-{n}": [port] for n, port in others.items()})
     traffic, panels = Traffic(routes, VEHICLES), panel_expressions()
     background(prometheus.process)
     kafka.create(settings.points_topic, partitions=4)
     kafka.create(settings.queries_topic, config={"cleanup.policy": "compact"})
     kafka.write(settings.queries_topic, [(route.id, encode_query(route)) for route in routes])
+    kafka.create(feed := f"{kafka.prefix}.feed")
+    background(kafka.start("ingest", feed, "--preset=geojson", settings={"metrics_port": others["ingest"]}))
+    background(kafka.start("arrivals", settings={"metrics_port": others["arrivals"]}))
     eventually(prometheus.is_ready)
 
     def drive():
         points = traffic.advance(5)
-        kafka.write(settings.points_topic, zip(points.ids, encode_points(points), strict=True))
+        kafka.write(settings.points_topic, [*zip(points.ids, encode_points(points), strict=True), ("bad", b"not JSON")])
 
     def panel(title):
         return prometheus.values(dict(panels)[title])
@@ -118,7 +122,7 @@ def test_every_panel_has_data_with_one_worker_and_with_two(kafka, background, tm
     assert (
         set(re.findall(r"\b(?:trackmatch|process)_\w+(?![\w:])", " ".join(rule["expr"] for rule in RULES))) <= exported
     )
-    families = {re.sub(r"_(bucket|sum|count)$", "", name) for name in exported if name.startswith("trackmatch_")}
-    assert (
-        set(re.findall(r"^\| `(trackmatch_\w+)", (ROOT / "docs/operations.md").read_text(), re.MULTILINE)) == families
-    )
+    ours = (name for name in exported if name.startswith("trackmatch_") and not name.startswith("trackmatch_arrivals"))
+    families = {re.sub(r"_(bucket|sum|count)$", "", name) for name in ours}
+    first_cells = re.findall(r"^\| (`trackmatch_[^|]+)", (ROOT / "docs/operations.md").read_text(), re.MULTILINE)
+    assert set(re.findall(r"trackmatch_\w+", " ".join(first_cells))) == families
