@@ -7,7 +7,7 @@ from stream_core.settings import MatchSettings
 from trackmatch.arrivals.messages import Arrived
 from trackmatch.arrivals.network import TripRun
 from trackmatch.arrivals.patterns import StopPattern
-from trackmatch.arrivals.state import ChangeTrackingDict, Journey, Passage, Vehicle
+from trackmatch.arrivals.state import ChangeTrackingDict, Passage, StopJourney, Vehicle
 from trackmatch.arrivals.travel_times import TravelTimes
 
 # A route (or a query), a direction, a stop, and how often the pattern has called there before.
@@ -24,10 +24,10 @@ class JourneyRecorder:
         self.visits = ChangeTrackingDict[VisitKey, list[float]]()
         self._travel_times, self._step = travel_times, settings.step
 
-    def begin(self, vehicle: Vehicle, pattern: StopPattern, passage: Passage | None) -> Journey:
+    def begin(self, vehicle: Vehicle, pattern: StopPattern, passage: Passage | None) -> StopJourney:
         """A journey that goes on from the last stop reported, even if that was on another pattern."""
         if not passage:
-            return Journey(pattern.query, pattern.key, is_waiting=True)
+            return StopJourney(pattern.query, pattern.key, is_waiting=True)
         first_m = passage.trace[0][1]
         stop = bisect_right(pattern.arrival_m, max(first_m, 0.0))
         while stop < len(pattern.stops):
@@ -40,7 +40,7 @@ class JourneyRecorder:
                 break
             stop += 1
         bound = bisect_right(pattern.piece_bounds_m, passage.progress_m)
-        return Journey(pattern.query, pattern.key, passage.progress_m, stop, next_bound=bound)
+        return StopJourney(pattern.query, pattern.key, passage.progress_m, stop, next_bound=bound)
 
     def advance(
         self, vehicle: Vehicle, pattern: StopPattern, run: TripRun | None, passage: Passage, now: float
@@ -69,7 +69,7 @@ class JourneyRecorder:
             metres = float(pattern.link_lengths_m[link])
             self._travel_times.learn(pattern.link_keys[link], seconds, metres, now, expected_s)
 
-    def _learn_streets(self, journey: Journey, pattern: StopPattern, run: TripRun | None, passage: Passage) -> None:
+    def _learn_streets(self, journey: StopJourney, pattern: StopPattern, run: TripRun | None, passage: Passage) -> None:
         bounds_m = pattern.piece_bounds_m
         while (bound := journey.next_bound) < len(bounds_m) and bounds_m[bound] <= passage.progress_m:
             left, entered = passage.time_at(bounds_m[bound]), journey.piece_entered

@@ -16,7 +16,7 @@ _PACE_MEMORY_STEPS = 200
 _LONGEST_PAUSE_S = 120.0  # standing for longer says nothing about the pace
 
 
-class Placed(NamedTuple):
+class PlacedFix(NamedTuple):
     """One row of the matcher's placements."""
 
     query: str
@@ -43,7 +43,7 @@ class PassageUpdater:
         self._network, self._step, self._corridor = network, settings.step, settings.corridor
         self._brisk_speed = settings.max_speed / 3
 
-    def update(self, vehicle: Vehicle, placements: list[Placed], leg: LastLeg) -> dict[str, Passage]:
+    def update(self, vehicle: Vehicle, placements: list[PlacedFix], leg: LastLeg) -> dict[str, Passage]:
         """Return the passages that begin again here. They replace the old ones once those have had their last stops."""
         passages, restarted = vehicle.passages, {}
         for known in passages.values():
@@ -72,7 +72,7 @@ class PassageUpdater:
                 del passages[name]
         return restarted
 
-    def _begin(self, vehicle: Vehicle, placed: Placed, query: PlacedQuery, leg: LastLeg) -> Passage:
+    def _begin(self, vehicle: Vehicle, placed: PlacedFix, query: PlacedQuery, leg: LastLeg) -> Passage:
         has_leg = placed.previous_m < placed.progress_m and not math.isnan(leg.started)
         first = (leg.started, placed.previous_m) if has_leg else (vehicle.time, placed.progress_m)
         passage = Passage(
@@ -84,7 +84,9 @@ class PassageUpdater:
         self._extend(vehicle, passage, placed, query, leg)
         return passage
 
-    def _begin_again(self, vehicle: Vehicle, old: Passage, placed: Placed, query: PlacedQuery, leg: LastLeg) -> Passage:
+    def _begin_again(
+        self, vehicle: Vehicle, old: Passage, placed: PlacedFix, query: PlacedQuery, leg: LastLeg
+    ) -> Passage:
         has_lapped = query.is_loop and old.progress_m - placed.progress_m > query.length_m / 2 and not old.is_off
         if has_lapped:
             placed = placed._replace(previous_m=old.progress_m - query.length_m)
@@ -92,7 +94,7 @@ class PassageUpdater:
         old.unplaced = 0
         return self._begin(vehicle, placed, query, leg)
 
-    def _extend(self, vehicle: Vehicle, passage: Passage, placed: Placed, query: PlacedQuery, leg: LastLeg) -> None:
+    def _extend(self, vehicle: Vehicle, passage: Passage, placed: PlacedFix, query: PlacedQuery, leg: LastLeg) -> None:
         trace, time = passage.trace, vehicle.time
         seconds, gained_m = time - trace[-1][0], max(placed.progress_m - trace[-1][1], 0.0)
         is_shortcut = gained_m > max(1.5 * leg.distance_m + 8 * self._step, self._brisk_speed * seconds)

@@ -10,7 +10,7 @@ from trackmatch.arrivals.etas import EtaEstimator
 from trackmatch.arrivals.journeys import JourneyRecorder
 from trackmatch.arrivals.messages import ArrivalMessage, Eta
 from trackmatch.arrivals.network import Network, TripRun
-from trackmatch.arrivals.passages import LastLeg, PassageUpdater, Placed
+from trackmatch.arrivals.passages import LastLeg, PassageUpdater, PlacedFix
 from trackmatch.arrivals.patterns import StopPattern
 from trackmatch.arrivals.state import ChangeTrackingDict, Passage, Vehicle
 from trackmatch.arrivals.travel_times import TravelTimes
@@ -37,7 +37,12 @@ class ArrivalPredictor:
         self._estimator = EtaEstimator(settings, network, self.travel_times, errs_early)
 
     def take(
-        self, name: str, time: float, position: tuple[float, float, float], trip: str | None, placements: list[Placed]
+        self,
+        name: str,
+        time: float,
+        position: tuple[float, float, float],
+        trip: str | None,
+        placements: list[PlacedFix],
     ) -> None:
         """Take in a fix that the matcher believed."""
         vehicle = self.vehicles.get(name) or Vehicle(name, -math.inf, position, position, time)

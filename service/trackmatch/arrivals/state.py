@@ -41,7 +41,7 @@ class Passage(Struct, array_like=True, gc=False):
         return None
 
 
-class Journey(Struct, array_like=True, gc=False):
+class StopJourney(Struct, array_like=True, gc=False):
     """The stop pattern that a vehicle's messages are about, and how much of it has been dealt with."""
 
     query: str
@@ -62,7 +62,7 @@ class Vehicle(Struct, array_like=True, gc=False):
     standing_since: float
     travelled_m: float = 0.0  # since it was last silent for a trip gap
     passages: dict[str, Passage] = {}
-    journey: Journey | None = None
+    journey: StopJourney | None = None
     run: RunKey | None = None
     finished_run: RunKey | None = None
     told_trip: str | None = None
