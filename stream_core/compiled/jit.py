@@ -6,7 +6,7 @@ from typing import Any, TypeVar, cast
 import numba
 
 from stream_core.compiled.cache import cache_on_first_use
-from stream_core.compiled.linking import LinkOnlyCompiler
+from stream_core.compiled.linking import INLINE_COMPILER, KERNEL_COMPILER, STAGE_COMPILER, with_few_versions
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _njit: Any = numba.njit  # its stubs leave out the options used here
@@ -14,19 +14,26 @@ _njit: Any = numba.njit  # its stubs leave out the options used here
 # Kernels work in arrays that their callers own. That lets them run without reference counting,
 # which would cost more than the work in the small ones.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_INNER_OPTIONS = _OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": LinkOnlyCompiler}
+_INNER_OPTIONS = _OPTIONS | {"no_cpython_wrapper": True}
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It lets other threads run, and is cached on disk if that is possible."""
-    return cast(Function, cache_on_first_use(_njit(nogil=True, **_OPTIONS)(function)))
+    return cast(
+        Function,
+        cache_on_first_use(_njit(nogil=True, forceinline=False, pipeline_class=KERNEL_COMPILER, **_OPTIONS)(function)),
+    )
 
 
 def stage(function: Function) -> Function:
-    """Compile a large function that only compiled code calls."""
-    return cast(Function, _njit(**_INNER_OPTIONS)(function))
+    """Compile a large function that only compiled code calls. It is never copied into its callers."""
+    return cast(
+        Function, with_few_versions(_njit(forceinline=False, pipeline_class=STAGE_COMPILER, **_INNER_OPTIONS)(function))
+    )
 
 
 def inline(function: Function) -> Function:
     """Compile a function that only compiled code calls, into each of its callers."""
-    return cast(Function, _njit(forceinline=True, **_INNER_OPTIONS)(function))
+    return cast(
+        Function, with_few_versions(_njit(forceinline=True, pipeline_class=INLINE_COMPILER, **_INNER_OPTIONS)(function))
+    )

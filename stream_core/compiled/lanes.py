@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from stream_core.compiled.jit import inline
 
@@ -81,15 +81,18 @@ def _unary(name: str) -> Callable[..., Any]:
     return _operation(typed)
 
 
-def _binary(emit: Callable[..., Any], returns: Any = None) -> Callable[..., Any]:
+def _lane_wise(emit: Callable[..., Any]) -> Callable[..., Any]:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        common = _common(*signature.args)
+        pair = (_coerce(context, builder, *given, common) for given in zip(values, signature.args, strict=True))
+        return emit(builder, *pair, _is_float(common))
+
+    return generate
+
+
+def _binary(emit: Callable[..., Any]) -> Callable[..., Any]:
     def typed(_: Any, a: Any, b: Any) -> Any:
-        common = _common(a, b)
-
-        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            pair = (_coerce(context, builder, *given, common) for given in zip(values, signature.args, strict=True))
-            return emit(builder, *pair, _is_float(common))
-
-        return (returns or common)(a, b), generate
+        return _common(a, b)(a, b), _lane_wise(emit)
 
     return _operation(typed)
 
@@ -112,30 +115,33 @@ def _arithmetic(name: str) -> Callable[..., Any]:
     def emit(builder: Any, a: Any, b: Any, floats: bool) -> Any:
         return getattr(builder, f"f{name}")(a, b, flags=["contract"]) if floats else getattr(builder, name)(a, b)
 
-    return _binary(emit)
+    return emit
 
 
 def _comparison(symbol: str) -> Callable[..., Any]:
-    return _binary(lambda builder, a, b, floats: _compare(builder, symbol, a, b, floats), _LanesType(types.boolean))
+    return lambda builder, a, b, floats: _compare(builder, symbol, a, b, floats)
 
 
-def _overload(operation: Callable[..., Any], *operators: Any) -> None:
-    def choose(a: Any, b: Any) -> Any:
-        return (lambda a, b: operation(a, b)) if isinstance(_common(a, b), _LanesType) else None
+def _overload(emit: Callable[..., Any], *operators: Any, returns: Any = None) -> None:
+    def typer(a: Any, b: Any) -> Any:
+        return returns or _common(a, b) if isinstance(_common(a, b), _LanesType) else None
 
     for symbol in operators:
-        overload(symbol, strict=False, jit_options={"forceinline": True})(choose)
+        type_callable(symbol)(lambda _: typer)
+        for operands in (_LanesType, _LanesType), (_LanesType, types.Any), (types.Any, _LanesType):
+            lower_builtin(symbol, *operands)(_lane_wise(emit))
 
 
+_MASK = _LanesType(types.boolean)
 _overload(_arithmetic("add"), operator.add, operator.iadd)
 _overload(_arithmetic("sub"), operator.sub, operator.isub)
 _overload(_arithmetic("mul"), operator.mul)
 _overload(_arithmetic("div"), operator.truediv)
-_overload(_binary(lambda builder, a, b, _: builder.and_(a, b)), operator.and_)
-_overload(_comparison("<"), operator.lt)
-_overload(_comparison("<="), operator.le)
-_overload(_comparison(">"), operator.gt)
-_overload(_comparison(">="), operator.ge)
+_overload(lambda builder, a, b, _: builder.and_(a, b), operator.and_)
+_overload(_comparison("<"), operator.lt, returns=_MASK)
+_overload(_comparison("<="), operator.le, returns=_MASK)
+_overload(_comparison(">"), operator.gt, returns=_MASK)
+_overload(_comparison(">="), operator.ge, returns=_MASK)
 
 # Where the first operand is NaN, these two give the second.
 minimum = _binary(_pick("<"))

@@ -1,31 +1,93 @@
-"""Compiling inner functions only as far as linking them into a kernel needs.
+"""Compiling with less repeated work than numba does by itself, which shortens the first start.
 
 numba optimises every function together with all that it calls, and makes machine code of it, although Python never
-calls most of them. Leaving both steps to the kernel at the top saves most of the time that a first start takes.
-This reaches into numba's classes, which is why the project holds numba to one minor version.
+calls most of them. Here only the kernel at the top goes through those steps, once. This reaches into numba's
+classes, which is why the project holds numba to one minor version.
 """
 
 from types import SimpleNamespace
 from typing import Any
 
-from numba.core import codegen, compiler
+from llvmlite.binding import Linkage
+from numba.core import codegen, compiler, types
+
+_JitLibrary: Any = codegen.JITCodeLibrary
+_Compiler: Any = compiler.Compiler
 
 
-class _LinkOnlyLibrary(codegen.JITCodeLibrary):
+def _callees_first(library: Any, found: dict[Any, None]) -> dict[Any, None]:
+    if library not in found:
+        for callee in (
+            library._linking_libraries if isinstance(library, _InnerLibrary) or not library._finalized else ()
+        ):
+            _callees_first(callee, found)
+        found[library] = None
+    return found
+
+
+class _KernelLibrary(_JitLibrary):  # type: ignore[misc]
+    def finalize(self) -> None:
+        # A function is linked in only if something already there calls it, so callers must come first.
+        self._linking_libraries = list(_callees_first(self, {}))[-2::-1]
+        super().finalize()
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+        for function in module.functions:
+            if not function.is_declaration:
+                passes, builder = self._codegen._function_pass_manager()
+                passes.run(function, builder)
+
+    def _optimize_final_module(self) -> None:
+        # Once no other module can call them, LLVM drops the many fields of their arguments that they do not read.
+        for function in self._final_module.functions:
+            if function.linkage == Linkage.linkonce_odr:
+                function.linkage = Linkage.internal
+        # numba runs a further round of passes first, to remove reference counting, of which kernels have none.
+        passes, builder = self._codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
+
+
+class _InnerLibrary(_KernelLibrary):
     @property
     def codegen(self) -> Any:
         # Only code that runs needs to be told of its environment.
         return SimpleNamespace(set_env=lambda *_: None) if self._finalized else self._codegen
 
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
+    def finalize(self) -> None:
         self._finalized = True
 
 
-class LinkOnlyCompiler(compiler.Compiler):
-    def compile_extra(self, func: Any) -> Any:
-        state: Any = self.state
-        state.library = _LinkOnlyLibrary(state.targetctx.codegen(), func.__qualname__)  # type: ignore[no-untyped-call]
-        return super().compile_extra(func)  # type: ignore[no-untyped-call]
+class _StageLibrary(_InnerLibrary):
+    def add_llvm_module(self, module: Any) -> None:
+        for function in module.functions:
+            if not function.is_declaration and function.linkage == Linkage.external:
+                function.add_function_attribute("noinline")
+        super().add_llvm_module(module)
+
+
+def _compiler_with(library: Any) -> Any:
+    class Compiler(_Compiler):  # type: ignore[misc]
+        def compile_extra(self, function: Any) -> Any:
+            self.state.library = library(self.state.targetctx.codegen(), function.__qualname__)
+            self.state.library.enable_object_caching()
+            return super().compile_extra(function)
+
+    return Compiler
+
+
+KERNEL_COMPILER, STAGE_COMPILER, INLINE_COMPILER = map(_compiler_with, (_KernelLibrary, _StageLibrary, _InnerLibrary))
+
+
+def _widened(kind: Any) -> Any:
+    kind = types.unliteral(kind)  # type: ignore[no-untyped-call]
+    if isinstance(kind, types.Tuple | types.UniTuple):
+        return types.Tuple(list(map(_widened, kind)))  # type: ignore[no-untyped-call]
+    return types.int64 if isinstance(kind, types.Integer) and kind.bitwidth < 64 else kind
+
+
+def with_few_versions(dispatcher: Any) -> Any:
+    """Have one version of a function serve constants and narrow integers too. numba would compile one for each."""
+    template_for = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda kinds, named: template_for(tuple(map(_widened, kinds)), named)
+    return dispatcher
