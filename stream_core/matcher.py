@@ -172,7 +172,7 @@ class Matcher:
 
     def undecided(self, ids: Iterable[str] | Slots) -> Array:
         """The tags of these objects' fixes that a later call may yet drop as wild: at most eight for each."""
-        rows, trips = self.objects.rows.of_object[self.objects.known(ids)], self.objects.trips
+        rows, trips = self.objects.rows.of_object[self.objects.known(many_ids(ids))], self.objects.trips
         rows = rows[rows != NO_TRIP]
         counts, lone = trips.cleaning["suspects"][rows], rows[trips.cleaning["fixes"][rows] == 1]
         suspects = trips.suspects["tag"][rows[counts > 0]]

@@ -1,6 +1,5 @@
 """Matching a whole table of fixes on every core: what `trackmatch match` does between reading and writing."""
 
-import os
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -9,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from stream_core import Drop, QueryError, Reports, Symptom
+from stream_core.search.whole.threads import usable_cores
 from trackmatch import route_checks
 from trackmatch.diagnoses import advice
 from trackmatch.errors import UserError
@@ -26,15 +26,11 @@ _REFUSALS_SHOWN = 5
 _SWITCH_INTERVAL_S = 1e-4
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 class FileMatching:
     """Registers the routes. `say` is told of those that are skipped or look wrong, and of swapped coordinates."""
 
     def __init__(self, routes: Iterable[Query], settings: Settings, say: Callable[[str], object]) -> None:
-        self.pipeline, self.routes, refusals = Pipeline(settings, threads=_cores()), list[Query](), []
+        self.pipeline, self.routes, refusals = Pipeline(settings, threads=usable_cores()), list[Query](), []
         for route in routes:
             try:
                 self.pipeline.register(route)

@@ -19,21 +19,17 @@ _INNER_OPTIONS = _OPTIONS | {"no_cpython_wrapper": True}
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It lets other threads run, and is cached on disk if that is possible."""
-    return cast(
-        Function,
-        cache_on_first_use(_njit(nogil=True, forceinline=False, pipeline_class=KERNEL_COMPILER, **_OPTIONS)(function)),
-    )
+    compile_it = _njit(nogil=True, forceinline=False, pipeline_class=KERNEL_COMPILER, **_OPTIONS)
+    return cast(Function, cache_on_first_use(compile_it(function)))
 
 
 def stage(function: Function) -> Function:
     """Compile a large function that only compiled code calls. It is never copied into its callers."""
-    return cast(
-        Function, with_few_versions(_njit(forceinline=False, pipeline_class=STAGE_COMPILER, **_INNER_OPTIONS)(function))
-    )
+    compile_it = _njit(forceinline=False, pipeline_class=STAGE_COMPILER, **_INNER_OPTIONS)
+    return cast(Function, with_few_versions(compile_it(function)))
 
 
 def inline(function: Function) -> Function:
     """Compile a function that only compiled code calls, into each of its callers."""
-    return cast(
-        Function, with_few_versions(_njit(forceinline=True, pipeline_class=INLINE_COMPILER, **_INNER_OPTIONS)(function))
-    )
+    compile_it = _njit(forceinline=True, pipeline_class=INLINE_COMPILER, **_INNER_OPTIONS)
+    return cast(Function, with_few_versions(compile_it(function)))

@@ -2,7 +2,7 @@
 
 Lanes are LLVM vectors, which become whatever the CPU has: one AVX-512 register, two of AVX2 or four of NEON.
 They take + - * / & and comparisons, with each other or with a scalar. `minimum`, `maximum` and `root` take
-plain scalars too, so one piece of geometry serves both.
+plain scalars too, so one piece of geometry serves both. `load_half` and `as_half` give vectors of eight.
 """
 
 import operator
@@ -15,7 +15,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 from stream_core.compiled.jit import inline
 
-LANES = 16
+LANES, HALF = 16, 8
 Lanes: TypeAlias = Any
 
 _INT32 = ir.IntType(32)
@@ -28,15 +28,15 @@ def whole_lanes(count: int) -> int:
 
 
 class _LanesType(types.Type):
-    def __init__(self, dtype: Any) -> None:
-        self.dtype = dtype
-        super().__init__(f"Lanes({dtype})")
+    def __init__(self, dtype: Any, width: int = LANES) -> None:
+        self.dtype, self.width = dtype, width
+        super().__init__(f"Lanes({dtype}, {width})")
 
 
 @register_model(_LanesType)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: _LanesType) -> None:
-        super().__init__(manager, lanes, ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), LANES))  # type: ignore[no-untyped-call]
+        super().__init__(manager, lanes, ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), lanes.width))  # type: ignore[no-untyped-call]
 
 
 def _common(*operands: Any) -> Any:
@@ -48,7 +48,7 @@ def _is_float(operand: Any) -> bool:
 
 
 def _shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
-    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INT32, LANES), picks))
+    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INT32, len(picks)), picks))
 
 
 def _coerce(context: Any, builder: Any, value: Any, given: Any, wanted: Any) -> Any:
@@ -56,12 +56,12 @@ def _coerce(context: Any, builder: Any, value: Any, given: Any, wanted: Any) -> 
         return context.cast(builder, value, given, wanted)
     blank = ir.Constant(context.get_value_type(wanted), ir.Undefined)
     single = builder.insert_element(blank, context.cast(builder, value, given, wanted.dtype), _INT32(0))
-    return _shuffle(builder, single, blank, [0] * LANES)
+    return _shuffle(builder, single, blank, [0] * wanted.width)
 
 
 def _call(builder: Any, name: str, operand: Any) -> Any:
     element = getattr(operand.type, "element", operand.type)
-    suffix = (f"v{LANES}" if element is not operand.type else "") + element.intrinsic_name
+    suffix = (f"v{operand.type.count}" if element is not operand.type else "") + element.intrinsic_name
     declared = ir.FunctionType(operand.type, [operand.type])
     return builder.call(cgutils.get_or_insert_function(builder.module, declared, f"llvm.{name}.{suffix}"), [operand])
 
@@ -101,8 +101,8 @@ def _reduction(emit: Callable[..., Any]) -> Callable[..., Any]:
     def typed(_: Any, lanes: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             folded = values[0]
-            for half in (8, 4, 2, 1):
-                other = _shuffle(builder, folded, folded, [lane ^ half for lane in range(LANES)])
+            for half in (8, 4, 2, 1)[lanes.width == HALF :]:
+                other = _shuffle(builder, folded, folded, [lane ^ half for lane in range(lanes.width)])
                 folded = emit(builder, folded, other, _is_float(lanes))
             return builder.extract_element(folded, _INT32(0))
 
@@ -122,9 +122,11 @@ def _comparison(symbol: str) -> Callable[..., Any]:
     return lambda builder, a, b, floats: _compare(builder, symbol, a, b, floats)
 
 
-def _overload(emit: Callable[..., Any], *operators: Any, returns: Any = None) -> None:
+def _overload(emit: Callable[..., Any], *operators: Any, is_mask: bool = False) -> None:
     def typer(a: Any, b: Any) -> Any:
-        return returns or _common(a, b) if isinstance(_common(a, b), _LanesType) else None
+        if not isinstance(common := _common(a, b), _LanesType):
+            return None
+        return _LanesType(types.boolean, common.width) if is_mask else common
 
     for symbol in operators:
         type_callable(symbol)(lambda _: typer)
@@ -132,16 +134,15 @@ def _overload(emit: Callable[..., Any], *operators: Any, returns: Any = None) ->
             lower_builtin(symbol, *operands)(_lane_wise(emit))
 
 
-_MASK = _LanesType(types.boolean)
 _overload(_arithmetic("add"), operator.add, operator.iadd)
 _overload(_arithmetic("sub"), operator.sub, operator.isub)
 _overload(_arithmetic("mul"), operator.mul)
 _overload(_arithmetic("div"), operator.truediv)
 _overload(lambda builder, a, b, _: builder.and_(a, b), operator.and_)
-_overload(_comparison("<"), operator.lt, returns=_MASK)
-_overload(_comparison("<="), operator.le, returns=_MASK)
-_overload(_comparison(">"), operator.gt, returns=_MASK)
-_overload(_comparison(">="), operator.ge, returns=_MASK)
+_overload(_comparison("<"), operator.lt, is_mask=True)
+_overload(_comparison("<="), operator.le, is_mask=True)
+_overload(_comparison(">"), operator.gt, is_mask=True)
+_overload(_comparison(">="), operator.ge, is_mask=True)
 
 # Where the first operand is NaN, these two give the second.
 minimum = _binary(_pick("<"))
@@ -154,34 +155,39 @@ magnitude = _unary("fabs")
 rounded = _unary("rint")
 
 
-def _address(context: Any, builder: Any, signature: Any, values: Any, checked: bool = True) -> Any:
-    """Where sixteen elements start. An index is an integer or a tuple; NUMBA_BOUNDSCHECK checks it."""
+def _address(context: Any, builder: Any, signature: Any, values: Any, width: int) -> Any:
+    """Where `width` elements start. An index is an integer or a tuple; NUMBA_BOUNDSCHECK checks it."""
     array_type, index_type = signature.args[:2]
     array = context.make_array(array_type)(context, builder, values[0])
     is_tuple = isinstance(index_type, types.BaseTuple)
     given = zip(cgutils.unpack_tuple(builder, values[1]), index_type, strict=True) if is_tuple else None
     index = [context.cast(builder, *axis, types.intp) for axis in given or [(values[1], index_type)]]
-    if checked and context.enable_boundscheck:
-        ends = [*index[:-1], builder.add(index[-1], index[-1].type(LANES - 1))]
+    if width and context.enable_boundscheck:
+        ends = [*index[:-1], builder.add(index[-1], index[-1].type(width - 1))]
         for first, last, size in zip(index, ends, cgutils.unpack_tuple(builder, array.shape), strict=True):
             cgutils.do_boundscheck(context, builder, first, size)
             cgutils.do_boundscheck(context, builder, last, size)
     return cgutils.get_item_pointer(context, builder, array_type, array, index)
 
 
-def _lanes_address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    vector = context.get_value_type(_LanesType(signature.args[0].dtype))
-    return builder.bitcast(_address(context, builder, signature, values), vector.as_pointer())
+def _lanes_address(context: Any, builder: Any, signature: Any, values: Any, lanes: _LanesType) -> Any:
+    address = _address(context, builder, signature, values, lanes.width)
+    return builder.bitcast(address, context.get_value_type(lanes).as_pointer())
 
 
-@_operation
-def load(_: Any, array: Any, index: Any) -> Any:
-    """Sixteen consecutive elements of a C-contiguous array."""
+def _loader(width: int) -> Callable[..., Any]:
+    """Makes a function that reads so many consecutive elements of a C-contiguous array."""
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_lanes_address(context, builder, signature, values), align=1)
+    def typed(_: Any, array: Any, index: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return builder.load(_lanes_address(context, builder, signature, values, signature.return_type), align=1)
 
-    return (_LanesType(array.dtype)(array, index), generate) if array.layout == "C" else None
+        return (_LanesType(array.dtype, width)(array, index), generate) if array.layout == "C" else None
+
+    return _operation(typed)
+
+
+load, load_half = _loader(LANES), _loader(HALF)
 
 
 def _convert(context: Any, builder: Any, value: Any, given: Any, wanted: Any) -> Any:
@@ -196,11 +202,12 @@ def _convert(context: Any, builder: Any, value: Any, given: Any, wanted: Any) ->
 
 @_operation
 def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
-    """Write sixteen consecutive elements, converted to the array's type."""
+    """Write consecutive elements, converted to the array's type. A scalar is written sixteen times."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        value = _convert(context, builder, values[2], lanes, _LanesType(array.dtype))
-        builder.store(value, _lanes_address(context, builder, signature, values), align=1)
+        wanted = _LanesType(array.dtype, getattr(lanes, "width", LANES))
+        value = _convert(context, builder, values[2], lanes, wanted)
+        builder.store(value, _lanes_address(context, builder, signature, values, wanted), align=1)
 
     return (types.void(array, index, lanes), generate) if array.layout == "C" else None
 
@@ -231,7 +238,7 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start fetching the cache line of an element that will soon be needed. Any index is safe."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address = builder.bitcast(_address(context, builder, signature, values, checked=False), cgutils.voidptr_t)
+        address = builder.bitcast(_address(context, builder, signature, values, 0), cgutils.voidptr_t)
         declared = ir.FunctionType(ir.VoidType(), [address.type, _INT32, _INT32, _INT32])
         function = cgutils.get_or_insert_function(builder.module, declared, "llvm.prefetch.p0")
         builder.call(function, [address, _INT32(0), _INT32(3), _INT32(1)])
@@ -239,13 +246,19 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     return types.void(array, index), generate
 
 
-@_operation
-def as_lanes(_: Any, value: Any, dtype: Any) -> Any:
-    """A scalar in every lane, or lanes in another type. Floats become integers by rounding towards zero."""
-    wanted = _LanesType(dtype.dtype)
-    return wanted(value, dtype), lambda context, builder, _, values: _convert(
-        context, builder, values[0], value, wanted
-    )
+def _converter(width: int) -> Callable[..., Any]:
+    """Makes a function that puts a scalar in every lane, or lanes in another type. Floats are cut towards zero."""
+
+    def typed(_: Any, value: Any, dtype: Any) -> Any:
+        wanted = _LanesType(dtype.dtype, width)
+        return wanted(value, dtype), lambda context, builder, _, given: _convert(
+            context, builder, given[0], value, wanted
+        )
+
+    return _operation(typed)
+
+
+as_lanes, as_half = _converter(LANES), _converter(HALF)
 
 
 @_operation
@@ -278,7 +291,7 @@ def bits(_: Any, mask: Any) -> Any:
     """A comparison as an integer, with lane 0 as its lowest bit."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.zext(builder.bitcast(values[0], ir.IntType(LANES)), ir.IntType(64))
+        return builder.zext(builder.bitcast(values[0], ir.IntType(mask.width)), ir.IntType(64))
 
     return types.int64(mask), generate
 
@@ -303,7 +316,7 @@ def shifted(_: Any, lanes: Any, places: Any, entering: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         below = _coerce(context, builder, values[2], entering, lanes)
-        return _shuffle(builder, below, values[0], [LANES - places.literal_value + i for i in range(LANES)])
+        return _shuffle(builder, below, values[0], [lanes.width - places.literal_value + i for i in range(lanes.width)])
 
     return lanes(lanes, places, entering), generate
 

@@ -17,9 +17,8 @@ _Compiler: Any = compiler.Compiler
 
 def _callees_first(library: Any, found: dict[Any, None]) -> dict[Any, None]:
     if library not in found:
-        for callee in (
-            library._linking_libraries if isinstance(library, _InnerLibrary) or not library._finalized else ()
-        ):
+        is_complete = library._finalized and not isinstance(library, _InnerLibrary)
+        for callee in () if is_complete else library._linking_libraries:
             _callees_first(callee, found)
         found[library] = None
     return found
@@ -28,7 +27,10 @@ def _callees_first(library: Any, found: dict[Any, None]) -> dict[Any, None]:
 class _KernelLibrary(_JitLibrary):  # type: ignore[misc]
     def finalize(self) -> None:
         # A function is linked in only if something already there calls it, so callers must come first.
-        self._linking_libraries = list(_callees_first(self, {}))[-2::-1]
+        for library in list(_callees_first(self, {}))[-2::-1]:
+            self._reload_init.update(library._reload_init)
+            self._final_module.link_in(_JitLibrary._get_module_for_linking(library), preserve=True)
+        self._linking_libraries = []
         super().finalize()
 
     def _optimize_functions(self, module: Any) -> None:
@@ -56,6 +58,9 @@ class _InnerLibrary(_KernelLibrary):
 
     def finalize(self) -> None:
         self._finalized = True
+
+    def _get_module_for_linking(self) -> Any:
+        raise TypeError(f"{self.name} can be called only from a function that is compiled with @kernel")
 
 
 class _StageLibrary(_InnerLibrary):

@@ -9,7 +9,8 @@ import numpy as np
 
 from stream_core.compiled.arrays import Array, Floats, Record, enlarged, record, reserve
 from stream_core.compiled.jit import inline
-from stream_core.compiled.lanes import LANES, load, prefetch
+from stream_core.compiled.lanes import LANES, Lanes, as_lanes, load, prefetch, rounded
+from stream_core.compiled.scalars import float32, int64
 from stream_core.compiled.vectors import Point
 from stream_core.geometry.polylines import leg_lengths
 
@@ -32,12 +33,17 @@ QUERY = record(
 )
 PLAN_LINK = record(query="i4", next="i4")
 NO_LINK = -1
-_PER_CACHE_LINE = 8
+_PER_CACHE_LINE = 16
+_UNITS_PER_STEP = 2**15
+# `offsets_from` is right for samples within this many steps, with a window's length to spare.
+NEAR_STEPS = 2**31 // _UNITS_PER_STEP // 2
 
 
 class Queries(NamedTuple):
     table: Array
     arena: Floats  # padded at both ends, so lanes may read past a query into numbers that mean nothing
+    grid: Array  # the same as int32 multiples of `unit`, which wrap around; half the size, and quicker to subtract
+    unit: float
     plan_links: Array  # a linked list for each object that has plans
 
 
@@ -58,11 +64,39 @@ def load_samples(queries: Queries, query: Record, first: int) -> Point:
     return load(queries.arena, at), load(queries.arena, at + stride), load(queries.arena, at + 2 * stride)
 
 
+class GridPoint(NamedTuple):
+    """A point as the nearest one of the grid, and the way from the point to that."""
+
+    cell: tuple[int, int, int]
+    rest: Point
+
+
+@inline
+def on_grid(queries: Queries, point: Point) -> GridPoint:
+    per_metre = 1.0 / queries.unit
+    x, y, z = rounded(point[0] * per_metre), rounded(point[1] * per_metre), rounded(point[2] * per_metre)
+    rest = x * queries.unit - point[0], y * queries.unit - point[1], z * queries.unit - point[2]
+    return GridPoint((int64(x), int64(y), int64(z)), (float32(rest[0]), float32(rest[1]), float32(rest[2])))
+
+
+@inline
+def _axis_from(queries: Queries, at: int, origin: GridPoint, axis: int) -> Lanes:
+    return as_lanes(load(queries.grid, at) - origin.cell[axis], np.float32) * queries.unit + origin.rest[axis]
+
+
+@inline
+def offsets_from(queries: Queries, query: Record, first: int, origin: GridPoint) -> Point:
+    """Sixteen samples, as float32 offsets from a point that is within NEAR_STEPS of them."""
+    at, stride = query.base + first, query.count + 1
+    x, y = _axis_from(queries, at, origin, 0), _axis_from(queries, at + stride, origin, 1)
+    return x, y, _axis_from(queries, at + 2 * stride, origin, 2)
+
+
 @inline
 def prefetch_samples(queries: Queries, query: Record, first: int, count: int) -> None:
     for offset in range(first, first + count + _PER_CACHE_LINE - 1, _PER_CACHE_LINE):
         for axis in range(3):
-            prefetch(queries.arena, query.base + axis * (query.count + 1) + offset)
+            prefetch(queries.grid, query.base + axis * (query.count + 1) + offset)
 
 
 @inline
@@ -105,9 +139,10 @@ class QueryStore:
     A name keeps its number through replacement and removal, since tracks refer to queries by number.
     """
 
-    def __init__(self, band: int) -> None:
+    def __init__(self, band: int, step: float) -> None:
         self._padding = 2 * band + 6 * LANES
-        self.arrays = Queries(np.zeros(1, QUERY), np.zeros(2 * self._padding), np.zeros(0, PLAN_LINK))
+        arena, grid = np.zeros(2 * self._padding), np.zeros(2 * self._padding, np.int32)
+        self.arrays = Queries(np.zeros(1, QUERY), arena, grid, step / _UNITS_PER_STEP, np.zeros(0, PLAN_LINK))
         self.closed_laps_m = np.zeros(0)  # by number; infinite unless the query is closed
         self.names: list[str] = []
         self.retired: set[int] = set()
@@ -147,10 +182,12 @@ class QueryStore:
         """Store the line of a name that has none. Return its number."""
         number, letters = self.number(name), [ord(letter) for letter in name]
         self.retired.remove(number)
-        points = np.vstack([line.samples, line.second_lap, line.last_vertex])
+        cells = np.rint(np.vstack([line.samples, line.second_lap, line.last_vertex]) / self.arrays.unit)
+        points = cells * self.arrays.unit
         content = np.concatenate([*points.T, letters])
         base = self._allocate(len(content))
         self.arrays.arena[base : base + len(content)] = content
+        self.arrays.grid[base : base + cells.size] = cells.T.ravel().clip(-(2**62), 2**62).astype(np.int64)
         self._serial += 1
         query = self.arrays.table[number]
         query["base"], query["count"], query["own_count"] = base, len(points) - 1, len(line.samples)
@@ -182,5 +219,8 @@ class QueryStore:
         if self._free_room[size]:
             return self._free_room[size].pop()
         self._used += size
-        self.arrays = self.arrays._replace(arena=enlarged(self.arrays.arena, self._used + self._padding))
+        self.arrays = self.arrays._replace(
+            arena=enlarged(self.arrays.arena, self._used + self._padding),
+            grid=enlarged(self.arrays.grid, self._used + self._padding),
+        )
         return self._used - size

@@ -95,6 +95,12 @@ def _capsule_distance(forest: TreeMemory, leaf: int, side: int, point: Point) ->
 
 
 @inline
+def leaf_chords(forest: TreeMemory, leaf: int) -> Point:
+    """From the first sample of each of a leaf's blocks to its last."""
+    return _leaf_points(forest, leaf, ENDS, CHORD)
+
+
+@inline
 def owner(forest: TreeMemory, leaf: int, place: int) -> tuple[int, int]:
     """The query and the number of a leaf's block."""
     return forest.owners[leaf, 0, place], forest.owners[leaf, 1, place]

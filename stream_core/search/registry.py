@@ -69,7 +69,7 @@ class QueryRegistry:
 
     def __init__(self, settings: MatchSettings) -> None:
         self._settings = settings
-        self.store = QueryStore(settings.band_samples)
+        self.store = QueryStore(settings.band_samples, settings.step)
         self.regions = RegionIndex(self.store, settings)
         self.plans = PlanLists(self.store.arrays.plan_links)
         self.on_plans_changed: list[Callable[[str, int], None]] = []

@@ -12,24 +12,27 @@ from stream_core.compiled.arrays import Array, Record
 from stream_core.compiled.jit import inline, stage
 from stream_core.compiled.lanes import LANES
 from stream_core.compiled.scalars import int64
+from stream_core.compiled.vectors import minus
 from stream_core.index.eligibility import Subject, is_eligible, is_valid
-from stream_core.index.queries import NO_LINK, Queries, prefetch_samples
+from stream_core.index.queries import NO_LINK, Queries, prefetch_samples, sample_at
 from stream_core.stages.completion import (
     DONE,
     NONE,
     RUNNING,
     CompletedRun,
+    approach,
     complete,
     has_arrived,
     is_under_way,
     update_run,
 )
 from stream_core.stages.events import EventBuffer, Kind, post
-from stream_core.stages.lookback import look_back, pause_run
+from stream_core.stages.lookback import begin_at, forget_paused, look_back, pause_run
 from stream_core.stages.moves import Move
+from stream_core.stages.placement import point_on
 from stream_core.stages.progress import advance, place_afresh
 from stream_core.stages.tolerances import Leg, Tolerances
-from stream_core.stages.waypoints import waypoint_at
+from stream_core.stages.waypoints import ARRIVED, waypoint_at
 
 
 class TripView(NamedTuple):
@@ -67,12 +70,13 @@ def is_special(query: Record) -> bool:
 
 
 @inline
-def spare_place(queries: Queries, view: TripView) -> int:
-    """A free place, or else one that only an unlikely run holds, or -1."""
+def spare_place(queries: Queries, view: TripView, for_verdict: bool) -> int:
+    """A free place, or else one that only an unlikely run holds, or -1. The verdict may take an idle plan's too."""
     if view.trip.candidates < len(view.candidates):
         return int64(view.trip.candidates)
     for at, candidate in enumerate(view.candidates):
-        if not (candidate.is_weighed or candidate.is_detour or is_special(queries.table[candidate.query])):
+        is_kept = is_special(queries.table[candidate.query]) and (is_under_way(candidate) or not for_verdict)
+        if not (candidate.is_weighed or candidate.is_detour or is_kept):
             return at
     return -1
 
@@ -106,8 +110,9 @@ def _announce(queries: Queries, view: TripView, candidate: Record, run: Complete
 def _move_to_new_line(queries: Queries, view: TripView, candidate: Record, leg: Leg, tolerances: Tolerances) -> None:
     """The query has been replaced. A plan's run goes on along the new line, and any other's ends."""
     query = queries.table[candidate.query]
-    is_on_it = place_afresh(queries, candidate, leg.start, tolerances)
-    is_on_it = is_on_it or place_afresh(queries, candidate, leg.end, tolerances)
+    heading = minus(leg.end, leg.start)
+    is_on_it = place_afresh(queries, candidate, leg.start, heading, tolerances)
+    is_on_it = is_on_it or place_afresh(queries, candidate, leg.end, heading, tolerances)
     candidate.checksum, candidate.is_replaced = query.checksum, not is_on_it
     if query.is_plan and is_on_it and is_under_way(candidate) and candidate.run >= RUNNING:
         candidate.run, candidate.entered = RUNNING, 0.0
@@ -117,11 +122,11 @@ def _move_to_new_line(queries: Queries, view: TripView, candidate: Record, leg: 
 
 
 @stage
-def follow_leg(queries: Queries, view: TripView, leg: Leg, tolerances: Tolerances, buffer: EventBuffer) -> None:
-    """Advance every candidate by a leg, and announce the runs that it completes."""
-    candidates = view.candidates[: view.trip.candidates]
+def follow_leg(queries: Queries, view: TripView, leg: Leg, tolerances: Tolerances, buffer: EventBuffer) -> bool:
+    """Advance every candidate by a leg, and announce the runs that it completes. Return if any needs a look back."""
+    candidates, is_back_at_start = view.candidates[: view.trip.candidates], False
     for candidate in candidates:
-        prefetch_samples(queries, queries.table[candidate.query], int64(candidate.floor), LANES + 1)
+        prefetch_samples(queries, queries.table[candidate.query], int64(candidate.position), LANES)
     for candidate in candidates:
         if not is_eligible(queries, candidate.query, view.subject):
             candidate.run, candidate.offset_m, candidate.misses = NONE, np.inf, max(candidate.misses, 1)
@@ -132,23 +137,31 @@ def follow_leg(queries: Queries, view: TripView, leg: Leg, tolerances: Tolerance
         candidate.is_replaced &= not step.fits
         if is_under_way(candidate) or step.is_new_lap:
             # One that has arrived keeps its mark, since fixes beyond the end count against it in the verdict.
+            # So does one that has been resumed, until the new trip's first verdict.
             has_called = has_arrived(candidate) or candidate.is_at_early_end or candidate.stood_at_early_end
-            candidate.is_followed = candidate.is_listed or (candidate.is_followed and has_called)
+            candidate.is_followed = candidate.is_listed or (
+                candidate.is_followed and (has_called or view.trip.reported == 1)
+            )
             _announce(queries, view, candidate, update_run(queries, candidate, leg, step, tolerances), buffer)
+        elif candidate.run == DONE or candidate.is_listed or queries.table[candidate.query].is_plan:
+            candidate.needs_lookback |= (
+                approach(leg, sample_at(queries, queries.table[candidate.query], 0))[0] <= tolerances.corridor
+            )
+            is_back_at_start |= candidate.needs_lookback
+    return is_back_at_start
 
 
-@inline
-def add_plans(queries: Queries, view: TripView, blank: Record, tolerances: Tolerances) -> bool:
-    """Make each of the object's valid plans a candidate. Return whether any is new."""
-    link, is_any_new = view.subject.plans, False
+@stage
+def add_plans(queries: Queries, view: TripView, blank: Record, tolerances: Tolerances) -> None:
+    """Make each of the object's valid plans a candidate."""
+    link = view.subject.plans
     while link != NO_LINK:
         number, link = queries.plan_links[link].query, queries.plan_links[link].next
         is_missing = is_valid(queries.table[number], view.subject.time) and find_candidate(view, number) < 0
-        at = spare_place(queries, view) if is_missing else -1
+        at = spare_place(queries, view, False) if is_missing else -1
         if at >= 0:
-            here, is_any_new = waypoint_at(view.trip, view.waypoints, view.trip.waypoints - 1), True
-            place_afresh(queries, start_candidate(queries, view, at, number, blank), here, tolerances)
-    return is_any_new
+            here = waypoint_at(view.trip, view.waypoints, view.trip.waypoints - 1)
+            place_afresh(queries, start_candidate(queries, view, at, number, blank), here, (0.0, 0.0, 0.0), tolerances)
 
 
 @stage
@@ -177,8 +190,8 @@ def complete_arrived(queries: Queries, view: TripView, buffer: EventBuffer) -> N
 
 
 @stage
-def pause_longest_run(queries: Queries, view: TripView) -> None:
-    """The trip has ended in silence. Keep the way of the run that began first, for the next trip to go on with."""
+def pause_longest_run(queries: Queries, view: TripView, is_short: bool) -> None:
+    """The trip has broken off. Keep the way of the run that began first, for the next trip to go on with."""
     chosen = -1
     for at in range(view.trip.candidates):
         candidate, query = view.candidates[at], queries.table[view.candidates[at].query]
@@ -186,5 +199,16 @@ def pause_longest_run(queries: Queries, view: TripView) -> None:
         is_earlier = chosen < 0 or candidate.started < view.candidates[chosen].started
         if is_current and is_earlier and (candidate.is_listed or is_special(query)):
             chosen = at
-    if chosen >= 0 and view.trip.waypoints > 1:
-        pause_run(queries, view.trip, view.waypoints, view.candidates[chosen], view.known, view.move.time)
+    trip, known = view.trip, view.known
+    if chosen >= 0 and trip.waypoints > 1:
+        run = view.candidates[chosen]
+        start = point_on(queries, queries.table[run.query], run.entered)
+        pause_run(trip, view.waypoints, begin_at(trip, view.waypoints, start, run.started), known, view.move.time)
+        known.paused_squares, known.paused_weight = run.squares, run.weight
+    elif not is_short:
+        forget_paused(known)
+    elif view.waypoints[ARRIVED, 0] < 0:  # it took up a paused run, and was too short to get any further with it
+        pause_run(trip, view.waypoints, 0, known, view.move.time)
+    elif not known.paused_count:  # it may have been too short for its run to be noticed
+        known.paused_weight = 0.0
+        pause_run(trip, view.waypoints, 0, known, view.move.time)

@@ -65,10 +65,18 @@ def _can_follow(earlier: Record, fix: Record, extra_s: float, limits: Limits) ->
     if not 0 <= elapsed <= limits.trip_gap:
         return False
     # At a high fix rate, noise alone can exceed the speed limit, so it gets an allowance.
-    needed_s = (metres - SURE_STEPS * limits.step - fix.accuracy) / limits.max_speed
+    needed_s = (metres - SURE_STEPS * limits.step - fix.accuracy - earlier.accuracy) / limits.max_speed
     if needed_s <= min(elapsed + extra_s, limits.trip_gap):
         return True
     return bool(needed_s <= elapsed + 60.0 and are_whole_minutes(earlier.time, fix.time))
+
+
+@inline
+def _goes_on(state: Record, suspect: Record, limits: Limits) -> bool:
+    """Whether the trip can have led to a suspect if its last fix was a stray, was frozen, or had its time wrong."""
+    return _can_follow(
+        state.last, suspect, state.frozen_s + state.interval_s + state.stride_m / limits.max_speed, limits
+    )
 
 
 @inline
@@ -103,7 +111,7 @@ def _believe_suspects(out: Cleaned, tables: CleaningTables, owner: Owner, limits
     slot, row = owner.slot, owner.row
     state, suspects = tables.states[row], tables.suspects[row, : tables.states[row].suspects]
     first_move, state.suspects, state.had_suspect = out.sizes[0], 0, False
-    if not _can_follow(state.last, suspects[0], state.frozen_s, limits):
+    if not _goes_on(state, suspects[0], limits):
         elapsed = suspects[0].time - state.last.time
         if state.fixes == 1:
             drop(out, slot, Drop.WILD.value, state.last.tag, state.last.time)
@@ -127,8 +135,17 @@ def _confirms(state: Record, suspects: Array, fix: Record, lead_s: float, limits
     gap_s = suspects[0].time - state.last.time
     if state.fixes == 1 or (gap_s > limits.trip_gap and abs(lead_s - state.lead_s) < gap_s / 2):
         return True
-    has_lasted = fix.time - suspects[0].time >= _CONFIRMING_SHARE * limits.trip_gap
-    return bool(state.suspects == MOST_SUSPECTS or (state.suspects + 1 >= _LEAST_TO_CONFIRM and has_lasted))
+    lasted = (fix.time - suspects[0].time) / limits.trip_gap
+    if _goes_on(state, suspects[0], limits) or (gap_s > limits.trip_gap and (state.last.is_ahead or not fix.is_ahead)):
+        return bool(
+            state.suspects == MOST_SUSPECTS or (state.suspects + 1 >= _LEAST_TO_CONFIRM and lasted >= _CONFIRMING_SHARE)
+        )
+    if not 0 <= gap_s <= limits.trip_gap:  # a date that is all but sure to be false
+        return bool(state.suspects + 1 >= _LEAST_TO_CONFIRM and lasted >= (1.0 if gap_s > 0 else 2 * _CONFIRMING_SHARE))
+    return bool(
+        state.suspects + 1 >= _LEAST_TO_CONFIRM
+        and lasted >= _CONFIRMING_SHARE / (5 if state.suspects == MOST_SUSPECTS else 1)
+    )
 
 
 @inline
@@ -168,6 +185,9 @@ def _judge(out: Cleaned, tables: CleaningTables, owner: Owner, fix: Record, lead
         _dismiss_suspects(out, slot, state, suspects)
     elif _confirms(state, suspects, fix, lead_s, limits):
         return _believe_suspects(out, tables, owner, limits)
+    if state.suspects == MOST_SUSPECTS:
+        drop(out, slot, Drop.WILD.value, latest.tag, latest.time)
+        state.suspects -= 1
     suspects[state.suspects] = fix
     state.suspects += 1
     return -1
@@ -180,8 +200,8 @@ def _finish(out: Cleaned, tables: CleaningTables, owner: Owner, ending: int, lim
     first, elapsed = suspects[0], suspects[0].time - state.last.time
     is_sound = (state.last.is_ahead or not first.is_ahead) and elapsed >= 0
     is_brief = elapsed <= limits.trip_gap and state.suspects < _LEAST_TO_CONFIRM
-    goes_on = state.suspects > 0 and _can_follow(state.last, first, state.frozen_s, limits)
-    if state.suspects > 1 and is_sound and (goes_on or not is_brief):
+    is_enough = state.suspects > 1 or (state.suspects == 1 and state.frozen_s > 0)
+    if is_enough and is_sound and (_goes_on(state, first, limits) or (state.suspects > 1 and not is_brief)):
         _believe_suspects(out, tables, owner, limits)
     _dismiss_suspects(out, slot, state, suspects)
     if ending == Ending.SILENCE.value and state.fixes == 1:

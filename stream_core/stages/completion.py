@@ -6,7 +6,7 @@ WAITING   the object stands or goes back near the start (the clock restarts) WAI
 WAITING   it gets beyond the start's corridor                                RUNNING
 RUNNING   it comes within the corridor of the end, in order                  ARRIVING
 ARRIVING  it comes nearer to the end (the clock runs on)                     ARRIVING
-ARRIVING  it stands, or comes no nearer                                      STOPPED
+ARRIVING  it has come no nearer for a while                                  STOPPED
 STOPPED   it comes nearer by more than the noise                             ARRIVING
 ARRIVING or STOPPED: it passes the end, goes away, halts or ends its trip    DONE, with a completion
 WAITING or RUNNING:  it leaves the query, or skips a part of it              NONE
@@ -25,6 +25,7 @@ from stream_core.compiled.jit import inline, stage
 from stream_core.compiled.scalars import float64
 from stream_core.compiled.vectors import Point, cosine, distance, minus, plus, project, scaled
 from stream_core.index.queries import Queries, last_vertex, sample_at
+from stream_core.stages.movement import WAYPOINT_STEPS
 from stream_core.stages.placement import nearest_on, point_on
 from stream_core.stages.progress import Advance, has_left, plausible_steps, terminal_steps
 from stream_core.stages.tolerances import WINDING, Leg, Tolerances
@@ -33,6 +34,7 @@ from stream_core.state.records import RunState
 NONE, WAITING, RUNNING, ARRIVING, STOPPED, DONE = (state.value for state in RunState)
 SAME_DIRECTION = 0.6  # the least cosine
 _MEASURE_EVERY_STEPS = 4.0
+_SLOWING = 1.25
 
 
 class CompletedRun(NamedTuple):
@@ -91,10 +93,13 @@ def _wait(queries: Queries, candidate: Record, leg: Leg, step: Advance, toleranc
     start, reach = sample_at(queries, query, 0), tolerances.corridor + leg.slack
     to_start, share = approach(leg, start)
     has_begun = candidate.entered < np.inf
-    is_creeping = leg.length <= tolerances.noise and leg.stood_s + leg.arrived - leg.departed >= tolerances.stop_s
-    is_stalled = (
-        candidate.position <= before or not leg.length or (is_creeping and leg.arrived - leg.departed >= leg.stood_s)
-    )
+    # It is still waiting if it is no further than where it set out, or has come from there at less than a creep.
+    gained, waited_s = (candidate.position - candidate.entered) * tolerances.step, leg.arrived - candidate.started
+    has_stood = step.follows_fit and leg.stood_s >= tolerances.stop_s
+    if has_begun and has_stood:
+        gained, waited_s = (candidate.position - before) * tolerances.step, leg.arrived - leg.departed
+    is_slow = waited_s >= tolerances.stop_s and gained < tolerances.noise * min(waited_s / tolerances.stop_s, 1.5)
+    is_stalled = not leg.length or (has_begun and (gained <= 0 or is_slow))
     if step.fits and is_stalled and distance(leg.end, start) <= reach:
         set_out(candidate, leg.arrived, candidate.position)
         return 1.0
@@ -147,6 +152,18 @@ def _passes_end(queries: Queries, candidate: Record, leg: Leg, step: Advance, to
 
 
 @inline
+def _arrival_time(candidate: Record, leg: Leg, step: Advance, share: float, tolerances: Tolerances) -> float:
+    """A leg that ends at the end may hold a wait there. It then took about as long as the run's own pace gives."""
+    time, steps = time_at(leg, share), step.before - candidate.entered
+    if steps <= tolerances.end_zone or (1 - share) * leg.length > tolerances.noise:
+        return time
+    rest = max(candidate.position - step.before, share * leg.length / tolerances.step)
+    return min(
+        time, leg.departed + _SLOWING * rest * (leg.departed - candidate.started) / steps + tolerances.stop_s / 3
+    )
+
+
+@inline
 def _arrive(queries: Queries, candidate: Record, leg: Leg, step: Advance, tolerances: Tolerances) -> tuple[bool, float]:
     """Keep the time of the nearest approach to the end. Return if the run is over, and its share of the leg."""
     query, reach = queries.table[candidate.query], tolerances.corridor + leg.slack
@@ -160,14 +177,16 @@ def _arrive(queries: Queries, candidate: Record, leg: Leg, step: Advance, tolera
     if step.is_new_lap and is_due and to_end > reach:  # sparse fixes have cut the corner at which the lap ends
         to_end, share = reach, (query.length - step.before) / (query.lap - step.before + candidate.position)
     if is_due and to_end <= reach:
-        since_s = time_at(leg, share) - candidate.started - candidate.elapsed_s
-        has_stopped = candidate.run == STOPPED or since_s >= tolerances.stop_s
+        elapsed_s = _arrival_time(candidate, leg, step, share, tolerances) - candidate.started
+        has_stopped = (
+            elapsed_s - candidate.elapsed_s >= tolerances.stop_s or leg.length < WAYPOINT_STEPS * tolerances.step
+        )
         if not has_arrived(candidate) or to_end < candidate.to_end_m - (
             tolerances.noise if has_stopped else 1e-3 * reach
         ):
             candidate.run, candidate.to_end_m = ARRIVING, to_end
-            candidate.elapsed_s = time_at(leg, share) - candidate.started
-        else:
+            candidate.elapsed_s = elapsed_s
+        elif has_stopped:
             candidate.run = STOPPED
         if share < 1 and (not is_on_lap or rest <= 1e-3):
             return True, share
@@ -185,7 +204,10 @@ def _note_early_end(queries: Queries, candidate: Record, leg: Leg, tolerances: T
     to_end = distance(leg.end, last_vertex(queries, query))
     candidate.is_at_early_end = to_end <= tolerances.corridor and candidate.position >= 0.75 * query.length
     candidate.stood_at_early_end |= was_there and leg.stood_s >= tolerances.stop_s
-    if candidate.is_at_early_end and not was_there:
+    is_nearer = (
+        to_end < candidate.to_end_m and leg.arrived - candidate.started - candidate.elapsed_s < tolerances.stop_s
+    )
+    if candidate.is_at_early_end and (is_nearer or not was_there):
         candidate.elapsed_s, candidate.to_end_m = leg.arrived - candidate.started, to_end
 
 
@@ -209,6 +231,7 @@ def update_run(queries: Queries, candidate: Record, leg: Leg, step: Advance, tol
         if is_over or (candidate.stood_at_early_end and has_left(candidate, tolerances)):
             result = complete(candidate)
             candidate.position = candidate.position if step.fits else query.length
+            candidate.floor = max(candidate.floor, (candidate.position - 2.0) * (not step.is_new_lap))
         elif has_left(candidate, tolerances):
             candidate.run = NONE
         elif candidate.run == WAITING and candidate.position > min(tolerances.end_zone, query.length / 4):

@@ -9,11 +9,20 @@ import numpy as np
 from stream_core.compiled.arrays import Array, Record
 from stream_core.compiled.jit import inline, stage
 from stream_core.compiled.lanes import LANES, bits, first_bits, pulled
-from stream_core.compiled.scalars import boolean, int64
+from stream_core.compiled.scalars import int64
 from stream_core.compiled.vectors import Point, as_point, assign, distance, load_points, minus, point_at, project
 from stream_core.index.queries import Queries, sample_at
-from stream_core.stages.completion import DONE, RUNNING, CompletedRun, await_start, is_under_way, set_out, update_run
-from stream_core.stages.placement import nearest_on, point_on
+from stream_core.stages.completion import (
+    DONE,
+    RUNNING,
+    WAITING,
+    CompletedRun,
+    await_start,
+    is_under_way,
+    set_out,
+    update_run,
+)
+from stream_core.stages.placement import nearest_on
 from stream_core.stages.progress import advance, has_left, reset_progress
 from stream_core.stages.tolerances import Tolerances
 from stream_core.stages.waypoints import ARRIVED, DEPARTED, add_waypoint, leg_to, thin
@@ -73,6 +82,10 @@ def _replay(
         if leg.departed < trip.started and not is_new and known.paused_weight:
             trial.squares, trial.weight = known.paused_squares, known.paused_weight
         has_set_out = is_under_way(trial) and step.fits and trial.position > step.before
+        if is_new and number < last_near and not is_under_way(trial):  # it is still on its way in
+            reset_progress(trial, 0.0, np.inf)
+            await_start(trial)
+            trial.misses = 1
         is_new = number < last_near and not (is_new or has_set_out or result.is_complete)
         if not (is_new or is_under_way(trial)) and (trial.run != DONE or has_left(trial, tolerances)):
             break
@@ -96,9 +109,10 @@ def look_back(
     """
     (candidate, trial), number, last_near = candidates, int64(trip.waypoints), 0
     query, trial.query = queries.table[candidate.query], candidate.query
-    near = _legs_near(trip, waypoints, sample_at(queries, query, 0), tolerances.corridor)
+    near = _legs_near(trip, waypoints, sample_at(queries, query, 0), tolerances.corridor + trip.slack_m)
     # A run that the candidate has completed must not be found again.
     not_before = candidate.started + candidate.elapsed_s / 2 if candidate.run == DONE else -np.inf
+    not_before = max(not_before, query.valid_from - 1e-3)
     for attempt in range(_MOST_ATTEMPTS if near else 0):
         second_start = _second_start(queries, query, tolerances) if attempt == 1 else 0.0
         if attempt == 1 and not 0 < second_start <= candidate.position:
@@ -114,9 +128,7 @@ def look_back(
         legs = (last_near - 1, 0) if second_start else (number, last_near)
         result = _replay(queries, trip, waypoints, trial, legs, second_start, known, tolerances)
         is_fresh = result.is_complete and result.started + result.elapsed_s > since and result.started > not_before
-        is_open = (
-            is_under_way(trial) and not trial.skipped_to and (trial.started > not_before or trial.entered == np.inf)
-        )
+        is_open = is_under_way(trial) and not trial.skipped_to and (trial.started > not_before or trial.run == WAITING)
         if is_fresh or (is_open and not (trial.misses and candidate.is_weighed)):
             _take_over(candidate, trial, since)
             return CompletedRun(is_fresh, result.started, result.elapsed_s, result.distance_m)
@@ -136,33 +148,51 @@ def _take_over(candidate: Record, trial: Record, since: float) -> None:
         candidate.run = DONE
 
 
-@stage
-def pause_run(queries: Queries, trip: Record, waypoints: Array, candidate: Record, known: Record, time: float) -> None:
-    """Keep, with the object, a few of the waypoints of a run that the end of its trip interrupts."""
-    first, began = 0, candidate.started - trip.started
-    while first + 2 < trip.waypoints and waypoints[ARRIVED, first + 1] <= began:
+@inline
+def begin_at(trip: Record, waypoints: Array, position: Point, time: float) -> int:
+    """Make a waypoint of the place and time at which a run began. Return its number."""
+    first = 0
+    while first + 2 < trip.waypoints and waypoints[ARRIVED, first + 1] <= time - trip.started:
         first += 1
-    start = minus(point_on(queries, queries.table[candidate.query], candidate.entered), as_point(trip.origin))
-    waypoints[0, first], waypoints[1, first], waypoints[2, first] = start
-    waypoints[ARRIVED, first] = waypoints[DEPARTED, first] = began
-    count = min(trip.waypoints - first, PAUSED_WAYPOINTS)
-    thin(waypoints, first, int64(trip.waypoints), count, boolean(False))
-    for at in range(count):
+    waypoints[0, first], waypoints[1, first], waypoints[2, first] = minus(position, as_point(trip.origin))
+    waypoints[ARRIVED, first] = waypoints[DEPARTED, first] = time - trip.started
+    return first
+
+
+@stage
+def pause_run(trip: Record, waypoints: Array, first: int, known: Record, time: float) -> None:
+    """Keep, with the object, a few of the waypoints from `first` on, since the end of its trip interrupts a run."""
+    known.paused_count, known.paused_until = min(trip.waypoints - first, PAUSED_WAYPOINTS), time
+    thin(waypoints, first, trip.waypoints, known.paused_count, False)
+    for at in range(known.paused_count):
         for axis in range(3):
             known.paused[at, axis] = waypoints[axis, first + at] + trip.origin[axis]
         known.paused[at, 3] = time - trip.started - waypoints[ARRIVED, first + at]
-    known.paused_until = time
-    known.paused_count, known.paused_squares, known.paused_weight = count, candidate.squares, candidate.weight
 
 
 @inline
-def resume_run(trip: Record, waypoints: Array, known: Record, tolerances: Tolerances) -> None:
-    """Begin a trip's waypoints with those of the run that its object's last trip left unfinished, if that is recent."""
-    if known.paused_count and 0 < trip.started - known.paused_until <= MOST_GAPS_PAUSED * tolerances.trip_gap:
-        for paused in known.paused[: known.paused_count]:
-            add_waypoint(trip, waypoints, as_point(paused), known.paused_until - paused[3])
-    else:
-        known.paused_squares = known.paused_weight = 0.0
+def forget_paused(known: Record) -> None:
     for paused in known.paused[: known.paused_count]:
         assign(paused, (0.0, 0.0, 0.0))
     known.paused_count = 0
+
+
+@inline
+def can_resume(known: Record, move: Record, tolerances: Tolerances) -> bool:
+    """Whether a trip begins near enough to the object's paused run, and soon enough after it."""
+    if not (known.paused_count and 0 <= move.time - known.paused_until <= MOST_GAPS_PAUSED * tolerances.trip_gap):
+        return False
+    return bool(
+        distance(as_point(known.paused[known.paused_count - 1]), as_point(move.position)) <= tolerances.resume_m
+    )
+
+
+@stage
+def resume_run(trip: Record, waypoints: Array, known: Record, shortest_m: float) -> None:
+    """Begin a trip's waypoints with those of the paused run, and judge it from the last that is `shortest_m` away."""
+    for paused in known.paused[: known.paused_count]:
+        add_waypoint(trip, waypoints, as_point(paused), known.paused_until - paused[3])
+        if distance(as_point(paused), as_point(trip.origin)) >= shortest_m:
+            assign(trip.judged_at, as_point(paused))
+            trip.judged_time = known.paused_until - paused[3]
+    forget_paused(known)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from stream_core.compiled.arrays import Array, Record
 from stream_core.compiled.jit import inline, kernel, stage
 from stream_core.compiled.vectors import Point, as_point, assign
-from stream_core.index.eligibility import subject_at
+from stream_core.index.eligibility import Subject, subject_at
 from stream_core.index.queries import Queries
 from stream_core.index.regions import BLOCKS, Regions, region_at
 from stream_core.search.live.nearest import LastSearch, SearchIndex, search
@@ -27,7 +27,7 @@ from stream_core.stages.candidates import (
     sweep,
 )
 from stream_core.stages.events import EventBuffer, Kind, has_room, post
-from stream_core.stages.lookback import resume_run
+from stream_core.stages.lookback import can_resume, forget_paused, resume_run
 from stream_core.stages.moves import Ending, Move
 from stream_core.stages.reporting import list_following, list_placements, list_progress, post_verdict
 from stream_core.stages.route_starts import add_watched, lookup_point, lookups_on
@@ -41,7 +41,7 @@ from stream_core.stages.track import (
     start_track,
     track_length,
 )
-from stream_core.stages.verdict import VerdictMemory, judge
+from stream_core.stages.verdict import SHORTEST_STRETCH_STEPS, VerdictMemory, judge
 from stream_core.stages.waypoints import add_waypoint, go_to, waypoint_at
 from stream_core.state.trips import Trips
 
@@ -90,16 +90,52 @@ def _are_starts_built(regions: Regions, start: Point, end: Point, context: LoopC
 
 
 @inline
-def _begin(queries: Queries, trips: Trips, view: TripView, context: LoopContext, buffer: EventBuffer) -> None:
-    trip, move, position = view.trip, view.move, as_point(view.move.position)
+def _can_search(regions: Regions, point: Point, subject: Subject, context: LoopContext) -> bool:
+    """Whether the region that a search from a point needs is built. An object's plans need none."""
+    return _is_built(regions, point, context) or (subject.has_valid_plan and not regions.has_watched)
+
+
+@inline
+def _tree_to_search(regions: Regions, subject: Subject, context: LoopContext) -> Record:
+    """The tree for the point that `_can_search` was last asked about."""
+    if subject.has_valid_plan and not regions.has_watched:
+        return context.empty_tree[0]
+    return regions.trees[region_at(regions, as_point(context.wanted)), BLOCKS]
+
+
+@stage
+def _begin(
+    queries: Queries,
+    regions: Regions,
+    trips: Trips,
+    view: TripView,
+    context: LoopContext,
+    pending: Array,
+    buffer: EventBuffer,
+) -> bool:
+    """Return False, with nothing changed, if a region is missing."""
+    trip, move, position, tolerances = view.trip, view.move, as_point(view.move.position), context.tolerances
+    is_resumed, tree = context.verdicts and can_resume(view.known, move, tolerances), context.empty_tree[0]
+    if is_resumed:
+        if not _can_search(regions, position, view.subject, context):
+            return False
+        tree = _tree_to_search(regions, view.subject, context)
     trip.started = trip.judged_time = move.time
+    trip.slack_m = max(move.accuracy - tolerances.noise, 0.0)
     assign(trip.judged_at, position)
     start_track(trip, trips.vertices[move.row], trips.ring[move.row], position)
-    if context.verdicts:
-        resume_run(trip, view.waypoints, view.known, context.tolerances)
-        add_waypoint(trip, view.waypoints, position, move.time)
-        if add_plans(queries, view, context.spares[0], context.tolerances):
-            look_back_for_new(queries, view, move.time, context.spares[1], context.tolerances, buffer)
+    if not context.verdicts:
+        return True
+    if is_resumed:
+        resume_run(trip, view.waypoints, view.known, SHORTEST_STRETCH_STEPS * tolerances.step)
+    add_waypoint(trip, view.waypoints, position, move.time)
+    add_plans(queries, view, context.spares[0], tolerances)
+    # A resumed run may end before the first report, so its query is looked for at once, but not yet announced.
+    judge(queries, (regions.forest, tree, pending), view, context.verdict, context.spares[0], tolerances)
+    look_back_for_new(queries, view, move.time, context.spares[1], tolerances, buffer)
+    for candidate in view.candidates[: trip.candidates]:
+        candidate.is_listed = False
+    return True
 
 
 @inline
@@ -109,8 +145,7 @@ def _follow(
     """Take a waypoint through progress and completion."""
     tolerances, blank = context.tolerances, context.spares[0]
     leg = go_to(view.trip, view.waypoints, view.move, tolerances)
-    follow_leg(queries, view, leg, tolerances, buffer)
-    if view.subject.has_valid_plan or regions.has_watched:
+    if follow_leg(queries, view, leg, tolerances, buffer) or view.subject.has_valid_plan or regions.has_watched:
         add_plans(queries, view, blank, tolerances)
         if regions.has_watched:
             memory = work.frontier, context.reached, blank
@@ -150,7 +185,7 @@ def _report(
     trip, row, sizes = view.trip, view.move.row, buffer.sizes[0]
     if not trips.memory[row].serial:
         trips.memory[row].serial = context.serial[0] = context.serial[0] + 1
-    window, ranking = window_of(trips.ring[row], trip.samples), buffer.rankings[sizes.rankings]
+    window, ranking = window_of(index.queries, trips.ring[row], trip.samples), buffer.rankings[sizes.rankings]
     past = LastSearch(trips.memory[row], trips.cuts[row], trips.winners[row])
     search(view.subject, index, tree, window, past, work, ranking)
     following = progress = 0, 0
@@ -172,8 +207,10 @@ def _report(
 def _finish(queries: Queries, trips: Trips, view: TripView, context: LoopContext, buffer: EventBuffer) -> None:
     move = view.move
     complete_arrived(queries, view, buffer)
-    if move.ending == Ending.GAP.value or move.ending == Ending.SILENCE.value:
-        pause_longest_run(queries, view)
+    if move.ending == Ending.END.value:
+        forget_paused(view.known)
+    elif context.verdicts:
+        pause_longest_run(queries, view, view.trip.samples * context.tolerances.step <= context.tolerances.resume_m)
     if view.trip.samples > context.report_every:
         post(buffer, Kind.TRIP.value, move).reason = move.ending
         finish_outline(view.trip, trips.vertices[move.row], trips.outline[move.row], context.sampler)
@@ -195,10 +232,10 @@ def _take_fix(
     reports = (
         move.is_vertex and samples_with(trip, vertices, here, context.sampler) - trip.reported >= context.report_every
     )
-    if reports and (regions.has_watched or not view.subject.has_valid_plan):
-        if not _is_built(regions, last_sample_with(trip, vertices, here, context.sampler), context):
+    if reports:
+        if not _can_search(regions, last_sample_with(trip, vertices, here, context.sampler), view.subject, context):
             return False
-        tree = regions.trees[region_at(regions, as_point(context.wanted)), BLOCKS]
+        tree = _tree_to_search(regions, view.subject, context)
     if move.is_waypoint:
         before = waypoint_at(trip, view.waypoints, trip.waypoints - 1)
         if regions.has_watched and not _are_starts_built(regions, before, here, context):
@@ -235,7 +272,8 @@ def advance(
             trips.state[row], trips.waypoints[row], trips.candidates[row], objects.records[move.slot], move, subject
         )
         if move.kind == Move.START.value:
-            _begin(index.queries, trips, view, context, buffer)
+            if not _begin(index.queries, regions, trips, view, context, work.frontier, buffer):
+                return done, Need.REGION.value
         elif move.kind == Move.END.value:
             _finish(index.queries, trips, view, context, buffer)
         elif not _take_fix(index, regions, trips, view, context, work, buffer):

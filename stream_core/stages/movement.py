@@ -14,6 +14,8 @@ _MOVING_STEPS = 2.0
 _SMOOTHING = 1 / 3
 _HALTS_PER_GAP = 15.0
 _LEAP_INTERVALS = 4.0
+_PULLING_AWAY = 1 / 180  # of trip_gap: the most by which the way from a waypoint took longer than the last stride
+_FROZEN_STEPS, _THAW_SPEED_SHARE = 0.1, 0.3
 CLOCK_SLACK_S = 120.0  # by which a device's clock may differ from ours without meaning anything
 
 
@@ -50,6 +52,7 @@ def are_whole_minutes(one: float, other: float) -> bool:
 @inline
 def _keep_as_last(state: Record, fix: Record) -> None:
     state.last.time, state.last.tag, state.last.is_ahead = fix.time, fix.tag, fix.is_ahead
+    state.last.accuracy = fix.accuracy
     assign(state.last.position, as_point(fix.position))
 
 
@@ -106,14 +109,18 @@ def believe(out: Cleaned, owner: Owner, state: Record, fix: Record, limits: Limi
         move = _move_to(out, Move.FIX.value, owner, fix)
         move.is_vertex, move.is_waypoint, move.is_halt = is_vertex, is_waypoint, is_halt
         move.has_whole_minutes = are_whole_minutes(before, time)
-        move.unseen_s = time - before + state.frozen_s + 60.0 * move.has_whole_minutes
-        # After standing, the object is taken to have come from the waypoint at its latest speed, if it can have.
-        was_frozen = stride > limits.max_speed * (time - before) + SURE_STEPS * limits.step
-        travel_s = (time - before + state.frozen_s * was_frozen) * max(from_waypoint / max(stride, 1e-30), 1.0)
+        # A stride that is far too long for its time shows that the position was frozen, and not that the object stood.
+        was_frozen = stride > _THAW_SPEED_SHARE * limits.max_speed * (time - before) + SURE_STEPS * limits.step
+        moving_s = time - before + state.frozen_s * was_frozen
+        move.unseen_s = moving_s + 60.0 * move.has_whole_minutes
+        # After standing, the object is taken to have come from the waypoint at its latest speed.
+        travel_s = min(
+            moving_s * max(from_waypoint / max(stride, 1e-30), 1.0), moving_s + _PULLING_AWAY * limits.trip_gap
+        )
         move.departed = min(max(state.waypoint_time, time - travel_s), before)
     if time - before > max(_LEAP_INTERVALS * state.interval_s, CLOCK_SLACK_S) and state.fixes > 1:
         state.leap_from = before
-    state.frozen_s = 0.0 if stride else state.frozen_s + time - before
+    state.frozen_s = 0.0 if stride > _FROZEN_STEPS * limits.step else state.frozen_s + time - before
     state.interval_s, state.stride_m, state.fixes, state.late_count = time - before, stride, 2, 0
     state.is_halted |= is_halt
     _keep_as_last(state, fix)

@@ -1,21 +1,22 @@
 """Newcomers: the queries that the track has just run along and that the verdict is not weighing yet, nearest first."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from stream_core.compiled.arrays import Array, Record, record
 from stream_core.compiled.jit import inline, stage
-from stream_core.compiled.lanes import LANES, first_lane
+from stream_core.compiled.lanes import LANES, bits, first_lane, root
 from stream_core.compiled.scalars import float32, float64, int64
-from stream_core.compiled.vectors import Point, cosine, distance, minus
+from stream_core.compiled.vectors import Point, cosine, distance, dot, minus
 from stream_core.index.eligibility import Subject, is_eligible
 from stream_core.index.queries import NO_LINK, Queries, prefetch_samples, sample_at, shuffled_before
-from stream_core.index.tree import TreeMemory, begin_walk, next_leaf, owner, probe_around
+from stream_core.index.tree import TreeMemory, begin_walk, leaf_chords, next_leaf, owner, probe_around
 from stream_core.stages.completion import SAME_DIRECTION
 from stream_core.stages.placement import nearest_on
 from stream_core.stages.tolerances import Tolerances
 
+_STRAIGHT_SHARE, _LEAST_BLOCK_COSINE = 0.9, 0.25
 NEWCOMER = record(query="i4", position="f4", offset_m="f4")
 
 
@@ -75,6 +76,20 @@ def _runs_along(queries: Queries, query: Record, stretch: Stretch, position: flo
 
 
 @inline
+def _leads_elsewhere(chord: Point, moved: Point, step: float, margin: float) -> Any:
+    """Whether a block with this chord is straight, and runs across or against the way that the object moved."""
+    length = root(dot(chord, chord))
+    is_straight = length >= (_STRAIGHT_SHARE + margin) * LANES * step
+    return is_straight & (dot(chord, moved) < length * ((_LEAST_BLOCK_COSINE - margin) * root(dot(moved, moved))))
+
+
+@inline
+def _block_leads(queries: Queries, query: Record, first: int, stretch: Stretch, step: float) -> bool:
+    chord = minus(sample_at(queries, query, min(first + LANES, query.count - 1)), sample_at(queries, query, first))
+    return not _leads_elsewhere(chord, minus(stretch.end, stretch.start), step, 0.0)
+
+
+@inline
 def _try_block(
     queries: Queries, search: NewcomerSearch, number: int, first: int, count: int, tolerances: Tolerances
 ) -> int:
@@ -83,7 +98,8 @@ def _try_block(
     within = found[count - 1].offset_m * 1.0001 + 1e-9 if count == len(found) else search.reach
     span = float64(first), float64(first + LANES - 1)
     offset_m, position = nearest_on(queries, query, search.stretch.end, span, within, tolerances.step)
-    if offset_m <= search.reach and _runs_along(queries, query, search.stretch, position, tolerances):
+    is_near = offset_m <= search.reach and _block_leads(queries, query, first, search.stretch, tolerances.step)
+    if is_near and _runs_along(queries, query, search.stretch, position, tolerances):
         return _enter(queries, found, count, number, float32(position), float32(offset_m))
     return count
 
@@ -111,9 +127,13 @@ def find_newcomers(
     """Fill `search.found`, and return how many. The result does not depend on the order of the index."""
     count = _search_plans(queries, search, tolerances) if search.subject.has_valid_plan else 0
     probe, frontier, found = probe_around(tree, search.stretch.end), begin_walk(search.pending, tree), search.found
+    moved = minus(search.stretch.end, search.stretch.start)
     while frontier:
         limit = 1.001 * (found[count - 1].offset_m if count == len(found) else search.reach) ** 2
         leaf, near, _, frontier = next_leaf(forest, search.pending, tree, probe, limit, frontier)
+        # The index has the chords too, in float32. With a margin, it rules out only blocks that _try_block would.
+        if near:
+            near &= ~bits(_leads_elsewhere(leaf_chords(forest, leaf), moved, tolerances.step, 1e-3))
         wanted = 0
         while near:
             place, near = first_lane(near), near & (near - 1)
@@ -123,5 +143,5 @@ def find_newcomers(
                 wanted |= 1 << place
         while wanted:
             (number, block), wanted = owner(forest, leaf, first_lane(wanted)), wanted & (wanted - 1)
-            count = _try_block(queries, search, int64(number), block * LANES, count, tolerances)
+            count = _try_block(queries, search, number, block * LANES, count, tolerances)
     return count

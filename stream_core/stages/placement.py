@@ -15,18 +15,18 @@ from stream_core.compiled.lanes import (
     magnitude,
     maximum,
     minimum,
-    pulled,
     root,
     where,
 )
 from stream_core.compiled.scalars import float32, float64, int64
-from stream_core.compiled.vectors import Point, distance, dot, minus, narrowed, plus, project, scaled
-from stream_core.index.queries import Queries, load_samples, sample_at
+from stream_core.compiled.vectors import Point, distance, dot, minus, plus, project, scaled
+from stream_core.index.queries import NEAR_STEPS, GridPoint, Queries, offsets_from, on_grid, sample_at
 from stream_core.stages.tolerances import Tolerances
 
 # Where a query passes a point twice, the nearer pass may be so by chance. So a position costs this many metres for
 # each metre by which it lies beyond or short of where the point was expected.
-_BEYOND_COST, _SHORT_COST = 0.03, 0.5
+# Going beyond costs more if the object has hardly moved.
+_BEYOND_COSTS, _SHORT_COST = (0.15, 0.03), 0.5
 
 
 @inline
@@ -45,12 +45,11 @@ def point_on(queries: Queries, query: Record, position: float) -> Point:
 
 
 @inline
-def _segments(queries: Queries, query: Record, point: Point, first: int) -> tuple[Lanes, Lanes, float]:
+def _segments(queries: Queries, query: Record, point: GridPoint, first: int) -> tuple[Lanes, Lanes, float]:
     """The squared distance to each of sixteen segments, the share of each, and the distance to their end."""
-    start = narrowed(minus(point, load_samples(queries, query, first)))
-    last = minus(point, sample_at(queries, query, first + LANES))
-    end = pulled(start[0], last[0]), pulled(start[1], last[1]), pulled(start[2], last[2])
+    start, end = offsets_from(queries, query, first, point), offsets_from(queries, query, first + 1, point)
     squared, share = project(start, minus(start, end))
+    last = lane(end[0], LANES - 1), lane(end[1], LANES - 1), lane(end[2], LANES - 1)
     return squared, share, root(dot(last, last))
 
 
@@ -64,8 +63,9 @@ def nearest_on(
     """
     best, position = float32(min(within, 1e18) ** 2), -1.0
     first, end = int64(max(span[0], 0.0)), int64(min(span[1] + 1.0, query.own_count))
+    origin = on_grid(queries, point)
     while first < end:
-        squared, share, to_last = _segments(queries, query, point, first)
+        squared, share, to_last = _segments(queries, query, origin, first)
         squared = where(lane_numbers(np.int32) < end - first, squared, np.inf)
         if bits(squared < best):
             best = least(squared)
@@ -85,6 +85,7 @@ def likeliest_on(
     expected: float,
     within: float,
     tolerances: Tolerances,
+    has_stayed: bool,
 ) -> tuple[float, float, float]:
     """Place a point that is expected at some position. Return the place's cost, its distance and its position.
 
@@ -93,13 +94,14 @@ def likeliest_on(
     """
     cost, offset, position, step = float32(np.inf), np.inf, 0.0, tolerances.step
     first, end = int64(min(max(span[0], 0.0), query.own_count - 1)), int64(min(span[1] + 1.0, query.own_count))
-    while first < end and (first - expected) * _BEYOND_COST * step < cost:
-        squared, share, to_last = _segments(queries, query, point, first)
+    origin, beyond_cost = on_grid(queries, point), _BEYOND_COSTS[0] if has_stayed else _BEYOND_COSTS[1]
+    while first < end and (first - expected) * beyond_cost * step < cost:
+        squared, share, to_last = _segments(queries, query, origin, first)
         numbers = lane_numbers(np.float32)
         metres = where((numbers < end - first) & (squared <= within * within), root(squared), np.inf)
         beyond = (numbers + share + (first - expected)) * step
         short = minimum(maximum((beyond + step / 2) * -_SHORT_COST, 0.0), 1.5 * tolerances.noise)
-        costs = metres + maximum(beyond * _BEYOND_COST, short)
+        costs = metres + maximum(beyond * beyond_cost, short)
         if bits(costs < cost):
             cost = least(costs)
             # The cost chooses the pass of the query. Within it, the nearest spot is the right one.
@@ -113,6 +115,8 @@ def likeliest_on(
 
 @inline
 def offset_from(queries: Queries, query: Record, point: Point, near: float, step: float) -> float:
-    """The distance from a point to the whole query, however far. It is quickest if that is `near` some position."""
+    """The distance from a point to the whole query, or to the position `near` if that is very far."""
     within = float64(distance(point, point_on(queries, query, near)))
+    if within > NEAR_STEPS * step:
+        return within
     return min(nearest_on(queries, query, point, (0.0, float64(query.length)), within, step)[0], within)

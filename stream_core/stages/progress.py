@@ -11,8 +11,9 @@ import numpy as np
 
 from stream_core.compiled.arrays import Record
 from stream_core.compiled.jit import inline, stage
+from stream_core.compiled.lanes import LANES
 from stream_core.compiled.scalars import float64
-from stream_core.compiled.vectors import Point, distance
+from stream_core.compiled.vectors import Point, cosine, distance, minus
 from stream_core.index.queries import Queries
 from stream_core.stages.placement import likeliest_on, nearest_on, point_on
 from stream_core.stages.tolerances import Leg, Tolerances, most_steps
@@ -21,10 +22,11 @@ from stream_core.state.records import RunState
 _FLOOR_SLACK_STEPS = 2.0
 _BACKWARD_STEPS = _STAYED_STEPS = 4.0
 _LONG_SILENCE_STOPS = 4.0
-_REPEAT_STEPS = 8.0
+_REPEAT_STEPS = 16.0
 _MISSES_TO_LEAVE = 2
 _REJOIN_CORRIDORS = 0.75  # so that a track along the corridor's edge does not keep leaving and joining
 _LONGEST_REPEAT_STEPS = 400.0
+_NEAR_BEHIND_STEPS = 5.0
 # A leap along the query is implausible at more than this many times the trip's top speed, and more than a share of
 # max_speed. That share grows with the time between the fixes, in which the object may have sped up and slowed again.
 _LEAP_TOP_SPEEDS, _LEAP_LEAST_SHARE, _LEAP_MOST_SHARE, _LEAP_SHARE_PER_GAP = 2.0, 0.3, 0.55, 4.0
@@ -74,7 +76,7 @@ def terminal_steps(query: Record, span: float, tolerances: Tolerances) -> float:
 def _repeated_steps(queries: Queries, query: Record, since: float, until: float, tolerances: Tolerances) -> float:
     """The longest loop between two positions that leads from a stretch of the query back onto that stretch.
 
-    Published shapes hold such loops by mistake, and on that stretch no fix shows which time round it is.
+    Published shapes hold such loops by mistake, so sparse fixes are forgiven for skipping one.
     """
     longest, at = 0.0, max(since - _REPEAT_STEPS, 0.0)
     while at < until - longest - _REPEAT_STEPS:
@@ -82,9 +84,10 @@ def _repeated_steps(queries: Queries, query: Record, since: float, until: float,
         offset_m, again = nearest_on(queries, query, here, span, tolerances.noise, tolerances.step)
         for way in (-_REPEAT_STEPS, _REPEAT_STEPS):
             pair = point_on(queries, query, max(at + way, 0.0)), point_on(queries, query, max(again + way, 0.0))
-            if offset_m < np.inf and at + way >= 0 and distance(pair[0], pair[1]) <= tolerances.noise:
+            is_loop = offset_m < np.inf and again - at <= query.length / 3
+            if is_loop and at + way >= 0 and distance(pair[0], pair[1]) <= tolerances.noise:
                 longest = max(longest, again - at)
-        at += _REPEAT_STEPS / 2
+        at += _REPEAT_STEPS / 4
     return longest
 
 
@@ -97,7 +100,7 @@ def _note_leap(
     is_terminal = query.length - before <= forgiven or position - metres / tolerances.step <= forgiven
     plausible = plausible_steps(metres, step.seconds, leg, tolerances)
     is_skip = position - before > plausible and not is_terminal
-    if is_skip and not step.is_new_lap:
+    if is_skip and not step.is_new_lap and leg.unseen_s >= 2 * tolerances.stop_s:
         is_skip = position - before - _repeated_steps(queries, query, before, position, tolerances) > plausible
     candidate.skipped_to = candidate.position if is_skip else 0.0
     candidate.has_leapt |= is_skip or position < before - _BACKWARD_STEPS - leg.slack / tolerances.step
@@ -114,22 +117,27 @@ def advance(queries: Queries, candidate: Record, leg: Leg, tolerances: Tolerance
     span, expected = most_steps(metres, 0.0 if has_stayed else seconds, tolerances), before + metres / tolerances.step
     within = tolerances.corridor * (_REJOIN_CORRIDORS if has_left(candidate, tolerances) else 1.0) + leg.slack
     low = candidate.floor - leg.slack / tolerances.step
-    # A leap is considered only if the fix is not plainly on the part of the query that it can plausibly have reached.
-    high = before + min(span, plausible_steps(metres, seconds, leg, tolerances))
-    cost, offset, position = likeliest_on(queries, query, leg.end, (low, high), expected, within, tolerances)
-    if (offset > tolerances.noise or position >= high) and high < before + span:
+    plausible = before + min(span, plausible_steps(metres, seconds, leg, tolerances))
+    # Ever more of the query is looked at, until the fix is plainly on it: the sixteen steps around where it is
+    # expected, then all that the object can plausibly have reached, and then what would take a leap.
+    cost, offset, position, near = np.inf, np.inf, 0.0, max(expected - _NEAR_BEHIND_STEPS, low, 0.0) // 1
+    for attempt in range(3 if plausible < before + span else 2):
+        since, until = (near, min(near + LANES - 1, plausible)) if attempt == 0 else (low, plausible)
+        until = before + span if attempt == 2 else until
         cost, offset, position = likeliest_on(
-            queries, query, leg.end, (low, before + span), expected, within, tolerances
+            queries, query, leg.end, (since, until), expected, within, tolerances, has_stayed
         )
+        if offset <= tolerances.noise and position < until and (position > since or since <= low or not since):
+            break
     is_new_lap = False
     if query.lap and before + span > query.lap and before > query.length / 4:
         ahead = 0.0, min(before + span - query.lap, before - 1.0)
-        next_lap = likeliest_on(queries, query, leg.end, ahead, expected - query.lap, within, tolerances)
+        next_lap = likeliest_on(queries, query, leg.end, ahead, expected - query.lap, within, tolerances, has_stayed)
         if next_lap[0] < cost and next_lap[2] > 0:
             (cost, offset, position), is_new_lap = next_lap, True
-    if cost == np.inf and candidate.run == RunState.RUNNING.value:
+    if cost == np.inf and candidate.run == RunState.RUNNING.value and leg.unseen_s >= 2 * tolerances.stop_s:
         further = before + span, before + span + _LONGEST_REPEAT_STEPS
-        beyond = likeliest_on(queries, query, leg.end, further, expected, within, tolerances)
+        beyond = likeliest_on(queries, query, leg.end, further, expected, within, tolerances, False)
         if (
             beyond[0] < np.inf
             and beyond[2] - _repeated_steps(queries, query, before, beyond[2], tolerances) <= further[0]
@@ -141,7 +149,7 @@ def advance(queries: Queries, candidate: Record, leg: Leg, tolerances: Tolerance
         return Advance(before, False, follows_fit, False, False, span, seconds)
     has_skipped = candidate.skipped_to > 0 and (is_new_lap or position >= candidate.skipped_to - _BACKWARD_STEPS)
     step = Advance(before, True, follows_fit, is_new_lap, has_skipped, span, seconds)
-    candidate.position, candidate.offset_m = position, offset
+    candidate.position, candidate.offset_m, candidate.last_fit = position, offset, leg.arrived - leg.trip_started
     # It may have gone round after all if the fixes are far apart in time, so that time still counts for the next.
     is_unsure = has_stayed and leg.unseen_s >= _LONG_SILENCE_STOPS * tolerances.stop_s
     candidate.misses, candidate.missed_m, candidate.unseen_s = 0, 0.0, leg.unseen_s if is_unsure else 0.0
@@ -155,12 +163,19 @@ def advance(queries: Queries, candidate: Record, leg: Leg, tolerances: Tolerance
     return step
 
 
-@inline
-def place_afresh(queries: Queries, candidate: Record, point: Point, tolerances: Tolerances) -> bool:
-    """Find a point anywhere on the query, but rather near the candidate's position. Return whether it is on it."""
-    query = queries.table[candidate.query]
-    span, near = (0.0, float64(query.length)), float64(min(candidate.position, query.length))
-    _, offset, position = likeliest_on(queries, query, point, span, near, tolerances.corridor, tolerances)
+@stage
+def place_afresh(queries: Queries, candidate: Record, point: Point, heading: Point, tolerances: Tolerances) -> bool:
+    """Find a point anywhere on the query, and return whether it is on it.
+
+    Where the query passes it twice, the place near the old position is taken, unless the object heads against it.
+    """
+    query, offset, position = queries.table[candidate.query], np.inf, 0.0
+    for near in (float64(min(candidate.position, query.length)), 0.0):
+        span = 0.0, float64(query.length)
+        _, offset, position = likeliest_on(queries, query, point, span, near, tolerances.corridor, tolerances, False)
+        way = minus(point_on(queries, query, position + 1.0), point_on(queries, query, max(position - 1.0, 0.0)))
+        if not cosine(way, heading) < 0:
+            break
     reset_progress(candidate, position if offset < np.inf else 0.0, offset)
     candidate.misses = offset == np.inf
     return bool(offset < np.inf)

@@ -126,6 +126,11 @@ def list_placements(
                 (candidate.position - most, float64(candidate.position)),
             )
             _place(queries, view, candidate, placement, tolerances.step)
+            if not (view.move.is_waypoint or candidate.misses):  # it has moved too little to advance the candidate
+                ahead, here = (span[1], span[1] + 1.0), as_point(view.move.position)
+                offset_m, position = nearest_on(queries, query, here, ahead, tolerances.corridor, tolerances.step)
+                if offset_m < np.inf:
+                    placement.progress, placement.offset = position * tolerances.step, offset_m
             offset_m, position = nearest_on(queries, query, before, span, tolerances.corridor, tolerances.step)
             placement.previous = position * tolerances.step if offset_m < np.inf else np.nan
             sizes.placements += 1

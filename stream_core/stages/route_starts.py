@@ -79,7 +79,7 @@ def add_watched(
         if at >= 0:
             view.candidates[at].needs_lookback = True
             continue
-        at = spare_place(queries, view)
+        at = spare_place(queries, view, False)
         if at >= 0:
             start_candidate(queries, view, at, number, blank)
         else:

@@ -37,7 +37,7 @@ class LoopRunner:
             report_every=settings.steps(settings.report_every),
             verdicts=settings.verdicts,
             places_every_fix=places_every_fix,
-            tolerances=tolerances_of(settings),
+            tolerances=tolerances_of(settings, places_every_fix),
             sampler=Sampler(settings.step, settings.curved, np.zeros((3, LANES))),
             verdict=new_verdict_memory(settings.max_following),
             spares=np.zeros(2, CANDIDATE),

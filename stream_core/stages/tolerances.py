@@ -12,7 +12,7 @@ _NOISE_SIGMAS = 1.6
 WINDING, _LEAST_SPAN_STEPS = 3.0, 8.0
 _CRUISE_SHARE, _LONGEST_CRUISE_STEPS = 0.7, 400.0
 _STOPS_PER_GAP = 60.0
-_DETOUR_WINDOWS = 10.0
+_DETOUR_WINDOWS, _RESUME_WINDOWS = 10.0, 4.0
 
 
 class Tolerances(NamedTuple):
@@ -25,7 +25,9 @@ class Tolerances(NamedTuple):
     stop_s: float  # standing for this long is a stop
     leave_m: float  # missing a query for this far is leaving it
     longest_detour_m: float
+    resume_m: float  # a run goes on after a silence only if the object is within this of where it was
     max_following: int
+    is_placing: bool  # every fix is to be placed, so a query that merely shares the way is worth knowing of
 
 
 class Leg(NamedTuple):
@@ -40,9 +42,10 @@ class Leg(NamedTuple):
     unseen_s: float  # the longest that it can have taken
     slack: float  # metres by which the end may be off, beyond the usual noise
     top_speed: float  # of the trip, of late
+    trip_started: float
 
 
-def tolerances_of(settings: MatchSettings) -> Tolerances:
+def tolerances_of(settings: MatchSettings, is_placing: bool) -> Tolerances:
     return Tolerances(
         step=settings.step,
         corridor=settings.corridor,
@@ -52,8 +55,10 @@ def tolerances_of(settings: MatchSettings) -> Tolerances:
         trip_gap=settings.trip_gap,
         stop_s=settings.trip_gap / _STOPS_PER_GAP,
         leave_m=settings.corridor,
+        resume_m=_RESUME_WINDOWS * settings.window,
         longest_detour_m=_DETOUR_WINDOWS * settings.window,
         max_following=settings.max_following,
+        is_placing=is_placing,
     )
 
 

@@ -54,11 +54,14 @@ def _doubt_from(offset_m: float, tolerances: Tolerances) -> int:
 
 
 @inline
-def is_past_end(queries: Queries, candidate: Record, tolerances: Tolerances) -> bool:
+def _is_past_end(queries: Queries, candidate: Record, tolerances: Tolerances) -> bool:
     """Whether the object has come to the end of an open query and gone on, or back."""
     query = queries.table[candidate.query]
     is_at_end = query.length - candidate.position <= 2 * tolerances.end_zone and not query.lap
-    return bool(is_at_end and (candidate.misses or candidate.has_leapt) and not is_under_way(candidate))
+    is_off_it = (
+        candidate.misses or candidate.has_leapt or (candidate.run == DONE and candidate.offset_m > 2 * tolerances.noise)
+    )
+    return bool(is_at_end and is_off_it and not is_under_way(candidate))
 
 
 @inline
@@ -66,7 +69,7 @@ def _forget_history_after_end(queries: Queries, view: TripView, tolerances: Tole
     """Once the object has finished all that it followed, its way so far says nothing about what it follows next."""
     candidates, has_finished = view.candidates[: view.trip.candidates], False
     for candidate in candidates:
-        if candidate.is_listed and not is_past_end(queries, candidate, tolerances):
+        if candidate.is_listed and not _is_past_end(queries, candidate, tolerances):
             return
         has_finished |= candidate.is_listed
     if has_finished:
@@ -145,7 +148,7 @@ def _admit(
         elif not _make_room(view, doubt, kept, tolerances):
             return False
         if at < 0:
-            at = spare_place(queries, view)
+            at = spare_place(queries, view, True)
             if at < 0:
                 return False
             start_candidate(queries, view, at, newcomer.query, blank).misses = 1
@@ -156,11 +159,12 @@ def _admit(
             reset_progress(candidate, newcomer.position, newcomer.offset_m)
             candidate.run, candidate.needs_lookback = DONE if candidate.run == DONE else NONE, True
         candidate.is_weighed, candidate.doubt, candidate.missed_reports, candidate.is_replaced = True, doubt, 0, False
+        candidate.last_fit = view.move.time - view.trip.started
     return True
 
 
 @inline
-def _choose_listed(view: TripView, outsider: int) -> None:
+def _choose_listed(view: TripView, outsider: int, tolerances: Tolerances) -> None:
     """Lower all doubts by the least, go on weighing the queries below the cap, and choose those to list."""
     candidates, least, best = view.candidates[: view.trip.candidates], outsider, _best_previous(view)
     for candidate in candidates:
@@ -181,7 +185,7 @@ def _choose_listed(view: TripView, outsider: int) -> None:
         candidates[best].is_listed = candidates[best].missed_reports < REPORTS_TO_LEAVE
     for candidate in candidates:
         candidate.is_weighed &= candidate.doubt < CAP or candidate.is_listed
-    view.trip.outsider_doubt = min(outsider - least, CAP)
+    view.trip.outsider_doubt = min(outsider - least, CAP - MISS * tolerances.is_placing)
 
 
 @stage
@@ -219,5 +223,5 @@ def judge(
         found = find_newcomers(queries, index[0], index[1], search, tolerances)
         had_room = _admit(queries, view, memory.newcomers[:found], slack, blank, tolerances) and found < room
         outsider += _doubt_from(np.inf if had_room else memory.newcomers[found - 1].offset_m - slack, tolerances)
-    _choose_listed(view, outsider)
+    _choose_listed(view, outsider, tolerances)
     return True

@@ -8,13 +8,15 @@ import numpy as np
 
 from stream_core.compiled.arrays import Array, Record
 from stream_core.compiled.jit import inline, stage
-from stream_core.compiled.scalars import boolean, float64, int64
+from stream_core.compiled.lanes import LANES, local_row
+from stream_core.compiled.scalars import float64
 from stream_core.compiled.vectors import Point, as_point, distance, minus, plus, point_at, scaled
 from stream_core.stages.tolerances import Leg, Tolerances
+from stream_core.state.records import WAYPOINTS
 
 ARRIVED, DEPARTED = 3, 4
 _PREDICTED_STEPS, _LONGEST_MERGED_STEPS = 0.4, 8.0
-_THINNED_AT_ONCE = 16
+_THINNED_AT_ONCE, _VECTORS = 16, WAYPOINTS // LANES
 
 
 @inline
@@ -28,9 +30,20 @@ def leg_to(trip: Record, waypoints: Array, number: int, before: int) -> Leg:
     start, end = waypoint_at(trip, waypoints, before), waypoint_at(trip, waypoints, number)
     stood_from, arrived = float64(waypoints[ARRIVED, before]), float64(waypoints[ARRIVED, number])
     departed = min(float64(waypoints[DEPARTED, before]), arrived)
-    unseen_s = max(arrived - stood_from, 0.0) + 60.0 * trip.has_whole_minutes
+    unseen_s = arrived - departed + 60.0 * trip.has_whole_minutes
     times = trip.started + departed, trip.started + arrived, departed - stood_from, unseen_s
-    return Leg(start, end, distance(start, end), times[0], times[1], times[2], times[3], 0.0, float64(trip.top_speed))
+    return Leg(
+        start,
+        end,
+        distance(start, end),
+        times[0],
+        times[1],
+        times[2],
+        times[3],
+        float64(trip.slack_m),
+        float64(trip.top_speed),
+        trip.started,
+    )
 
 
 @inline
@@ -49,26 +62,50 @@ def _copy(waypoints: Array, source: int, target: int) -> None:
         waypoints[field, target] = waypoints[field, source]
 
 
+@inline
+def _worth(waypoints: Array, before: int, number: int, after: int, now: float) -> float:
+    """What a waypoint adds to its neighbours. If `now` is finite, that counts for less the older it is."""
+    worth = _surprise(waypoints, before, number, after) + 0.02 * distance(
+        point_at(waypoints, before), point_at(waypoints, after)
+    )
+    return float64(worth / (abs(now - waypoints[ARRIVED, number]) + 1.0) if now < np.inf else worth)
+
+
+@inline
+def _neighbour(worths: Array, number: int, way: int) -> int:
+    number += way
+    while worths[0, number] < 0:
+        number += way
+    return number
+
+
 @stage
 def thin(waypoints: Array, first: int, count: int, kept: int, forget_old: bool) -> None:
     """Bring the waypoints from `first` up to `count` down to `kept` of them. The first and last stay."""
-    for size in range(count, first + kept, -1):
-        least, chosen = np.inf, first + 1
-        for number in range(first + 1, size - 1):
-            value = _surprise(waypoints, number - 1, number, number + 1)
-            value += 0.02 * distance(point_at(waypoints, number - 1), point_at(waypoints, number + 1))
-            if forget_old:
-                value /= abs(waypoints[ARRIVED, size - 1] - waypoints[ARRIVED, number]) + 1.0
-            if value < least:
-                least, chosen = value, number
-        for number in range(chosen, size - 1):
-            _copy(waypoints, number + 1, number)
+    worths, now = local_row(_VECTORS, waypoints.dtype), waypoints[ARRIVED, count - 1] if forget_old else np.inf
+    worths[0, first] = worths[0, count - 1] = np.inf
+    for number in range(first + 1, count - 1):
+        worths[0, number] = _worth(waypoints, number - 1, number, number + 1, now)
+    for _ in range(count - first - kept):
+        least, chosen = np.inf, _neighbour(worths, first, 1)
+        for number in range(first + 1, count - 1):
+            if 0 <= worths[0, number] < least:
+                least, chosen = worths[0, number], number
+        worths[0, chosen] = -1.0
+        for number in (_neighbour(worths, chosen, -1), _neighbour(worths, chosen, 1)):
+            if first < number < count - 1:
+                around = _neighbour(worths, number, -1), _neighbour(worths, number, 1)
+                worths[0, number] = _worth(waypoints, around[0], number, around[1], now)
+    for number in range(first, count):
+        if not worths[0, number] < 0:
+            _copy(waypoints, number, first)
+            first += 1
 
 
 @inline
 def add_waypoint(trip: Record, waypoints: Array, position: Point, time: float) -> None:
     if trip.waypoints == waypoints.shape[1]:
-        thin(waypoints, int64(0), int64(trip.waypoints), trip.waypoints - _THINNED_AT_ONCE, boolean(True))
+        thin(waypoints, 0, trip.waypoints, trip.waypoints - _THINNED_AT_ONCE, True)
         trip.waypoints -= _THINNED_AT_ONCE
     at = trip.waypoints
     waypoints[0, at], waypoints[1, at], waypoints[2, at] = minus(position, as_point(trip.origin))
@@ -96,4 +133,16 @@ def go_to(trip: Record, waypoints: Array, move: Record, tolerances: Tolerances) 
         speed = (length - tolerances.step / 4) / (move.time - move.departed)
         trip.top_speed = max(trip.top_speed * max(1.0 - length / (400 * tolerances.step), 0.5), speed)
     slack = max(move.accuracy - tolerances.noise, 0.0)
-    return Leg(start, end, length, move.departed, move.time, stood_s, move.unseen_s, slack, float64(trip.top_speed))
+    trip.slack_m = max(trip.slack_m, slack)
+    return Leg(
+        start,
+        end,
+        length,
+        move.departed,
+        move.time,
+        stood_s,
+        move.unseen_s,
+        slack,
+        float64(trip.top_speed),
+        trip.started,
+    )

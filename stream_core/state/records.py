@@ -39,11 +39,13 @@ FIX = record(
 )
 
 CLEANING = record(
-    last=record(time="f8", position=("f8", 3), tag="i8", is_ahead="?"),  # the latest fix that was believed
+    last=record(
+        time="f8", position=("f8", 3), tag="i8", accuracy="f4", is_ahead="?"
+    ),  # the latest fix that was believed
     lead_s="f4",  # by how much that fix was dated after it was received
     interval_s="f4",  # between it and the fix before
     stride_m="f4",
-    frozen_s="f4",  # for how long the device has repeated exactly that position
+    frozen_s="f4",  # for how long the device has repeated that position
     smooth=("f8", 3),  # a moving average of the fixes
     smooth_at_vertex=("f8", 3),
     vertex=("f8", 3),  # the end of the track's line
@@ -73,9 +75,10 @@ TRIP = record(
     waypoints="i4",
     candidates="i4",
     top_speed="f4",  # the highest of late, in metres a second
+    slack_m="f4",  # the most by which a fix's accuracy has been worse than the usual noise
+    detour_since="f4",  # the time of the last fix before the detour
     judged_at=("f8", 3),  # the fix of the last verdict
     judged_time="f8",
-    detour_since="f8",  # the time of the last verdict before the detour
     detour_along="f8",  # the track's length when the detour was noticed
     has_matched="?",  # at the last report
     has_whole_minutes="?",  # the fixes' times seem cut to the minute
@@ -105,6 +108,7 @@ CANDIDATE = record(
     unseen_s="f4",  # spent on the fixes that have missed it since
     missed_m="f4",  # travelled since the first of those
     skipped_to="f4",  # where an implausible leap ahead arrived, until the next fix confirms it; else 0
+    last_fit="f4",  # the time of the latest fix that was on the query
     misses="u1",
     has_leapt="?",  # too far ahead, or back, since the last verdict
     # Verdict

@@ -133,9 +133,9 @@ def test_each_of_sixty_routes_from_one_depot_is_completed(every):
         assert passes(town.drive(beyond, every)) == [near(name, began, 200 + corners[1][0] / 10, 3)]
 
 
-def test_a_completion_never_ends_after_the_fix_that_caused_it():
+def test_a_long_last_leg_is_taken_to_hold_a_wait():
     town = Town({"route": [(0, 0), (3024, 0)]}).fixes([0, 100, 200, 800], [(0, 0), (1450, 0), (2890, 0), (3005, 0)])
-    assert passes(town) == [near("route", 0, 800, 0.01)]
+    assert passes(town) == [near("route", 0, 215, 10)]
 
 
 @pytest.mark.parametrize("name", "abcd")  # which of the two gets the one pass depends on its name

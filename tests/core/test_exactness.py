@@ -9,6 +9,7 @@ from tests.core import naive
 from tests.core.scenes import along, awkward_world, columns, on_earth, wander
 
 PLACES = {"town": (30.3, -97.7), "date line": (-16.8, 180.0), "pole": (89.999, 40.0), "null island": (0.001, 0.001)}
+BOUND_ALL = Ablation(trust_winners=False)
 CASES = {
     **{place: ({}, origin) for place, origin in PLACES.items()},
     "no limit": ({"max_distance": np.inf, "k": 7}, PLACES["town"]),
@@ -107,7 +108,7 @@ def test_reports_equal_the_definition(case, seed):
 def test_no_shortcut_setting_batch_size_or_query_order_changes_a_message(case, seed):
     settings, routes, tracks = world(case, seed)
     expected = run(matcher_with(routes, settings), tracks)
-    for switch in ("bound", "rotate", "incremental", "presort"):
+    for switch in Ablation._fields:
         assert run(matcher_with(routes, settings, Ablation(**{switch: False})), tracks) == expected
     for tolerance, batch in ((0, 1), (0.5, 7), (1000, 3)):
         changed = settings.model_copy(update={"segment_tolerance": tolerance})
@@ -163,7 +164,7 @@ def test_of_equal_stretches_the_earliest_is_reported():
 @pytest.mark.parametrize("case", ["town", "no band", "long window", "planar 3-d", "every query"])
 def test_no_incremental_sum_exceeds_dtw(case, seed):
     settings, routes, tracks = world(case, seed)
-    matcher, track = matcher_with(routes, settings), tracks["on street"]
+    matcher, track = matcher_with(routes, settings, BOUND_ALL), tracks["on street"]
     store, checked = matcher._registry.store, 0
     _, totals = naive.resample(naive.to_space(track, settings), settings)
     due = naive.windows(naive.to_space(track, settings), settings)
@@ -171,7 +172,9 @@ def test_no_incremental_sum_exceeds_dtw(case, seed):
         matcher.push(["bus"], [60.0 * fix], **columns(track[fix : fix + 1], settings))
         sums = matcher._runners.each[0]._sums
         for slot in np.flatnonzero(sums.keys["seen"] == total) if fix in due else []:
-            query = store.samples(store.arrays.table["serial"].tolist().index(sums.keys["query"][slot]))
+            query = store.samples(
+                store.arrays.table["serial"].tolist().index(sums.keys["query"][slot]), second_lap=True
+            )
             costs = naive.stretch_costs(due[fix], query, settings.band_samples)
             first, ring = total - min(len(due[fix]), len(query)), sums.totals[slot, :-16].astype(np.int64)
             for lane in range(16):
@@ -186,7 +189,10 @@ def test_no_incremental_sum_exceeds_dtw(case, seed):
 def test_a_sum_is_as_tight_after_a_thousand_kilometres_as_at_the_start():
     lap = np.array([(0, 0, 0), (2000, 0, 0), (2000, 2000, 0), (0, 2000, 0), (0, 0, 0)], float)
     route = np.vstack([lap[:-1]] * 130)
-    matcher, tightness = matcher_with({"laps": route + 30}, MatchSettings(space="planar", verdicts=False)), []
+    matcher, tightness = (
+        matcher_with({"laps": route + 30}, MatchSettings(space="planar", verdicts=False), BOUND_ALL),
+        [],
+    )
     for part, track in enumerate(np.array_split(along(route, 200), 10)):
         before = matcher.counts
         reports = matcher.push(
@@ -205,7 +211,7 @@ def test_the_work_to_update_a_sum_does_not_grow_with_the_window():
     route, work = wander(np.random.default_rng(0), 300, 150, 400), []
     track = along(route, 300)
     for window in (1000, 10_000):
-        matcher = matcher_with({"route": route}, MatchSettings(space="planar", window=window))
+        matcher = matcher_with({"route": route}, MatchSettings(space="planar", window=window), BOUND_ALL)
         matcher.push(["a"] * len(track), 30.0 * np.arange(len(track)), **columns(track, matcher.settings))
         work.append(matcher.counts["envelopes_updating"] / matcher.counts["bounds_reused"])
     assert work[1] < 1.5 * work[0]

@@ -1,12 +1,12 @@
 """The segmenter, the envelopes, the end-point bound and DTW, each on its own."""
 
-import numba
 import numpy as np
 import pytest
 from dtaidistance import dtw_ndim
 
 from stream_core import MatchSettings, resample
-from stream_core.compiled.lanes import as_lanes, lane, store
+from stream_core.compiled.jit import kernel
+from stream_core.compiled.lanes import as_half, as_lanes, lane, store
 from stream_core.compiled.vectors import load_points
 from stream_core.geometry.dtw import banded_dtw, new_dtw_memory
 from stream_core.geometry.end_points import mean_cost_bound, spacing_of
@@ -18,27 +18,25 @@ from tests.core.scenes import wander
 PLANAR = MatchSettings(space="planar")
 
 
-@numba.njit
-def lane_costs(warp, length, band, budget):
-    costs = np.empty(16)
-    store(costs, 0, banded_dtw(warp, 0, length, band, as_lanes(budget, np.float64)))
+@kernel
+def lane_costs(warp, length, band, budget, costs):
+    store(costs, 0, banded_dtw(warp, 0, length, band, as_half(budget, np.float64)))
     return costs
 
 
-@numba.njit
-def gaps_to_segment(envelope, segment, count, points):
+@kernel
+def gaps_to_segment(envelope, segment, count, points, gaps):
     fit_envelope(envelope[0], segment, 0, count, (0.0, 0.0, 1.0), 1e-3)
-    gaps = np.empty(16)
     store(gaps, 0, envelope_gap(envelope[0], load_points(points, 0)))
     return gaps
 
 
-@numba.njit
+@kernel
 def end_point_bound(end, start, length, closing):
     return lane(mean_cost_bound(as_lanes(end, np.float32), as_lanes(start, np.float32), spacing_of(length, closing)), 0)
 
 
-@numba.njit
+@kernel
 def first_segment(points, count, tolerance):
     return segment_end(points, 0, 0, count, tolerance)
 
@@ -54,14 +52,14 @@ def test_dtw_agrees_with_dtaidistance_and_abandons_only_past_its_budget(length, 
     rng = np.random.default_rng([length, band])
     a, b, warp = (
         rng.normal(size=(length, 3)),
-        rng.normal(size=(length + 15, 3)),
+        rng.normal(size=(length + 7, 3)),
         new_dtw_memory(length, band, np.float64),
     )
     warp.a[:, :length], warp.b[:, band : band + len(b)] = a.T, b.T
-    expected = [dtw_ndim.distance(a, b[first : first + length], window=band + 1) ** 2 for first in range(16)]
+    expected = [dtw_ndim.distance(a, b[first : first + length], window=band + 1) ** 2 for first in range(8)]
     assert naive.stretch_costs(a, b, band) == pytest.approx(expected)
-    assert lane_costs(warp, length, band, min(expected) * 1.000001) == pytest.approx(expected)
-    assert np.isinf(lane_costs(warp, length, band, 1e-9)).all()
+    assert lane_costs(warp, length, band, min(expected) * 1.000001, np.empty(8)) == pytest.approx(expected)
+    assert np.isinf(lane_costs(warp, length, band, 1e-9, np.empty(8))).all()
 
 
 def test_no_envelope_is_further_than_its_nearest_point():
@@ -70,7 +68,7 @@ def test_no_envelope_is_further_than_its_nearest_point():
     there_and_back = np.array([(0, 0, 0), (25, 0, 0), (50, 0, 0), (25, 0, 0), (0, 0, 0)], float)
     for segment in [standing, upright, there_and_back, *(wander(rng, n % 16, 20, 25, 0.3) for n in range(300))]:
         points = segment[rng.integers(len(segment), size=16)] + rng.normal(0, rng.choice([1, 100]), (16, 3))
-        gaps = gaps_to_segment(np.zeros(1, ENVELOPE), axes(segment), len(segment), axes(points))
+        gaps = gaps_to_segment(np.zeros(1, ENVELOPE), axes(segment), len(segment), axes(points), np.empty(16))
         assert (gaps <= ((points[:, None] - segment) ** 2).sum(axis=2).min(axis=1) * (1 + 1e-5)).all()
 
 
@@ -78,7 +76,7 @@ def test_no_envelope_is_further_than_its_nearest_point():
 def test_the_envelope_of_a_straight_segment_is_tight_in_any_direction(degrees):
     direction = np.array([np.cos(np.radians(degrees)), np.sin(np.radians(degrees)), 0])
     segment, points = 25.0 * np.arange(10)[:, None] * direction, np.random.default_rng(0).normal(0, 80, (16, 3))
-    gaps = gaps_to_segment(np.zeros(1, ENVELOPE), axes(segment), 10, axes(points))
+    gaps = gaps_to_segment(np.zeros(1, ENVELOPE), axes(segment), 10, axes(points), np.empty(16))
     assert gaps == pytest.approx(((points[:, None] - segment) ** 2).sum(axis=2).min(axis=1), rel=1e-3)
 
 

@@ -61,11 +61,11 @@ def command(
     gc.set_threshold(200_000)
     with open_writer(output, form, matching.routes, fixes, settings) as writer, progress() as bars:
         task = bars.add_task("Matching", total=len(fixes))
-        for points, reports in matching.run(fixes):
+        for batch, reports in matching.run(fixes):
             writer.write(matching.pipeline.emitted(reports))
-            bars.advance(task, len(points.ids) if points else 0)
-            if view and points:
-                view.move(points)
+            bars.advance(task, len(batch.ids) if batch else 0)
+            if view and batch:
+                view.move(batch)
             if view:
                 view.apply(reports)
     if view and page:

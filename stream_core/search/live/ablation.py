@@ -8,3 +8,5 @@ class Ablation(NamedTuple):
     rotate: bool = True  # without it, the envelopes are axis-aligned as in LB_Keogh
     incremental: bool = True
     presort: bool = True
+    trust_winners: bool = True  # the last winners nearly always need a DTW, so they get it without LB_Rotation
+    skip_ruled_out: bool = True  # a candidate that its kept sum rules out is not updated

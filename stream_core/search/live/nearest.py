@@ -7,15 +7,35 @@ import numpy as np
 from stream_core.compiled import heap
 from stream_core.compiled.arrays import Array, Record
 from stream_core.compiled.jit import inline, stage
-from stream_core.compiled.lanes import LANES, bits, first_bits, first_lane, lane, least, load, prefetch, root, store
+from stream_core.compiled.lanes import (
+    LANES,
+    Lanes,
+    as_lanes,
+    bits,
+    first_bits,
+    first_lane,
+    lane,
+    least,
+    prefetch,
+    root,
+    store,
+    where,
+)
 from stream_core.compiled.vectors import as_point, distance, minus, plus, point_at
-from stream_core.geometry.end_points import SAFETY, mean_cost_bound, spacing_of
+from stream_core.geometry.end_points import SAFETY, Spacing, mean_cost_bound, spacing_of
 from stream_core.index.eligibility import Subject, is_eligible, is_valid
 from stream_core.index.queries import NO_LINK, Queries, prefetch_samples, sample_at
 from stream_core.index.tree import TreeMemory, TreeSearch, begin_walk, next_leaf, owner
-from stream_core.search.live.candidate import ceiling, compared_length, end_point_gaps, measure, rotation_sum
+from stream_core.search.live.candidate import (
+    ceiling,
+    compared_length,
+    end_point_gaps,
+    is_far_off,
+    measure,
+    rotation_sum,
+)
 from stream_core.search.live.ranking import NO_QUERY, clear
-from stream_core.search.live.sums import Sums, prefetch_slot, rows_seen, slot_of
+from stream_core.search.live.sums import Sums, claim, prefetch_slot, slot_of, sum_between
 from stream_core.search.live.window import (
     Window,
     advance_segments,
@@ -48,18 +68,32 @@ class LastSearch(NamedTuple):
 
 
 @inline
-def _prepare(window: Window, past: LastSearch, work: Workspace, tree: Record, query_step: float) -> TreeSearch:
-    rules, points = work.rules, work.warp.a
+def _prepare(window: Window, work: Workspace, tree: Record, query_step: float) -> tuple[TreeSearch, float]:
+    """Return what to look for in the index, and the margin that envelopes need for rounding."""
+    points = work.warp.a
     unroll(window, points)
     step = longest_step(points, window.length)
-    advance_segments(past.memory, past.cuts, window, points, rules.tolerance)
-    up = upward(window.origin, rules.curved) if rules.rotate else (0.0, 0.0, 0.0)
-    cuts, rounding = past.cuts[: past.memory.segments + 1], 4e-6 * step * window.length
-    fit_envelopes(work.segments.envelopes, work.segments.segment_of, cuts, points, up, rounding)
-    end = minus(window.origin, as_point(tree.origin))
+    end, rounding = minus(window.origin, as_point(tree.origin)), 4e-6 * step * window.length
     slack = (window.ring.shape[1] - window.length) * query_step + rounding
     spacing = spacing_of(window.length, step + query_step + rounding)
-    return TreeSearch(end, plus(end, point_at(points, 0)), slack, spacing, rules.presort)
+    return TreeSearch(end, plus(end, point_at(points, 0)), slack, spacing, work.rules.presort), rounding
+
+
+@stage
+def _enclose(window: Window, past: LastSearch, work: Workspace, rounding: float) -> None:
+    """Cut the new samples into segments, and fit the envelopes. A search that needs no LB_Rotation does without."""
+    rules, points = work.rules, work.warp.a
+    advance_segments(past.memory, past.cuts, window, points, rules.tolerance)
+    up = upward(window.origin, rules.curved) if rules.rotate else (0.0, 0.0, 0.0)
+    cuts = past.cuts[: past.memory.segments + 1]
+    fit_envelopes(work.segments.envelopes, work.segments.segment_of, cuts, points, up, rounding)
+
+
+@inline
+def _end_point_bounds(query: Record, gaps: tuple[Lanes, Lanes], spacing: Spacing, window: Window) -> Lanes:
+    if 0 < query.count < window.length:
+        spacing = spacing_of(query.count, spacing.closing)
+    return where(gaps[0] < np.inf, mean_cost_bound(root(gaps[0]), root(gaps[1]), spacing), np.inf)
 
 
 @inline
@@ -157,11 +191,11 @@ def _propose_blocks(
     counts.pruned_by_end_points += len(found)
     for block in found[: _sift(index, found, subject, window, work, ranking)]:
         query = index.queries.table[block.query]
-        ends, starts = end_point_gaps(index.queries, query, block.first_end, window, work.warp.a)
-        spacing = probe.spacing
-        if 0 < query.count < window.length:
-            spacing = spacing_of(query.count, spacing.closing)
-        hopeful = bits(mean_cost_bound(root(ends), root(starts), spacing) <= ceiling(block.query, work, ranking))
+        is_remote = work.rules.reaches_far and is_far_off(
+            index.queries, query, block.first_end, window, work.rules.step
+        )
+        gaps = end_point_gaps(index.queries, query, block.first_end, window, work.warp.a, is_remote)
+        hopeful = bits(_end_point_bounds(query, gaps, probe.spacing, window) <= ceiling(block.query, work, ranking))
         counts.pruned_by_end_points -= hopeful != 0
         # A block's stretches lie on the diagonals of two candidates.
         diagonal = block.first_end - (window.total - 1)
@@ -174,21 +208,52 @@ def _propose_blocks(
 
 
 @inline
-def _bound(index: SearchIndex, candidate: Record, track: int, window: Window, work: Workspace, place: int) -> float:
-    """Store a candidate's bounds at `place` and return the least; infinity if this search has had it already."""
-    query = index.queries.table[candidate.query]
-    seen = rows_seen(index.sums, candidate.slot, track, query, candidate.diagonal)
-    if seen == window.total:
-        return np.inf
-    ends, starts = end_point_gaps(index.queries, query, window.total - 1 + candidate.diagonal, window, work.warp.a)
-    cost = ends + starts
-    if not bits(cost < np.inf):
-        return np.inf
-    if work.rules.bound:
-        cost += rotation_sum(index.sums, index.queries, candidate, track, seen, window, work)
-    bounds = cost * (1.0 / compared_length(query, window))
-    store(work.bounds, (place, 0), bounds)
-    return float(least(bounds) * SAFETY)
+def _is_ruled_out(sums: Sums, slot: int, seen: int, length: int, most: float, window: Window, work: Workspace) -> bool:
+    """Whether the final terms of a kept sum that are still in the window exceed `most` by themselves."""
+    first, last = window.total - length, seen - work.rules.band - 1
+    if last <= first or not (work.rules.skip_ruled_out and work.rules.incremental):
+        return False
+    return not bits(sum_between(sums, slot, first, last) * (SAFETY / length) <= most)
+
+
+@inline
+def _bound(
+    index: SearchIndex,
+    candidate: Record,
+    is_winner: bool,
+    looking_for: tuple[TreeSearch, float],
+    window: Window,
+    past: LastSearch,
+    work: Workspace,
+    most: float,
+) -> Lanes:
+    """A bound on the mean cost of each of a candidate's stretches; infinite if it needs no further look."""
+    query, rules, counts, none = (
+        index.queries.table[candidate.query],
+        work.rules,
+        work.counts[0],
+        as_lanes(np.inf, np.float32),
+    )
+    key, length = (
+        claim(index.sums, candidate.slot, past.memory.serial, query, candidate.diagonal),
+        compared_length(query, window),
+    )
+    if key.visited == window.total:
+        return none
+    key.visited, first_end = window.total, window.total - 1 + candidate.diagonal
+    if _is_ruled_out(index.sums, candidate.slot, key.seen, length, most, window, work):
+        counts.pruned_by_kept_sum, counts.pruned_by_rotation = (
+            counts.pruned_by_kept_sum + 1,
+            counts.pruned_by_rotation + 1,
+        )
+        return none
+    is_remote = rules.reaches_far and is_far_off(index.queries, query, first_end, window, rules.step)
+    ends, starts = end_point_gaps(index.queries, query, first_end, window, work.warp.a, is_remote)
+    if is_winner or is_remote or not rules.bound or not bits(ends < np.inf):
+        return _end_point_bounds(query, (ends, starts), looking_for[0].spacing, window)
+    if past.memory.segmented != window.total:
+        _enclose(window, past, work, looking_for[1])
+    return (ends + starts + rotation_sum(index.sums, index.queries, candidate, key.seen, window, work)) * (1.0 / length)
 
 
 @inline
@@ -213,15 +278,18 @@ def search(
     counts, track, kth = work.counts[0], past.memory.serial, ranking[len(ranking) - 1]
     counts.searches += 1
     clear(ranking, work.rules.limit)
-    probe = _prepare(window, past, work, tree, index.longest_step)
+    probe, rounding = _prepare(window, work, tree, index.longest_step)
     frontier, proposed = begin_walk(work.frontier, tree), _propose_winners(index, past, subject, window, work)
     waiting = queued = 0
     plans = subject.plans if subject.has_valid_plan else NO_LINK, 0
     is_first, is_last = True, False
     while True:
         for candidate in work.proposed[:proposed]:
-            bound = _bound(index, candidate, track, window, work, waiting)
-            if bound <= ceiling(candidate.query, work, ranking):
+            most, is_winner = ceiling(candidate.query, work, ranking), is_first and work.rules.trust_winners
+            bounds = _bound(index, candidate, is_winner, (probe, rounding), window, past, work, most)
+            bound = float(least(bounds) * SAFETY)
+            if bound <= most:
+                store(work.bounds, (waiting, 0), bounds)
                 work.waiting[waiting] = candidate
                 queued, waiting = heap.push(work.queue, queued, bound * work.rules.presort, waiting), waiting + 1
             else:
@@ -230,7 +298,7 @@ def search(
         urgency = 1.0 if is_first or is_last or is_crowded else _PROMISING
         while queued and heap.least_key(work.queue) <= urgency * kth.mean_cost:
             place, queued = heap.pop(work.queue, queued)
-            measure(index.queries, work.waiting[place], load(work.bounds, (place, 0)), window, work, ranking)
+            measure(index.queries, place, window, work, ranking)
         if urgency == 1.0:
             counts.pruned_by_rotation += queued
             waiting = queued = 0

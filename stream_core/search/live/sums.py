@@ -8,6 +8,9 @@ the band can pair it with. A candidate stores running totals of its terms, so ea
 two totals: a segment that enters lowers or adds the terms of the last few columns, and one that leaves costs nothing.
 Totals are integers, rounded down, that wrap around. They cannot drift.
 
+Terms that lie more than the band behind the newest sample are final. If those still in the window rule a candidate
+out, it is not updated at all.
+
 Candidates share one cache of fixed size. One that is evicted is summed afresh.
 """
 
@@ -19,12 +22,12 @@ from stream_core.compiled.arrays import Array, Record, aligned_zeros, record
 from stream_core.compiled.hashing import hash_of
 from stream_core.compiled.jit import inline
 from stream_core.compiled.lanes import LANES, Lanes, as_lanes, lane, load, minimum, prefetch, shifted, store
-from stream_core.compiled.vectors import minus, narrowed
 from stream_core.geometry.envelope import envelope_gap
-from stream_core.index.queries import Queries, load_samples
+from stream_core.index.queries import Queries, offsets_from
 from stream_core.search.live.window import Window
 
-_KEY = record(track="i8", query="i8", diagonal="i8", seen="i8")
+# `seen` is how many of the trip's samples the totals have taken in, and `visited` how many it had at the last look.
+_KEY = record(track="i8", query="i8", diagonal="i8", seen="i8", visited="i8")
 _UNITS_PER_STEP = 64
 
 
@@ -66,16 +69,12 @@ def prefetch_slot(sums: Sums, slot: int) -> None:
 
 
 @inline
-def rows_seen(sums: Sums, slot: int, track: int, query: Record, diagonal: int) -> int:
-    """How many of the trip's samples the candidate's totals have taken in; 0 if they are not in the cache."""
+def claim(sums: Sums, slot: int, track: int, query: Record, diagonal: int) -> Record:
+    """The candidate's key. If another candidate had the slot, this one takes it over with nothing seen."""
     key = sums.keys[slot]
-    return int(key.seen) if key.track == track and key.query == query.serial and key.diagonal == diagonal else 0
-
-
-@inline
-def claim(sums: Sums, slot: int, track: int, query: Record, diagonal: int, seen: int) -> None:
-    key = sums.keys[slot]
-    key.track, key.query, key.diagonal, key.seen = track, query.serial, diagonal, seen
+    if key.track != track or key.query != query.serial or key.diagonal != diagonal:
+        key.track, key.query, key.diagonal, key.seen, key.visited = track, query.serial, diagonal, 0, 0
+    return key
 
 
 @inline
@@ -117,7 +116,7 @@ def take_in(
         is_stored = column < stored_end
         low = max(column - LANES + 1 - band, seen if is_stored else first) - window_first
         high = min(column + LANES - 1 + band, last) - window_first
-        points = narrowed(minus(load_samples(queries, query, column + diagonal), window.origin))
+        points = offsets_from(queries, query, column + diagonal, window.grid_origin)
         gaps = as_lanes(np.inf, np.float32)
         for segment in range(segments.segment_of[low], segments.segment_of[high] + 1):
             gaps = minimum(envelope_gap(segments.envelopes[segment], points), gaps)

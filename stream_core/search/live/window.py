@@ -10,9 +10,10 @@ from stream_core.compiled.lanes import LANES, greatest, lane_numbers, maximum, r
 from stream_core.compiled.vectors import Point, dot, load_points, point_at, scaled, squared_distance
 from stream_core.geometry.envelope import fit_envelope
 from stream_core.geometry.segmenter import segment_end
+from stream_core.index.queries import GridPoint, Queries, on_grid
 
 # What a track remembers between searches. It only saves work, so a restored track starts with none.
-MEMORY = record(serial="i8", first="i8", count="i8", segments="i4", winners="i4")
+MEMORY = record(serial="i8", first="i8", segmented="i8", count="i8", segments="i4", winners="i4")
 
 
 class Window(NamedTuple):
@@ -20,11 +21,13 @@ class Window(NamedTuple):
     total: int  # samples in the trip so far
     length: int  # samples in the window
     origin: Point  # the last sample
+    grid_origin: GridPoint
 
 
 @inline
-def window_of(ring: Array, total: int) -> Window:
-    return Window(ring, total, min(total, ring.shape[1]), point_at(ring, (total - 1) % ring.shape[1]))
+def window_of(queries: Queries, ring: Array, total: int) -> Window:
+    origin = point_at(ring, (total - 1) % ring.shape[1])
+    return Window(ring, total, min(total, ring.shape[1]), origin, on_grid(queries, origin))
 
 
 @inline
@@ -64,13 +67,13 @@ def advance_segments(memory: Record, cuts: Array, window: Window, points: Array,
             cuts[kept] = max(cuts[segment] - moved, 0)
             kept += 1
     segment, anchor = (kept - 1, cuts[kept - 1]) if kept else (0, 0)
-    joined = memory.count - first
+    joined = memory.segmented - first
     while anchor < window.length:
         cuts[segment] = anchor
         anchor = segment_end(points, anchor, joined, min(anchor + LANES, window.length), tolerance)
         segment += 1
     cuts[segment] = window.length
-    memory.first, memory.segments = first, segment
+    memory.first, memory.segmented, memory.segments = first, window.total, segment
 
 
 @inline

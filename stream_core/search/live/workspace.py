@@ -8,6 +8,7 @@ from stream_core.compiled.arrays import Array, aligned_zeros, record
 from stream_core.compiled.lanes import LANES
 from stream_core.geometry.dtw import DtwMemory, new_dtw_memory
 from stream_core.geometry.envelope import ENVELOPE
+from stream_core.index.queries import NEAR_STEPS
 from stream_core.search.live.ablation import Ablation
 from stream_core.search.live.sums import Segments
 from stream_core.settings import MatchSettings
@@ -29,6 +30,7 @@ COUNTS = record(
     bounds_reused="i8",  # that were updated rather than summed afresh
     envelopes_updating="i8",  # measured against, for those updates
     pruned_by_rotation="i8",
+    pruned_by_kept_sum="i8",  # of those, the ones that were not even updated
     dtw_runs="i8",
     dtw_abandoned="i8",
     tightness_sum="f8",  # of root bound over root cost, for the DTW runs that were not abandoned
@@ -41,11 +43,15 @@ class SearchSettings(NamedTuple):
     limit: float  # on the mean cost
     tolerance: float
     far: float  # the mean cost beyond which float32 is too coarse
+    step: float
+    reaches_far: bool  # whether a match can be further away than float32 offsets reach
     curved: bool
     bound: bool
     rotate: bool
     incremental: bool
     presort: bool
+    trust_winners: bool
+    skip_ruled_out: bool
 
 
 class Workspace(NamedTuple):
@@ -70,6 +76,8 @@ def new_workspace(settings: MatchSettings, ablation: Ablation) -> Workspace:
         limit=min(settings.max_distance, 1e15) ** 2,
         tolerance=settings.segment_tolerance * settings.step,
         far=(100.0 * settings.step) ** 2,
+        step=settings.step,
+        reaches_far=settings.max_distance * window**0.5 > NEAR_STEPS * settings.step,
         curved=settings.curved,
         **ablation._asdict(),
     )

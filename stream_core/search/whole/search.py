@@ -15,7 +15,7 @@ import numpy as np
 from stream_core.compiled import heap
 from stream_core.compiled.arrays import Array, Floats, record
 from stream_core.compiled.jit import inline, kernel, stage
-from stream_core.compiled.lanes import LANES, as_lanes, bits, first_lane, lane, lane_numbers, where
+from stream_core.compiled.lanes import LANES, as_half, bits, first_lane, lane, shifted
 from stream_core.compiled.vectors import load_points, minus, point_at, store_points
 from stream_core.geometry.dtw import DtwMemory, banded_dtw, new_dtw_memory
 from stream_core.geometry.segmenter import segment_end
@@ -96,7 +96,7 @@ def _measure(work: SearchMemory, stored: Floats, slot: int, k: int, limit: float
         store_points(work.warp.b, band + first, load_points(stored[slot], first))
     counts.dtws += 1
     # Only the first lane is wanted. A budget of -1 keeps the others from holding up an early abandon.
-    budgets = where(lane_numbers(np.int32) < 1, as_lanes(limit, np.float64), -1.0)
+    budgets = shifted(as_half(-1.0, np.float64), 1, limit)
     cost = float(lane(banded_dtw(work.warp, 0, length, band, budgets), 0))
     if cost > limit:
         return limit
