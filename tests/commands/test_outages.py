@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from unittest.mock import Mock
 
 import pytest
-from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 
 from tests.broker import Broker, Sandbox, eventually
 from tests.conftest import started
@@ -20,6 +20,7 @@ from tests.worker.memory_worker import NORTH, START, drive
 from trackmatch.cli.stopping import until_stopped
 from trackmatch.demo.embedded import embedded_broker
 from trackmatch.errors import UserError
+from trackmatch.kafka import watermarks
 from trackmatch.kafka.cluster import Cluster
 from trackmatch.kafka.matches import MatchReader
 from trackmatch.kafka.topic_monitor import TopicMonitor
@@ -45,6 +46,17 @@ def test_points_that_were_not_delivered_are_an_error():
     writer.send("points", b"{}")
     with pytest.raises(UserError, match="timed out; check the brokers"):
         writer.commit()
+
+
+def test_a_partition_whose_leader_does_not_answer_in_time_has_no_end(monkeypatch):
+    slow = Producer({"test.mock.num.brokers": 1, "test.mock.broker.rtt": 400, "log_level": 0})
+    (broker,) = slow.list_topics(timeout=30).brokers.values()
+    cluster = Cluster(Settings(bootstrap=f"{broker.host}:{broker.port}"))
+    ensure_topic(cluster, "points")
+    monkeypatch.setattr(watermarks, "_TIMEOUT_S", 0.3)
+    asked = watermarks.Watermarks(cluster, "points", [0])
+    eventually(lambda: asked.is_done)
+    assert (asked.offsets(), asked.problem is None) == ({}, False)
 
 
 def test_a_request_that_times_out_is_repeated_with_a_new_client(kafka):

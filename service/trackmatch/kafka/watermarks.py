@@ -34,6 +34,7 @@ class Watermarks:
     ) -> None:
         self._cluster, self._topic, self._deadline = cluster, topic, time.monotonic() + 2 * _TIMEOUT_S
         self.problem: KafkaError | None = None
+        self._may_find_none = which not in (EARLIEST, LATEST)
         asked = {TopicPartition(topic, partition): which for partition in partitions}
         isolation = IsolationLevel.READ_COMMITTED if committed else IsolationLevel.READ_UNCOMMITTED
         options = {"isolation_level": isolation, "request_timeout": _TIMEOUT_S}
@@ -50,7 +51,10 @@ class Watermarks:
             if not future.done():
                 self.problem = KafkaError(KafkaError._TIMED_OUT)
             elif (error := future.exception()) is None:
-                found[place.partition] = future.result().offset
+                if (offset := future.result().offset) >= 0 or self._may_find_none:
+                    found[place.partition] = offset
+                else:  # the client gives no error for a request that failed as a whole
+                    self.problem = KafkaError(KafkaError.LEADER_NOT_AVAILABLE)
             elif error.args[0].code() in DENIED:
                 raise self._cluster.explain(error.args[0], f"read topic {self._topic}")
             else:
