@@ -11,7 +11,7 @@ from benchmarks.workloads import city, from_files
 from stream_core import Matcher
 
 _OWN_PARTS = ("library", "peer", "ablation", "growth", "memory", "start")
-_PROGRAMS = ("files", "whole_trips", "kafka", "map")
+_PROGRAMS = ("files", "whole_trips", "kafka", "avro", "arrivals", "serve", "map")
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 

@@ -7,8 +7,6 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-import pytest
-
 ROOT = Path(__file__).parents[1]
 IMPORT_EVERYTHING = """
 import importlib, pkgutil, stream_core
@@ -26,7 +24,6 @@ def test_importing_the_core_creates_no_folder(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
-@pytest.mark.xfail(reason="learning has a second Placed and a second Trips", strict=True)
 def test_no_two_classes_share_a_name():
     files = defaultdict(list)
     for file in (*ROOT.glob("stream_core/**/*.py"), *ROOT.glob("service/**/*.py")):

@@ -197,3 +197,9 @@ def test_stops_are_placed_as_well_as_by_trying_every_order_keeping_way(seed):
     placed = place_stops(stops, SampledLine(points, metres), step=1e-6)
     assert (np.diff(placed) >= 0).all()
     assert all(metres[leg] - 1e-6 <= at <= metres[leg + 1] + 1e-6 for leg, at in zip(best, placed, strict=True))
+
+
+@pytest.mark.parametrize(("short_m", "count"), [(10, 1), (19, 1), (22, 0)])
+def test_creeping_to_within_20_m_is_arriving(short_m, count):
+    fixes = drive("van", [(0, 0), (3024 - short_m, 0)], T, every=2)
+    assert len(arrivals(predict([route("plan", [(0, 0), (3024, 0)])], fixes))) == count

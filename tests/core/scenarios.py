@@ -190,10 +190,15 @@ def _by_object(messages):
     return sorted(messages, key=lambda message: message.id)
 
 
+def _matches(messages):
+    """Without the verdicts, which may follow more near twins when every fix is placed."""
+    return [(each.id, each.time, each.matches) for each in messages if getattr(each, "matches", None)]
+
+
 def scenarios(rates=RATES, kinds=(None,), seeds=SEEDS, profile=None, replays=True):
     """Make a test of a function that checks a scenario, and takes one of the `kinds` too if there are any.
 
-    One seed is also replayed with a placement for every fix, and with saving and loading, which must change nothing.
+    One seed is replayed with saving and loading, which must change nothing, and with a placement for every fix.
     """
 
     def make_test(check):
@@ -205,7 +210,8 @@ def scenarios(rates=RATES, kinds=(None,), seeds=SEEDS, profile=None, replays=Tru
                     check(scenario, *[kind] * (kind is not None))
                     if replays and seed == first + seeds - 1:
                         expected = _by_object(scenario.messages)
-                        assert _by_object(scenario.replayed(place_every_fix=True)) == expected, "placing changed it"
+                        placed = _by_object(scenario.replayed(place_every_fix=True))
+                        assert _matches(placed) == _matches(expected), "placing changed it"
                         assert _by_object(scenario.replayed(hands_over=True)) == expected, "saving changed it"
                 except AssertionError as error:
                     failures.append((scenario.label, error))

@@ -149,7 +149,7 @@ def test_a_wild_fix_is_named_by_its_tag_in_a_later_batch():
     matcher.push(["a"] * 3, [0, 20, 30], lat=lat[:3], lon=lon[:3], tags=[70, 71, 2**60 + 1])
     assert matcher.undecided(["a", "unknown"]).tolist() == [2**60 + 1]
     dropped = matcher.push(["a"], [40], lat=lat[3:], lon=lon[3:], tags=[73]).dropped
-    assert (dropped.tag.tolist(), dropped.id.tolist(), matcher.undecided("a").tolist()) == ([2**60 + 1], ["a"], [])
+    assert (dropped.tag.tolist(), dropped.id.tolist(), matcher.undecided(["a"]).tolist()) == ([2**60 + 1], ["a"], [])
 
 
 @pytest.mark.parametrize(("speed", "noise"), [(30, 20), (60, 10)])

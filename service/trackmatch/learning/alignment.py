@@ -13,7 +13,7 @@ from stream_core.compiled.jit import inline, kernel, stage
 from stream_core.compiled.vectors import as_point, distance, minus, project
 from stream_core.geometry.polylines import vertex_distances
 from trackmatch.learning.scales import Scales
-from trackmatch.learning.trips import Trips
+from trackmatch.learning.trips import PastTrips
 
 FIT = record(
     trip="i8",
@@ -165,7 +165,7 @@ def _measure_all(line: Floats, along: Floats, bounds: Array, placed: Placed, sca
         _measure(line, along, _rows(placed, bounds[trip], bounds[trip + 1]), scales, fits[trip : trip + 1])
 
 
-def place_fixes(line: Floats, trips: Trips, chosen: Array, reach: float, scales: Scales) -> Placed:
+def place_fixes(line: Floats, trips: PastTrips, chosen: Array, reach: float, scales: Scales) -> Placed:
     """Where the fixes of the chosen trips lie along a line, if they are within `reach` of it."""
     sizes, points = trips.sizes(chosen), trips.points[trips.rows(chosen)]
     placed = Placed(points, np.repeat(np.arange(len(chosen)), sizes), np.empty(len(points)), np.empty(len(points)))
@@ -174,7 +174,7 @@ def place_fixes(line: Floats, trips: Trips, chosen: Array, reach: float, scales:
     return placed
 
 
-def fit_trips(line: Floats, trips: Trips, chosen: Array, scales: Scales) -> Array:
+def fit_trips(line: Floats, trips: PastTrips, chosen: Array, scales: Scales) -> Array:
     """The `FIT` of each chosen trip to a line."""
     fits, along = np.zeros(len(chosen), FIT), vertex_distances(line)
     fits["trip"] = chosen

@@ -8,7 +8,7 @@ from stream_core.search.whole.threads import map_on_threads
 from trackmatch.learning.alignment import FIT, fit_trips
 from trackmatch.learning.nearby import TripGrid
 from trackmatch.learning.scales import Scales
-from trackmatch.learning.trips import Trips
+from trackmatch.learning.trips import PastTrips
 
 NO_ROUTE = -1
 _MOST_OFF_ROUTE = 0.4  # of a trip's length
@@ -27,7 +27,7 @@ def with_second_lap(line: Floats, scales: Scales) -> Floats:
     return np.concatenate([line, line]) if is_closed(line, scales) else line
 
 
-def fit_to_lines(lines: list[Floats], trips: Trips, grid: TripGrid, scales: Scales) -> list[Array]:
+def fit_to_lines(lines: list[Floats], trips: PastTrips, grid: TripGrid, scales: Scales) -> list[Array]:
     """For each line, the fits of the trips that are mostly on it."""
 
     def fit(line: Floats) -> Array:

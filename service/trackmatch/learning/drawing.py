@@ -14,7 +14,7 @@ from trackmatch.learning.alignment import Placed, place_fixes
 from trackmatch.learning.corners import Allowance, with_corners, without_tangle
 from trackmatch.learning.paths import path_through
 from trackmatch.learning.scales import Scales
-from trackmatch.learning.trips import Trips
+from trackmatch.learning.trips import PastTrips
 
 _CORNER_ROUNDS = 12
 _BORROWED = Allowance(share_of_leg=0.15, metres_per_fix=0.0, longest_run=2.0)  # other routes may turn off this one
@@ -60,7 +60,7 @@ def _simplified(line: Floats, tolerance: float) -> Floats:
 class LineDrawing:
     """A line that is being drawn from the fixes of some trips. Those marked `is_whole` decide where it ends."""
 
-    def __init__(self, line: Floats, trips: Trips, members: Array, is_whole: Array, scales: Scales) -> None:
+    def __init__(self, line: Floats, trips: PastTrips, members: Array, is_whole: Array, scales: Scales) -> None:
         self._line, self._trips, self._members, self._is_whole, self._scales = line, trips, members, is_whole, scales
         placed = self._place(scales.corridor)
         self._fix_count, self.scatter = len(placed.gap), max(_scatter(placed), scales.least_scatter)

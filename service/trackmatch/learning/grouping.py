@@ -17,7 +17,7 @@ from trackmatch.learning.alignment import fit_trips, keeps_to_line, runs_whole
 from trackmatch.learning.drawing import LineDrawing
 from trackmatch.learning.nearby import TripGrid
 from trackmatch.learning.scales import Scales
-from trackmatch.learning.trips import Trips
+from trackmatch.learning.trips import PastTrips
 
 POINTS, _BAND = 64, 10
 _NEIGHBOURS = 40
@@ -44,14 +44,14 @@ def likeness_limit(points: Floats, scales: Scales) -> float:
     return float((scales.corridor + 0.03 * polyline_length(points)) * np.sqrt(POINTS))
 
 
-def _most_typical(trips: Trips, alike: Array) -> int:
+def _most_typical(trips: PastTrips, alike: Array) -> int:
     """The trip whose nearest few among these are nearest."""
     matrix = collection_of((str(trip), trips[trip]) for trip in alike.tolist()).distance_matrix(threads=1)
     few = max(_LEAST_WHOLE_RUNS, len(alike) // 3)
     return int(alike[np.argmin(np.sort(matrix, axis=1)[:, :few].sum(axis=1))])
 
 
-def _draw(guess: Floats, trips: Trips, alike: Array, least: int, scales: Scales) -> Floats | None:
+def _draw(guess: Floats, trips: PastTrips, alike: Array, least: int, scales: Scales) -> Floats | None:
     """The line that most of these trips agree on, or None if fewer than `least` do."""
     drawing = LineDrawing(guess, trips, alike, np.ones(len(alike), bool), scales)
     for corridors in (4, 3):
@@ -66,7 +66,7 @@ def _draw(guess: Floats, trips: Trips, alike: Array, least: int, scales: Scales)
 
 
 def find_groups(
-    trips: Trips, grid: TripGrid, scales: Scales, min_trips: int, on_progress: Callable[[float], object]
+    trips: PastTrips, grid: TripGrid, scales: Scales, min_trips: int, on_progress: Callable[[float], object]
 ) -> list[TripGroup]:
     collection = collection_of((str(trip), points) for trip, points in enumerate(trips))
     is_free, is_tried = np.ones(len(trips), bool), np.zeros(len(trips), bool)

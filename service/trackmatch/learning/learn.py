@@ -16,13 +16,13 @@ from trackmatch.learning.nearby import TripGrid
 from trackmatch.learning.scales import Scales
 from trackmatch.learning.selection import select_routes
 from trackmatch.learning.terminals import cut_at_terminals
-from trackmatch.learning.trips import Trips
+from trackmatch.learning.trips import PastTrips
 
 _MOST_DRAWN = 100  # trips for one line; more add time and no detail
 
 
 class LearntLines(NamedTuple):
-    trips: Trips  # those given, some of which may have been cut again
+    trips: PastTrips  # those given, some of which may have been cut again
     lines: list[Floats]
     route_of: Array  # for each trip, the number of its line or NO_ROUTE
     fits: Array  # for each trip, its FIT to that line
@@ -32,7 +32,7 @@ def _spread_sample(rows: Array) -> Array:
     return rows[:: len(rows) // _MOST_DRAWN + 1]
 
 
-def _finished(line: Floats, trips: Trips, members: Array, grid: TripGrid, scales: Scales, min_trips: int) -> Floats:
+def _finished(line: Floats, trips: PastTrips, members: Array, grid: TripGrid, scales: Scales, min_trips: int) -> Floats:
     """The line, redrawn from the trips that keep to it, including those that run only a part."""
     fits = fit_trips(line, trips, _spread_sample(members), scales)
     length = polyline_length(line)
@@ -48,7 +48,7 @@ def _finished(line: Floats, trips: Trips, members: Array, grid: TripGrid, scales
 
 
 def _route_groups(
-    trips: Trips, grid: TripGrid, scales: Scales, min_trips: int, on_progress: Callable[[float], object]
+    trips: PastTrips, grid: TripGrid, scales: Scales, min_trips: int, on_progress: Callable[[float], object]
 ) -> tuple[list[TripGroup], list[Array]]:
     """The groups that are routes, and for each the fits of the trips that are mostly on its line."""
     groups = find_groups(trips, grid, scales, min_trips, on_progress)
@@ -57,7 +57,9 @@ def _route_groups(
     return [groups[number] for number in kept], [near[number] for number in kept]
 
 
-def learn_lines(given: Trips, scales: Scales, min_trips: int, on_progress: Callable[[float], object]) -> LearntLines:
+def learn_lines(
+    given: PastTrips, scales: Scales, min_trips: int, on_progress: Callable[[float], object]
+) -> LearntLines:
     """The lines that at least `min_trips` trips keep to. `on_progress` is told the share of the trips grouped."""
     grid = TripGrid(given, scales)
     groups, near = _route_groups(given, grid, scales, min_trips, on_progress)

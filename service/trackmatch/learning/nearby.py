@@ -7,7 +7,7 @@ import numpy as np
 from stream_core.compiled.arrays import Array, Floats
 from stream_core.geometry.polylines import points_at, vertex_distances
 from trackmatch.learning.scales import Scales
-from trackmatch.learning.trips import Trips, joined_ranges
+from trackmatch.learning.trips import PastTrips, joined_ranges
 
 _SHARES = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
 _CORNERS = np.array(list(itertools.product((-0.5, 0.5), repeat=3)))
@@ -17,7 +17,7 @@ _MIXERS = np.array([0x1E3779B97F4A7C15, 0x42B2AE3D27D4EB4F, 0x165667B19E3779F9])
 class TripGrid:
     """Five fixes of each trip, filed by grid cell."""
 
-    def __init__(self, trips: Trips, scales: Scales) -> None:
+    def __init__(self, trips: PastTrips, scales: Scales) -> None:
         self._size = 3 * scales.corridor
         rows = trips.bounds[:-1, None] + (np.diff(trips.bounds)[:, None] * _SHARES).astype(np.int64)
         keys = self._keys(trips.points[rows.ravel()] / self._size)

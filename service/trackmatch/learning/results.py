@@ -19,7 +19,7 @@ from trackmatch.learning.grouping import POINTS, collection_of
 from trackmatch.learning.learn import LearntLines, learn_lines
 from trackmatch.learning.names import name_lines
 from trackmatch.learning.scales import Scales, scales_of
-from trackmatch.learning.trips import Trips, cut_trips
+from trackmatch.learning.trips import PastTrips, cut_trips
 from trackmatch.queries import Query
 
 
@@ -40,7 +40,7 @@ class TripRecord(msgspec.Struct):
 class Learning(NamedTuple):
     routes: list[Query]  # the busiest first
     records: list[TripRecord]  # in the order of `trips`
-    trips: Trips
+    trips: PastTrips
 
     @property
     def ranked_records(self) -> list[TripRecord]:
@@ -57,7 +57,7 @@ def coordinates_of(points: Floats, settings: MatchSettings) -> Floats:
     return np.column_stack([lon.round(6), lat.round(6), *heights])
 
 
-def _route(name: str, line: Floats, trips: Trips, fits: Array, settings: MatchSettings, scales: Scales) -> Query:
+def _route(name: str, line: Floats, trips: PastTrips, fits: Array, settings: MatchSettings, scales: Scales) -> Query:
     length = polyline_length(line)
     whole = fits["trip"][runs_whole(fits, length, scales)]
     timed = whole if len(whole) else fits["trip"]
@@ -72,7 +72,7 @@ def _route(name: str, line: Floats, trips: Trips, fits: Array, settings: MatchSe
     return Query(name, coordinates_of(line, settings), properties)
 
 
-def _nearest_distances(trips: Trips, chosen: Array, lines: list[Floats]) -> Floats:
+def _nearest_distances(trips: PastTrips, chosen: Array, lines: list[Floats]) -> Floats:
     """The DTW distance per point from each chosen trip to the nearest line."""
     collection = collection_of((str(number), line) for number, line in enumerate(lines))
     found = collection.nearest_many(trips[trip] for trip in chosen.tolist())
@@ -80,7 +80,7 @@ def _nearest_distances(trips: Trips, chosen: Array, lines: list[Floats]) -> Floa
 
 
 def _records(
-    trips: Trips, ids: list[str], learnt: LearntLines, names: list[str], digits: int, scales: Scales
+    trips: PastTrips, ids: list[str], learnt: LearntLines, names: list[str], digits: int, scales: Scales
 ) -> list[TripRecord]:
     fits, has_route = learnt.fits, learnt.route_of != NO_ROUTE
     distances = fits["distance"].copy()

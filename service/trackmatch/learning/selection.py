@@ -13,7 +13,7 @@ from trackmatch.learning.alignment import lies_within, place_fixes
 from trackmatch.learning.assignment import is_closed, with_second_lap
 from trackmatch.learning.grouping import TripGroup
 from trackmatch.learning.scales import Scales
-from trackmatch.learning.trips import Trips
+from trackmatch.learning.trips import PastTrips
 
 _RARE = 1 / 3  # of the trips of a piece
 
@@ -21,7 +21,7 @@ _RARE = 1 / 3  # of the trips of a piece
 def _is_along(piece: Floats, line: Floats, scales: Scales) -> bool:
     """Whether one line is nearly all on another. Its sparse trips alone can hide a difference."""
     samples, only = resample(piece, scales.step, curved=False).copy(), np.zeros(1, np.int64)
-    as_trip = Trips(only, np.array([0, len(samples)]), samples, np.zeros(len(samples)))
+    as_trip = PastTrips(only, np.array([0, len(samples)]), samples, np.zeros(len(samples)))
     return bool(
         np.isfinite(place_fixes(with_second_lap(line, scales), as_trip, only, scales.corridor, scales).gap).mean()
         >= 0.85

@@ -12,7 +12,7 @@ from stream_core.search.whole.preparation import space_evenly
 from trackmatch.learning.assignment import is_closed
 from trackmatch.learning.grouping import TripGroup
 from trackmatch.learning.scales import Scales
-from trackmatch.learning.trips import Trips
+from trackmatch.learning.trips import PastTrips
 
 _LEAST_TRIPS_IN_A_DAY = 3  # an id with fewer is taken to be one trip, whose ends the file has given
 
@@ -30,7 +30,7 @@ def _turning_terminal(line: Floats, terminals: Floats, scales: Scales) -> Floats
     return None
 
 
-def cut_at_terminals(trips: Trips, groups: list[TripGroup], scales: Scales) -> Trips:
+def cut_at_terminals(trips: PastTrips, groups: list[TripGroup], scales: Scales) -> PastTrips:
     """The trips, with those of such groups cut in two. If there are none, it is the same object."""
     terminals = np.array([group.line[end] for group in groups for end in (0, -1)])
     is_from_day = np.bincount(trips.objects)[trips.objects] >= _LEAST_TRIPS_IN_A_DAY
@@ -45,4 +45,4 @@ def cut_at_terminals(trips: Trips, groups: list[TripGroup], scales: Scales) -> T
         cut, times = cuts.get(trip, 0), trips.times_of(trip)
         for rows in (slice(0, cut + 1), slice(cut, None)) if 2 <= cut < len(points) - 2 else (slice(None),):
             parts.append((int(trips.objects[trip]), times[rows], points[rows]))
-    return Trips.from_parts(parts)
+    return PastTrips.from_parts(parts)

@@ -23,7 +23,7 @@ def joined_ranges(firsts: Array, ends: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Trips:
+class PastTrips:
     """Trip i runs through `points[bounds[i] : bounds[i + 1]]`. They are in order of starting."""
 
     objects: Array  # each trip's index in the ids of the fixes
@@ -32,10 +32,10 @@ class Trips:
     times: Floats
 
     @staticmethod
-    def from_parts(parts: list[tuple[int, Floats, Floats]]) -> "Trips":
+    def from_parts(parts: list[tuple[int, Floats, Floats]]) -> "PastTrips":
         """From each trip's object, times and points, in any order."""
         parts = sorted(parts, key=lambda trip: (trip[1][0], *trip[2][0], *trip[2][-1]))
-        return Trips(
+        return PastTrips(
             objects=np.array([number for number, _, _ in parts], np.int64),
             bounds=np.cumsum([0, *(len(times) for _, times, _ in parts)]),
             points=np.concatenate([np.empty((0, 3)), *(points for _, _, points in parts)]),
@@ -91,7 +91,7 @@ def _tracks(fixes: FixTable, settings: MatchSettings) -> Iterator[tuple[int, Flo
             yield number, times[own], points[own], ends[own]
 
 
-def cut_trips(fixes: FixTable, settings: MatchSettings, scales: Scales) -> Trips:
+def cut_trips(fixes: FixTable, settings: MatchSettings, scales: Scales) -> PastTrips:
     found: list[tuple[int, Floats, Floats]] = []
     for number, times, points, ends in _tracks(fixes, settings):
         places, spans = np.zeros(len(times), PLACE), np.empty((len(times), 2), np.int64)
@@ -100,4 +100,4 @@ def cut_trips(fixes: FixTable, settings: MatchSettings, scales: Scales) -> Trips
             own_times = places["arrived"][first : last + 1].copy()
             own_times[0] = places["left"][first]
             found.append((number, own_times, line[first : last + 1].copy()))
-    return Trips.from_parts(found)
+    return PastTrips.from_parts(found)
