@@ -30,7 +30,7 @@ from stream_core.stages.events import EventBuffer, Kind, post
 from stream_core.stages.lookback import begin_at, forget_paused, look_back, pause_run
 from stream_core.stages.moves import Move
 from stream_core.stages.placement import point_on
-from stream_core.stages.progress import advance, place_afresh
+from stream_core.stages.progress import TERMINAL_LOOP_STEPS, advance, place_afresh, reset_progress
 from stream_core.stages.tolerances import Leg, Tolerances
 from stream_core.stages.waypoints import ARRIVED, waypoint_at
 
@@ -121,6 +121,19 @@ def _move_to_new_line(queries: Queries, view: TripView, candidate: Record, leg: 
         candidate.run, candidate.needs_lookback = NONE, query.is_plan
 
 
+@inline
+def _passes_start(queries: Queries, candidate: Record, leg: Leg, tolerances: Tolerances) -> bool:
+    return approach(leg, sample_at(queries, queries.table[candidate.query], 0))[0] <= tolerances.corridor
+
+
+@inline
+def _is_false_start(queries: Queries, candidate: Record, leg: Leg, tolerances: Tolerances) -> bool:
+    """Whether the object has come back to the start after a short way, as buses do from a layover down the road."""
+    is_early = candidate.position <= min(TERMINAL_LOOP_STEPS, queries.table[candidate.query].length / 4)
+    has_come_back = candidate.misses and candidate.is_weighed and candidate.position > 2 * tolerances.end_zone
+    return bool(has_come_back and is_early and _passes_start(queries, candidate, leg, tolerances))
+
+
 @stage
 def follow_leg(queries: Queries, view: TripView, leg: Leg, tolerances: Tolerances, buffer: EventBuffer) -> bool:
     """Advance every candidate by a leg, and announce the runs that it completes. Return if any needs a look back."""
@@ -135,7 +148,11 @@ def follow_leg(queries: Queries, view: TripView, leg: Leg, tolerances: Tolerance
             _move_to_new_line(queries, view, candidate, leg, tolerances)
         step = advance(queries, candidate, leg, tolerances)
         candidate.is_replaced &= not step.fits
-        if is_under_way(candidate) or step.is_new_lap:
+        if _is_false_start(queries, candidate, leg, tolerances):
+            reset_progress(candidate, 0.0, np.inf)
+            candidate.run, candidate.misses, candidate.doubt = NONE, 1, 0
+            candidate.needs_lookback = is_back_at_start = True
+        elif is_under_way(candidate) or step.is_new_lap:
             # One that has arrived keeps its mark, since fixes beyond the end count against it in the verdict.
             # So does one that has been resumed, until the new trip's first verdict.
             has_called = has_arrived(candidate) or candidate.is_at_early_end or candidate.stood_at_early_end
@@ -144,9 +161,7 @@ def follow_leg(queries: Queries, view: TripView, leg: Leg, tolerances: Tolerance
             )
             _announce(queries, view, candidate, update_run(queries, candidate, leg, step, tolerances), buffer)
         elif candidate.run == DONE or candidate.is_listed or queries.table[candidate.query].is_plan:
-            candidate.needs_lookback |= (
-                approach(leg, sample_at(queries, queries.table[candidate.query], 0))[0] <= tolerances.corridor
-            )
+            candidate.needs_lookback |= _passes_start(queries, candidate, leg, tolerances)
             is_back_at_start |= candidate.needs_lookback
     return is_back_at_start
 

@@ -114,11 +114,7 @@ def advance(queries: Queries, candidate: Record, leg: Leg, tolerances: Tolerance
     seconds = candidate.unseen_s + leg.unseen_s
     # An object that is about where it was is taken to have stayed, and not to have come round to there again.
     has_stayed = follows_fit and metres < _STAYED_STEPS * tolerances.step
-    # Near the start it may be a shape's loop around the terminus that was never driven, so time still counts there.
-    is_held = has_stayed and not (
-        before <= TERMINAL_LOOP_STEPS and candidate.run != RunState.DONE.value and leg.unseen_s >= tolerances.stop_s / 2
-    )
-    span, expected = most_steps(metres, 0.0 if is_held else seconds, tolerances), before + metres / tolerances.step
+    span, expected = most_steps(metres, 0.0 if has_stayed else seconds, tolerances), before + metres / tolerances.step
     within = tolerances.corridor * (_REJOIN_CORRIDORS if has_left(candidate, tolerances) else 1.0) + leg.slack
     low = candidate.floor - leg.slack / tolerances.step
     plausible = before + min(span, plausible_steps(metres, seconds, leg, tolerances))
