@@ -6,8 +6,9 @@ BIN := .venv/bin
 demo: .venv/has-base
 	$(BIN)/trackmatch demo $(ARGS)
 
+# Most of the time goes on waiting for servers, so more processes than cores pay. ARGS=-n0 runs one.
 test: .venv/has-dev
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 4 --dist loadfile $(ARGS)
 
 # The tests that need no server, with the oldest version that pyproject.toml allows of each library.
 test-minimums: .venv/has-dev

@@ -1,10 +1,20 @@
 import faulthandler
 import os
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import pytest
 
+from stream_core import Matcher
 from tests.broker import Broker, NoBrokerError, Sandbox
+from tests.broker.hosts import kafka_jars
+
+
+def pytest_sessionstart(session):
+    """Compile and download once, before the parallel test processes start and would each do so."""
+    if session.config.pluginmanager.has_plugin("dsession"):
+        Matcher.compile()
+        with suppress(NoBrokerError):
+            kafka_jars()
 
 
 def started(stack, brokers):

@@ -15,8 +15,11 @@ _REPEAT_CORRIDORS = 4.0
 
 
 def _passes_end_early(vertices: Floats, along: Floats, settings: MatchSettings) -> bool:
-    is_near = np.linalg.norm(vertices - vertices[-1], axis=1) <= settings.corridor
-    return bool((is_near & (along > along[-1] / 2) & (along < along[-1] - _LOOP_WINDOWS * settings.window)).any())
+    legs, lengths, to_end = np.diff(vertices, axis=0), np.diff(along), vertices[-1] - vertices[:-1]
+    shares = np.clip((to_end * legs).sum(axis=1) / np.maximum(lengths**2, np.finfo(float).eps), 0.0, 1.0)
+    is_near = np.linalg.norm(to_end - shares[:, None] * legs, axis=1) <= settings.corridor
+    at = along[:-1] + shares * lengths
+    return bool((is_near & (at > along[-1] / 2) & (at < along[-1] - _LOOP_WINDOWS * settings.window)).any())
 
 
 def _holds_a_stretch_twice(vertices: Floats, along: Floats, settings: MatchSettings) -> bool:

@@ -30,7 +30,7 @@ class _KernelLibrary(_JitLibrary):  # type: ignore[misc]
         for library in list(_callees_first(self, {}))[-2::-1]:
             self._reload_init.update(library._reload_init)
             self._final_module.link_in(_JitLibrary._get_module_for_linking(library), preserve=True)
-        self._linking_libraries = []
+        self._linking_libraries: list[Any] = []
         super().finalize()
 
     def _optimize_functions(self, module: Any) -> None:
@@ -85,10 +85,10 @@ KERNEL_COMPILER, STAGE_COMPILER, INLINE_COMPILER = map(_compiler_with, (_KernelL
 
 
 def _widened(kind: Any) -> Any:
-    kind = types.unliteral(kind)  # type: ignore[no-untyped-call]
+    kind = types.unliteral(kind)
     if isinstance(kind, types.Tuple | types.UniTuple):
-        return types.Tuple(list(map(_widened, kind)))  # type: ignore[no-untyped-call]
-    return types.int64 if isinstance(kind, types.Integer) and kind.bitwidth < 64 else kind
+        return types.Tuple(list(map(_widened, kind)))
+    return types.int64 if isinstance(kind, types.Integer) and kind.bitwidth < 64 else kind  # type: ignore[attr-defined]
 
 
 def with_few_versions(dispatcher: Any) -> Any:

@@ -23,6 +23,7 @@ _FLOOR_SLACK_STEPS = 2.0
 _BACKWARD_STEPS = _STAYED_STEPS = 4.0
 _LONG_SILENCE_STOPS = 4.0
 _REPEAT_STEPS = 16.0
+_ROUNDING_STEPS = 0.01
 _MISSES_TO_LEAVE = 2
 _REJOIN_CORRIDORS = 0.75  # so that a track along the corridor's edge does not keep leaving and joining
 _LONGEST_REPEAT_STEPS = 400.0
@@ -72,20 +73,35 @@ def terminal_steps(query: Record, span: float, tolerances: Tolerances) -> float:
     return float64(max(2 * tolerances.end_zone, min(span, TERMINAL_LOOP_STEPS, query.length / 4)))
 
 
+@inline
+def _retraces(queries: Queries, query: Record, since: float, until: float, tolerances: Tolerances) -> bool:
+    """Whether a loop of the query keeps to the stretches before and after it."""
+    length, within, step = until - since, tolerances.corridor, tolerances.step
+    for share in (0.25, 0.5, 0.75):
+        point = point_on(queries, query, since + share * length)
+        before = nearest_on(queries, query, point, (max(since - length, 0.0), since), within, step)[0]
+        if min(before, nearest_on(queries, query, point, (until, until + length), within, step)[0]) == np.inf:
+            return False
+    return True
+
+
 @stage
-def _repeated_steps(queries: Queries, query: Record, since: float, until: float, tolerances: Tolerances) -> float:
+def _repeated_steps(
+    queries: Queries, query: Record, since: float, until: float, leg: Leg, tolerances: Tolerances
+) -> float:
     """The longest loop between two positions that leads from a stretch of the query back onto that stretch.
 
-    Published shapes hold such loops by mistake, so sparse fixes are forgiven for skipping one.
+    Published shapes hold such loops by mistake. Any fixes may skip one that goes nowhere new, and sparse ones any.
     """
-    longest, at = 0.0, max(since - _REPEAT_STEPS, 0.0)
+    longest, at, is_sparse = 0.0, max(since - _REPEAT_STEPS, 0.0), leg.unseen_s >= 2 * tolerances.stop_s
     while at < until - longest - _REPEAT_STEPS:
         here, span = point_on(queries, query, at), (at + 2 * _REPEAT_STEPS, until)
         offset_m, again = nearest_on(queries, query, here, span, tolerances.noise, tolerances.step)
         for way in (-_REPEAT_STEPS, _REPEAT_STEPS):
             pair = point_on(queries, query, max(at + way, 0.0)), point_on(queries, query, max(again + way, 0.0))
             is_loop = offset_m < np.inf and again - at <= query.length / 3
-            if is_loop and at + way >= 0 and distance(pair[0], pair[1]) <= tolerances.noise:
+            is_loop = is_loop and at + way >= 0 and distance(pair[0], pair[1]) <= tolerances.noise
+            if is_loop and (is_sparse or _retraces(queries, query, at, again, tolerances)):
                 longest = max(longest, again - at)
         at += _REPEAT_STEPS / 4
     return longest
@@ -100,8 +116,8 @@ def _note_leap(
     is_terminal = query.length - before <= forgiven or position - metres / tolerances.step <= forgiven
     plausible = plausible_steps(metres, step.seconds, leg, tolerances)
     is_skip = position - before > plausible and not is_terminal
-    if is_skip and not step.is_new_lap and leg.unseen_s >= 2 * tolerances.stop_s:
-        is_skip = position - before - _repeated_steps(queries, query, before, position, tolerances) > plausible
+    if is_skip and not step.is_new_lap:
+        is_skip = position - before - _repeated_steps(queries, query, before, position, leg, tolerances) > plausible
     candidate.skipped_to = candidate.position if is_skip else 0.0
     candidate.has_leapt |= is_skip or position < before - _BACKWARD_STEPS - leg.slack / tolerances.step
 
@@ -133,14 +149,14 @@ def advance(queries: Queries, candidate: Record, leg: Leg, tolerances: Tolerance
     if query.lap and before + span > query.lap and before > query.length / 4:
         ahead = 0.0, min(before + span - query.lap, before - 1.0)
         next_lap = likeliest_on(queries, query, leg.end, ahead, expected - query.lap, within, tolerances, has_stayed)
-        if next_lap[0] < cost and next_lap[2] > 0:
+        if next_lap[0] < cost and next_lap[2] > _ROUNDING_STEPS:
             (cost, offset, position), is_new_lap = next_lap, True
-    if cost == np.inf and candidate.run == RunState.RUNNING.value and leg.unseen_s >= 2 * tolerances.stop_s:
+    if cost == np.inf and candidate.run == RunState.RUNNING.value:
         further = before + span, before + span + _LONGEST_REPEAT_STEPS
         beyond = likeliest_on(queries, query, leg.end, further, expected, within, tolerances, False)
         if (
             beyond[0] < np.inf
-            and beyond[2] - _repeated_steps(queries, query, before, beyond[2], tolerances) <= further[0]
+            and beyond[2] - _repeated_steps(queries, query, before, beyond[2], leg, tolerances) <= further[0]
         ):
             cost, offset, position = beyond
     if cost == np.inf:

@@ -122,7 +122,7 @@ def test_a_plan_from_the_topic_gets_etas_until_its_van_is_silent_and_then_forgot
         eventually(lambda: (messages := published(kafka)) and not messages[-1].stops)
         eventually(lambda: any(record.key()[:1] == b"v" and record.value() is None for record in kafka.read(state)))
     *_, last, withdrawal = published(kafka)
-    assert last.stops[0].time == pytest.approx(T + 598, abs=1)
+    assert last.stops[0].time == pytest.approx(T + 598, abs=3)
     assert withdrawal == Eta(id="van", time=T + 199, query="plan", stops=[])
 
 

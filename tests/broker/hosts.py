@@ -31,7 +31,7 @@ def _launch(libraries, properties, java_options, format_options):
     return ["sh", "-c", f"{{ test -e {formatted} || {prepare}; }} && touch {formatted} && exec {serve}"]
 
 
-def _jars():
+def kafka_jars():
     cache = platformdirs.user_cache_path("trackmatch-kafka", ensure_exists=True)
     folder = cache / hashlib.sha256(POM.read_bytes()).hexdigest()[:16]
     if missing := [tool for tool in ["java", *([] if folder.is_dir() else ["mvn"])] if not shutil.which(tool)]:
@@ -52,7 +52,7 @@ class JavaHost:
     listens_on = "127.0.0.1"
 
     def __init__(self, folder):
-        self.data, self._folder, self._libraries, self._process = folder / "data", folder, _jars(), None
+        self.data, self._folder, self._libraries, self._process = folder / "data", folder, kafka_jars(), None
 
     def prepare(self, properties, ports, java_options, format_options):
         file = self._folder / "server.properties"
