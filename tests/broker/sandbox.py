@@ -80,6 +80,7 @@ class Sandbox:
                 "partitioner": "murmur2_random",
                 "queue.buffering.max.messages": 0,
                 "enable.idempotence": self.broker.replicas > 1,
+                "max.in.flight": 1,  # a new topic may refuse the first batch, whose retry would then come after others
             }
         )
         for key, value in records:

@@ -16,6 +16,16 @@ def of_type(messages, kind, *fields):
     return by_object({name: message[name] for name in ("id", *fields)} for message in chosen)
 
 
+def within_rounding(message):
+    """Searches now round the queries differently, which can change a last digit."""
+    digits = {"distance_m": 0.011, "similarity": 0.00011}
+    matches = [
+        match | {name: pytest.approx(match[name], abs=most) for name, most in digits.items()}
+        for match in message.get("matches", [])
+    ]
+    return message | {"matches": matches}
+
+
 def test_trips_under_way_in_the_first_release_go_on_as_they_would_have(broker, tmp_path):
     sample = msgspec.msgpack.decode(gzip.decompress((FOLDER / "release-0.1.0-in-mid-trip.msgpack.gz").read_bytes()))
     kafka = Sandbox(broker, prefix="trackmatch", group="trackmatch")  # the log names its group and points topic
@@ -35,7 +45,7 @@ def test_trips_under_way_in_the_first_release_go_on_as_they_would_have(broker, t
     for topic in settings.points_topic, settings.queries_topic, settings.state_topic, settings.matches_topic:
         kafka.delete(topic)
 
-    expected = sample["later_messages"]
+    expected = [within_rounding(one) if one["type"] == "live" else one for one in sample["later_messages"]]
     assert "afresh" not in worker.log
     assert sorted(rejects) == sorted(map(tuple, sample["later_rejects"]))
     # Reports without matches are now also published during a detour, which 0.1.0 did not do.
