@@ -10,7 +10,7 @@ from benchmarks import footprint, growth, library
 from benchmarks.workloads import city, from_files
 from stream_core import Matcher
 
-_OWN_PARTS = ("library", "peer", "ablation", "growth", "memory", "start")
+_OWN_PARTS = ("library", "yardstick", "peer", "ablation", "growth", "memory", "start")
 _PROGRAMS = ("files", "whole_trips", "kafka", "avro", "arrivals", "serve", "map")
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -31,6 +31,8 @@ def main(parts: tuple[str, ...], data: tuple[tuple[Path, Path], ...], tracks: in
         match part:
             case "library":
                 library.interface(workloads)
+            case "yardstick":
+                library.against_yardstick(workloads)
             case "peer":
                 library.against_peer(workloads)
             case "ablation":

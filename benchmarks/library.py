@@ -7,8 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from benchmarks.laps import run_lap, show, typical_lap
-from benchmarks.peer import Peer, windows
+from benchmarks.peer import Peer, query_samples, windows
 from benchmarks.workloads import Workload
+from benchmarks.yardstick import Yardstick
 from stream_core import MatchSettings
 from stream_core.search.live.ablation import Ablation
 
@@ -17,6 +18,7 @@ _BOUNDS = {
     "no bound": Ablation(bound=False),
     "LB_Keogh": Ablation(rotate=False, incremental=False),
     "LB_Rotation, recomputed": Ablation(incremental=False),
+    "LB_Rotation, always updated": Ablation(skip_ruled_out=False),
     "LB_Rotation, incremental": Ablation(),
 }
 
@@ -32,6 +34,24 @@ def interface(workloads: list[Workload]) -> None:
         rows.append([workload.name, *(lap.report_us for lap in laps), single.seconds / single.fixes * 1e6])
     header = ("search alone", "with verdicts", "with trips and messages", "first lap", "a push of one fix")
     show("Microseconds a report", ("", *header), rows)
+
+
+def against_yardstick(workloads: list[Workload]) -> None:
+    settings, rows = MatchSettings(), []
+    for workload in workloads:
+        yardstick, seconds = Yardstick(query_samples(workload, settings), settings), []
+        asked = yardstick.pack(windows(workload, settings))
+        for _ in range(3):  # the first may compile
+            began = time.process_time()
+            numbers, metres = yardstick.search(asked)
+            seconds.append(time.process_time() - began)
+        theirs_us = min(seconds) / len(metres) * 1e6
+        laps = [typical_lap(workload.matcher(verdicts=verdicts), workload) for verdicts in (True, False)]
+        found, expected = np.sort(laps[0].distances, axis=None), np.sort(metres[numbers >= 0])
+        np.testing.assert_allclose(np.minimum(found[: len(expected)], settings.max_distance), expected, atol=0.05)
+        rows.append([workload.name, theirs_us, *(theirs_us / lap.report_us for lap in laps)])
+    rows.append(["geometric mean", "", *(statistics.geometric_mean(row[at] for row in rows) for at in (2, 3))])
+    show("Times faster than a UCR-style search", ("", "its microseconds", "default", "without verdicts"), rows)
 
 
 def against_peer(workloads: list[Workload]) -> None:

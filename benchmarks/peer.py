@@ -19,9 +19,21 @@ def windows(workload: Workload, settings: MatchSettings) -> list[np.ndarray]:
     return found
 
 
+def query_samples(workload: Workload, settings: MatchSettings) -> dict[str, np.ndarray]:
+    """A closed query goes on into a second lap, for one window."""
+    found = {}
+    for name, line in workload.routes.items():
+        vertices = to_space(*line.T)
+        found[name] = resample(vertices, settings.step)
+        if np.linalg.norm(vertices[-1] - vertices[0]) <= 2 * settings.step and along(line)[-1] >= settings.window:
+            count = len(found[name]) + settings.window_samples - 1
+            found[name] = resample(np.vstack([vertices, vertices]), settings.step)[:count]
+    return found
+
+
 class Peer:
     def __init__(self, workload: Workload, settings: MatchSettings) -> None:
-        queries = [resample(to_space(*line.T), settings.step) for line in workload.routes.values()]
+        queries = list(query_samples(workload, settings).values())
         self._settings, self._sizes = settings, np.array([len(query) for query in queries])
         self._samples = np.ascontiguousarray(np.concatenate(queries))
         self._owners = np.repeat(np.arange(len(queries)), self._sizes)
