@@ -1,4 +1,5 @@
 import socket
+import time
 
 import numpy as np
 import pytest
@@ -135,8 +136,9 @@ def test_an_id_in_two_partitions_has_its_latest_value(kafka, older):
 def test_finishing_a_removal_never_deletes_a_new_value(kafka, monkeypatch, is_raced):
     topic, load = kafka.settings.queries_topic, QueryReader.load
     kafka.create(topic, 2, {"cleanup.policy": "compact"})
-    kafka.write(topic, [("a", line(1)), ("b", None)], partition=0, timestamp=1000)
-    kafka.write(topic, [("a", None), ("b", line(1))], partition=1, timestamp=2000)
+    now = int(1000 * time.time())  # old stamps would let the broker compact the records that are counted below
+    kafka.write(topic, [("a", line(1)), ("b", None)], partition=0, timestamp=now - 2000)
+    kafka.write(topic, [("a", None), ("b", line(1))], partition=1, timestamp=now - 1000)
     if is_raced:
         race = [("a", line(2))]
         monkeypatch.setattr(QueryReader, "load", lambda reader: (load(reader), kafka.write(topic, race, partition=0)))

@@ -64,7 +64,7 @@ class Chaos:
             if fault in ("kill", "freeze"):
                 self._strike_worker(fault, self._chance.randrange(len(self._workers)))
             elif fault == "only broker":
-                self._kill_only_broker()
+                self._restart_only_broker()
             else:
                 self._strike_nodes(*fault.split(", "))
             self.pauses.await_progress()
@@ -80,11 +80,12 @@ class Chaos:
             self._workers[at].kill()
             self._workers[at] = self._start(at)
 
-    def _kill_only_broker(self):
+    def _restart_only_broker(self):
         for worker in self._workers:
             worker.ready()  # one that starts with no broker says so and exits
         with self.pauses.suspended():
-            self._brokers.restart(kill=True)
+            # A killed broker with no replica can come back with a transaction that it never ends.
+            self._brokers.restart()
 
     def _strike_nodes(self, target, traffic):
         nodes = self._brokers
