@@ -39,6 +39,9 @@ def test_both_feeds_keep_the_rules_all_morning(tmp_path):
         assert len({update.trip.trip_id for update in updates.values()}) == len(updates)
         for name, update in updates.items():
             seen.add(update.trip.trip_id)
+            if not update.HasField("vehicle"):  # it ended early
+                assert all(call.arrival.time <= now for call in update.stop_time_update)
+                continue
             assert update.vehicle.id == name and now - 90 <= update.timestamp <= now
             assert update.trip == positions[name].trip and update.trip.HasField("schedule_relationship")
             assert (update.trip.route_id, update.trip.start_date) == ("1", "20240603")
@@ -63,6 +66,15 @@ def test_a_stop_that_was_passed_early_stays_until_it_is_due(tmp_path):
     assert (positions["bus"].stop_id, positions["bus"].current_status) == ("E4", VehiclePosition.IN_TRANSIT_TO)
     assert positions["bus"].position.latitude == pytest.approx(52.5)
     assert updates["bus"].delay == pytest.approx(-180, abs=3)
+
+
+def test_a_trip_that_ended_early_stays_until_its_last_stop_is_due(tmp_path):
+    fixes = drive("bus", EAST, at("07:57"))
+    messages = predict(write_feed(tmp_path, [trip("t", "8:00")]), fixes)
+    (update,) = feeds_at(at("08:09"), messages, fixes)[0].values()
+    calls = [(call.stop_id, call.arrival.time) for call in update.stop_time_update]
+    assert (update.trip.trip_id, calls) == ("t", [("E6", at("08:06:58"))])
+    assert feeds_at(at("08:10:30"), messages, fixes)[0] == {}
 
 
 def test_a_trip_by_headway_is_unscheduled_and_has_no_delay(tmp_path):

@@ -27,25 +27,28 @@ class RealtimeFeeds:
         self.etas: dict[str, Eta] = {}
         """The ETAs that hold for each object."""
         self._reached_early: dict[str, list[Arrived]] = {}
+        self._finished_early: dict[str, tuple[Eta, list[Arrived]]] = {}
 
     def apply(self, message: ArrivalMessage) -> None:
         name = message.id
-        if not (eta := eta_after(self.etas.get(name), message)):
-            self.forget(name)
-            return
-        self.etas[name] = eta
         if isinstance(message, Arrived) and _due(message) > message.time:
             still_due = [earlier for earlier in self._reached_early.get(name, ()) if _due(earlier) > message.time]
             self._reached_early[name] = [*still_due, message]
+        if eta := eta_after(before := self.etas.pop(name, None), message):
+            self.etas[name] = eta
+        elif (early := self._reached_early.pop(name, None)) and before and isinstance(message, Arrived):
+            self._finished_early[name] = before, early
 
     def forget(self, name: str) -> None:
         self.etas.pop(name, None)
         self._reached_early.pop(name, None)
+        self._finished_early.pop(name, None)
 
     def copy(self) -> "RealtimeFeeds":
         """A snapshot that later messages do not change, so that another thread can build a feed from it."""
         snapshot = RealtimeFeeds()
         snapshot.etas, snapshot._reached_early = dict(self.etas), dict(self._reached_early)
+        snapshot._finished_early = dict(self._finished_early)
         return snapshot
 
     def vehicle_positions(self, fixes: Iterable[VehicleFix], now: float) -> bytes:
@@ -65,8 +68,9 @@ class RealtimeFeeds:
         return bytes(feed.SerializeToString())
 
     def trip_updates(self, now: float) -> bytes:
-        feed = _new_feed(now)
-        for name, eta in self._on_trips(now).items():
+        feed, on_trips = _new_feed(now), self._on_trips(now)
+        self._add_finished(feed, set(map(_trip_of, on_trips.values())), now)
+        for name, eta in on_trips.items():
             update = feed.entity.add(id=name).trip_update
             update.vehicle.id, update.timestamp = name, int(min(eta.time, now))
             _describe_trip(update.trip, eta)
@@ -84,6 +88,19 @@ class RealtimeFeeds:
                 if departure is not None:
                     call.departure.time = latest = max(round(departure), latest)
         return bytes(feed.SerializeToString())
+
+    def _add_finished(self, feed: Any, taken: set[tuple[str | None, ...]], now: float) -> None:
+        """A trip that ended early stays until its stops are due. It names no vehicle, which may be on its next."""
+        for name, (eta, early) in self._finished_early.items():
+            calls = [call for call in early if _trip_of(call) == _trip_of(eta) and _due(call) > now]
+            if calls and _trip_of(eta) not in taken:
+                taken.add(_trip_of(eta))
+                update = feed.entity.add(id=f"{name} finished {eta.trip}").trip_update
+                _describe_trip(update.trip, eta)
+                update.timestamp = int(min(calls[-1].time, now))
+                for call in calls:
+                    passed = update.stop_time_update.add(stop_id=call.stop, stop_sequence=call.sequence)
+                    passed.arrival.time = round(call.arrived)
 
     def _on_trips(self, now: float) -> dict[str, Eta]:
         """The fresh ETAs that have a trip, by object. If a trip has just changed hands, the later claim counts."""
