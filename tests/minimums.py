@@ -39,6 +39,7 @@ if __name__ == "__main__":
         [*uv, "pip", "install", "--python", python, "--editable", f"{ROOT}[dev]", *minimums()]
     ).returncode:
         sys.exit("The minimums cannot be installed together.")
-    pytest = [python, "-m", "pytest", "-p", "tests.minimums", "--ignore=tests/deploy", *sys.argv[1:]]
+    own_installs = "--ignore=tests/deploy", "--ignore=tests/commands/test_install.py"  # these get the newest versions
+    pytest = [python, "-m", "pytest", "-p", "tests.minimums", *own_installs, *sys.argv[1:]]
     own_cache = {"NUMBA_CACHE_DIR": str(ENVIRONMENT / "compiled")}  # two numba versions would overwrite each other's
     sys.exit(subprocess.run(pytest, cwd=ROOT, env=os.environ | own_cache).returncode)

@@ -33,7 +33,7 @@ _FIRST_DIRECTORY, _LARGEST_DIRECTORY = 1 << 10, 1 << 20
 
 class Regions(NamedTuple):
     directory: Array  # a hash table from cell to region, at most half full
-    trees: Array  # [region, BLOCKS or GATES]
+    trees: Array  # [region, kind of tree]
     forest: TreeMemory
     cell_size: float
     margin: float

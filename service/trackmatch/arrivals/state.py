@@ -78,7 +78,7 @@ class Vehicle(Struct, array_like=True, gc=False):
         return self.time - self.standing_since
 
 
-class Pace(Struct, array_like=True, gc=False):
+class MeanTravelTime(Struct, array_like=True, gc=False):
     """A weighted mean of the seconds for each metre on a piece of street or between two stops."""
 
     seconds_per_m: float

@@ -25,7 +25,7 @@ from stream_core.compiled.arrays import Array, Floats
 from trackmatch.arrivals.journeys import VisitKey
 from trackmatch.arrivals.messages import ArrivalMessage
 from trackmatch.arrivals.pipeline import ArrivalPipeline, placing_settings
-from trackmatch.arrivals.state import ChangeTrackingDict, Pace, Vehicle
+from trackmatch.arrivals.state import ChangeTrackingDict, MeanTravelTime, Vehicle
 from trackmatch.errors import UserError
 from trackmatch.points import Points
 from trackmatch.settings import Settings
@@ -70,7 +70,7 @@ class StoredPipeline:
         predictor = pipeline.predictor
         self._tables: dict[bytes, tuple[ChangeTrackingDict[Any, Any], Any, Any]] = {
             b"v": (predictor.vehicles, str, Vehicle),
-            b"p": (predictor.travel_times.paces, int, Pace),
+            b"p": (predictor.travel_times.paces, int, MeanTravelTime),
             b"h": (predictor.journeys.visits, VisitKey, list[float]),
         }
 

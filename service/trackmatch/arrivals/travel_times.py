@@ -12,7 +12,7 @@ import numpy as np
 
 from stream_core.compiled.arrays import Floats
 from trackmatch.arrivals.patterns import StopPattern
-from trackmatch.arrivals.state import ChangeTrackingDict, Pace
+from trackmatch.arrivals.state import ChangeTrackingDict, MeanTravelTime
 
 _KEPT_PER_VEHICLE = 0.92  # of the weight so far, so that a mean is of the last twelve vehicles or so
 _HALF_LIFE_S, _LEAST_KEPT = 10_800.0, 0.3  # with age, what was learnt gives way to the timetable, but never wholly
@@ -20,13 +20,13 @@ _HALF_LIFE_S, _LEAST_KEPT = 10_800.0, 0.3  # with age, what was learnt gives way
 _TIMETABLE_WEIGHT, _OWN_PACE_WEIGHT, _STREET_WEIGHT = 2.0, 0.2, 1.5
 _OUTLIER_FACTOR, _OUTLIER_S = 2.0, 45.0
 _REFRESH_S = 60.0
-_UNKNOWN = Pace(0.0, 0.0, 0.0)
+_UNKNOWN = MeanTravelTime(0.0, 0.0, 0.0)
 
 
 class LinkTimes:
     """What has been learnt about a pattern. A link takes its learnt seconds plus a share of the prior's."""
 
-    def __init__(self, pattern: StopPattern, paces: dict[int, Pace], now: float) -> None:
+    def __init__(self, pattern: StopPattern, paces: dict[int, MeanTravelTime], now: float) -> None:
         self.made_at, self._arrival_m = now, pattern.arrival_m
         bounds_m, count = np.array(pattern.piece_bounds_m), len(pattern.stops)
         knots_m = np.union1d(bounds_m[bounds_m < pattern.arrival_m[-1]], [0.0, *pattern.arrival_m])
@@ -61,7 +61,7 @@ class LinkTimes:
         return seconds
 
 
-def _aged(paces: dict[int, Pace], keys: list[int], now: float) -> tuple[Floats, Floats]:
+def _aged(paces: dict[int, MeanTravelTime], keys: list[int], now: float) -> tuple[Floats, Floats]:
     found = [paces.get(key, _UNKNOWN) for key in keys]
     ages_s = np.abs(now - np.array([pace.time for pace in found]))
     weights = np.array([pace.weight for pace in found]) * np.maximum(0.5 ** (ages_s / _HALF_LIFE_S), _LEAST_KEPT)
@@ -70,7 +70,7 @@ def _aged(paces: dict[int, Pace], keys: list[int], now: float) -> tuple[Floats, 
 
 class TravelTimes:
     def __init__(self) -> None:
-        self.paces = ChangeTrackingDict[int, Pace]()
+        self.paces = ChangeTrackingDict[int, MeanTravelTime]()
         self._by_pattern = WeakKeyDictionary[StopPattern, LinkTimes]()
 
     def of(self, pattern: StopPattern, now: float) -> LinkTimes:
@@ -86,4 +86,4 @@ class TravelTimes:
             expected_s = known.seconds_per_m * metres if known.weight else seconds
         seconds = min(seconds, _OUTLIER_FACTOR * expected_s + _OUTLIER_S)
         kept = known.weight * _KEPT_PER_VEHICLE * max(0.5 ** (abs(now - known.time) / _HALF_LIFE_S), _LEAST_KEPT)
-        self.paces.put(key, Pace((known.seconds_per_m * kept + seconds / metres) / (kept + 1), kept + 1, now))
+        self.paces.put(key, MeanTravelTime((known.seconds_per_m * kept + seconds / metres) / (kept + 1), kept + 1, now))
