@@ -26,6 +26,12 @@ def block_count(query: Record) -> int:
 
 
 @inline
+def end_point_of(query: Record) -> int:
+    """The sample by which a run is noticed without the verdict: a watched query's first, and any other's last."""
+    return 0 if query.watch else int(query.own_count - 1)
+
+
+@inline
 def block_box(queries: Queries, query: Record, number: int) -> tuple[Point, Point]:
     """The least and greatest coordinates of the ends of a block's stretches."""
     inside = lane_numbers(np.int64) < query.count - number * LANES
@@ -49,11 +55,13 @@ def _fit_capsule(capsule: Array, queries: Queries, query: Record, first: int, la
 
 @inline
 def describe(block: Record, queries: Queries, query_number: int, number: int, window: int, origin: Point) -> None:
-    """Fill in block `number` of a query, relative to `origin`. Block -1 is the query's first sample alone."""
+    """Fill in block `number` of a query, relative to `origin`. Block -1 is `end_point_of` the query alone."""
     query = queries.table[query_number]
     block.query, block.number = query_number, number
     # A capsule runs on to the next block's first sample, so that together they cover the query's whole line.
-    first, last = max(number * LANES, 0), min(number * LANES + LANES, query.count - 1)
+    first, last = number * LANES, min(number * LANES + LANES, query.count - 1)
+    if number < 0:
+        first = last = end_point_of(query)
     for side in range(2):
         back = side * (window - 1)
         _fit_capsule(block.capsules[side], queries, query, max(first - back, 0), max(last - back, 0), origin)

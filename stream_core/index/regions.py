@@ -16,15 +16,15 @@ from stream_core.compiled.hashing import hash_of
 from stream_core.compiled.jit import inline, kernel
 from stream_core.compiled.lanes import LANES
 from stream_core.compiled.vectors import Point, as_point, assign, minus, plus
-from stream_core.index.blocks import BLOCK, block_box, block_count, describe, group_alike
+from stream_core.index.blocks import BLOCK, block_box, block_count, describe, end_point_of, group_alike
 from stream_core.index.queries import Queries, QueryStore, sample_at
 from stream_core.index.tree import LEAF_SHAPE, NODE_SHAPE, OWNERS_SHAPE, TREE, TreeMemory, append
 from stream_core.settings import MatchSettings
 
 Cell = tuple[int, int, int]
 
-# A region has a tree of blocks, and one of the first samples of watched queries.
-BLOCKS, FIRST_SAMPLES = 0, 1
+# A region has a tree of blocks, and one with an end point of each query.
+BLOCKS, END_POINTS = 0, 1
 _ENTRY = record(cell=("i8", 3), region="i4", state="i4")
 _VACANT, _READY, _OUTGROWN = 0, 1, 2
 _BOXES_PER_QUERY, _LEAST_BOX_SAMPLES = 8, 512
@@ -66,23 +66,23 @@ def region_at(regions: Regions, point: Point) -> int:
 
 @inline
 def _cells_served(regions: Regions, queries: Queries, query: Record, number: int) -> tuple[Cell, Cell]:
-    low, high = block_box(queries, query, max(number, 0))
+    low, high = block_box(queries, query, number if number >= 0 else end_point_of(query) // LANES)
     margin = regions.margin, regions.margin, regions.margin
     return cell_of(regions, minus(low, margin)), cell_of(regions, plus(high, margin))
 
 
 @kernel
 def _collect(regions: Regions, queries: Queries, numbers: Array, point: Array, origin: Array, blocks: Array) -> int:
-    """Describe these queries' blocks, and watched first samples, that serve a point's cell. Return how many."""
+    """Describe these queries' blocks, and end points, that serve a point's cell. Return how many."""
     x, y, z = cell_of(regions, as_point(point))
     count = 0
     for number in numbers:
         query = queries.table[number]
-        for block in range(-1 if query.watch else 0, block_count(query)):
+        for block in range(-1, block_count(query)):
             low, high = _cells_served(regions, queries, query, block)
             if low[0] <= x <= high[0] and low[1] <= y <= high[1] and low[2] <= z <= high[2]:
                 if not count:
-                    assign(origin, sample_at(queries, query, max(block, 0) * LANES))
+                    assign(origin, sample_at(queries, query, block * LANES if block >= 0 else end_point_of(query)))
                 describe(blocks[count], queries, number, block, regions.window, as_point(origin))
                 count += 1
     return count
@@ -96,7 +96,7 @@ def _is_built(regions: Regions, point: Array) -> bool:
 @kernel
 def _plant(regions: Regions, region: int, point: Array, blocks: Array, order: Array) -> None:
     for i in order:
-        append(regions.forest, regions.trees[region, FIRST_SAMPLES if blocks[i].number < 0 else BLOCKS], blocks[i])
+        append(regions.forest, regions.trees[region, END_POINTS if blocks[i].number < 0 else BLOCKS], blocks[i])
     cell = cell_of(regions, as_point(point))
     entry = _entry(regions.directory, cell)
     assign(entry.cell, cell)
@@ -107,13 +107,13 @@ def _plant(regions: Regions, region: int, point: Array, blocks: Array, order: Ar
 def _spread(regions: Regions, queries: Queries, number: int, scratch: Array) -> int:
     """Append a new query to the regions that are built. Return the capacity of those that it outgrew."""
     query, outgrown = queries.table[number], 0
-    for block in range(-1 if query.watch else 0, block_count(query)):
+    for block in range(-1, block_count(query)):
         low, high = _cells_served(regions, queries, query, block)
         for x, y, z in np.ndindex(high[0] - low[0] + 1, high[1] - low[1] + 1, high[2] - low[2] + 1):
             entry = _entry(regions.directory, (low[0] + x, low[1] + y, low[2] + z))
             if entry.state != _READY:
                 continue
-            tree = regions.trees[entry.region, FIRST_SAMPLES if block < 0 else BLOCKS]
+            tree = regions.trees[entry.region, END_POINTS if block < 0 else BLOCKS]
             if tree.size < tree.capacity:
                 describe(scratch[0], queries, number, block, regions.window, as_point(tree.origin))
                 append(regions.forest, tree, scratch[0])
@@ -143,7 +143,7 @@ class RegionIndex:
         )
         self._window = settings.window_samples
         self.widest_walk = 0  # the most entries that the frontier of a walk can have
-        # One pair of points may hold the whole cost of a match. A first sample is looked for from 16 samples at once.
+        # One pair of points may hold the whole cost of a match. An end point is looked for from 16 samples at once.
         reach = max(settings.max_distance * math.sqrt(self._window), settings.corridor + 2 * LANES * settings.step)
         self._margin = min(1.001 * reach, 1e20)
         self._watched = 0

@@ -32,7 +32,7 @@ from stream_core.stages.moves import Move
 from stream_core.stages.placement import point_on
 from stream_core.stages.progress import TERMINAL_LOOP_STEPS, advance, place_afresh, reset_progress
 from stream_core.stages.tolerances import Leg, Tolerances
-from stream_core.stages.waypoints import ARRIVED, waypoint_at
+from stream_core.stages.waypoints import ARRIVED
 
 
 class TripView(NamedTuple):
@@ -70,13 +70,19 @@ def is_special(query: Record) -> bool:
 
 
 @inline
-def spare_place(queries: Queries, view: TripView, for_verdict: bool) -> int:
-    """A free place, or else one that only an unlikely run holds, or -1. The verdict may take an idle plan's too."""
+def _counts_as_listed(queries: Queries, view: TripView, candidate: Record) -> bool:
+    return bool(candidate.is_listed or queries.table[candidate.query].length <= view.trip.longest_unlisted)
+
+
+@inline
+def spare_place(queries: Queries, view: TripView, is_urgent: bool) -> int:
+    """A free place, or else one that only an unlikely run holds, or -1. An urgent need takes an idle plan's too."""
     if view.trip.candidates < len(view.candidates):
         return int64(view.trip.candidates)
     for at, candidate in enumerate(view.candidates):
-        is_kept = is_special(queries.table[candidate.query]) and (is_under_way(candidate) or not for_verdict)
-        if not (candidate.is_weighed or candidate.is_detour or is_kept):
+        is_kept = is_special(queries.table[candidate.query]) and (is_under_way(candidate) or not is_urgent)
+        is_due = candidate.needs_lookback or (candidate.is_followed and has_arrived(candidate))
+        if not (candidate.is_weighed or candidate.is_detour or is_kept or is_due):
             return at
     return -1
 
@@ -122,8 +128,8 @@ def _move_to_new_line(queries: Queries, view: TripView, candidate: Record, leg: 
 
 
 @inline
-def _passes_start(queries: Queries, candidate: Record, leg: Leg, tolerances: Tolerances) -> bool:
-    return approach(leg, sample_at(queries, queries.table[candidate.query], 0))[0] <= tolerances.corridor
+def _passes_start(queries: Queries, number: int, leg: Leg, tolerances: Tolerances) -> bool:
+    return approach(leg, sample_at(queries, queries.table[number], 0))[0] <= tolerances.corridor
 
 
 @inline
@@ -131,7 +137,7 @@ def _is_false_start(queries: Queries, candidate: Record, leg: Leg, tolerances: T
     """Whether the object has come back to the start after a short way, as buses do from a layover down the road."""
     is_early = candidate.position <= min(TERMINAL_LOOP_STEPS, queries.table[candidate.query].length / 4)
     has_come_back = candidate.misses and candidate.is_weighed and candidate.position > 2 * tolerances.end_zone
-    return bool(has_come_back and is_early and _passes_start(queries, candidate, leg, tolerances))
+    return bool(has_come_back and is_early and _passes_start(queries, candidate.query, leg, tolerances))
 
 
 @stage
@@ -156,27 +162,26 @@ def follow_leg(queries: Queries, view: TripView, leg: Leg, tolerances: Tolerance
             # One that has arrived keeps its mark, since fixes beyond the end count against it in the verdict.
             # So does one that has been resumed, until the new trip's first verdict.
             has_called = has_arrived(candidate) or candidate.is_at_early_end or candidate.stood_at_early_end
-            candidate.is_followed = candidate.is_listed or (
-                candidate.is_followed and (has_called or view.trip.reported == 1)
-            )
+            candidate.is_followed &= has_called or view.trip.reported == 1
+            candidate.is_followed |= _counts_as_listed(queries, view, candidate)
             _announce(queries, view, candidate, update_run(queries, candidate, leg, step, tolerances), buffer)
         elif candidate.run == DONE or candidate.is_listed or queries.table[candidate.query].is_plan:
-            candidate.needs_lookback |= _passes_start(queries, candidate, leg, tolerances)
+            candidate.needs_lookback |= _passes_start(queries, candidate.query, leg, tolerances)
             is_back_at_start |= candidate.needs_lookback
     return is_back_at_start
 
 
 @stage
-def add_plans(queries: Queries, view: TripView, blank: Record, tolerances: Tolerances) -> None:
-    """Make each of the object's valid plans a candidate."""
+def add_plans(queries: Queries, view: TripView, leg: Leg, blank: Record, tolerances: Tolerances) -> None:
+    """Make each valid plan a candidate. If there are too many, one that starts near the leg replaces an idle one."""
     link = view.subject.plans
     while link != NO_LINK:
         number, link = queries.plan_links[link].query, queries.plan_links[link].next
         is_missing = is_valid(queries.table[number], view.subject.time) and find_candidate(view, number) < 0
-        at = spare_place(queries, view, False) if is_missing else -1
+        at = spare_place(queries, view, _passes_start(queries, number, leg, tolerances)) if is_missing else -1
         if at >= 0:
-            here = waypoint_at(view.trip, view.waypoints, view.trip.waypoints - 1)
-            place_afresh(queries, start_candidate(queries, view, at, number, blank), here, (0.0, 0.0, 0.0), tolerances)
+            candidate = start_candidate(queries, view, at, number, blank)
+            place_afresh(queries, candidate, leg.end, (0.0, 0.0, 0.0), tolerances)
 
 
 @stage
@@ -187,7 +192,7 @@ def look_back_for_new(
         if candidate.needs_lookback:
             candidate.needs_lookback = False
             run = look_back(queries, view.trip, view.waypoints, (candidate, trial), since, view.known, tolerances)
-            candidate.is_followed = candidate.is_listed
+            candidate.is_followed = _counts_as_listed(queries, view, candidate)
             _announce(queries, view, candidate, run, buffer)
 
 

@@ -36,8 +36,8 @@ from stream_core.stages.moves import Cleaned, Drop, Ending, Fixes, Move, Symptom
 from stream_core.state.records import MOST_SUSPECTS
 from stream_core.state.trips import NO_TRIP, Rows, detach_row, take_row
 
-# A break is confirmed by MOST_SUSPECTS + 1 fixes, or by this many if they span this share of trip_gap.
-_LEAST_TO_CONFIRM, _CONFIRMING_SHARE = 4, 1 / 6
+# A jump is confirmed by this many fixes that span this share of trip_gap, or by MOST_SUSPECTS + 1 that span less.
+_LEAST_TO_CONFIRM, _CONFIRMING_SHARE, _CONFIRMING_SHARE_OF_MANY = 4, 1 / 6, 1 / 10
 # An object is reported when this many of a run of fixes show one symptom.
 _SYMPTOMS_TO_REPORT, _FIXES_COUNTED = 6, 128
 _TOO_FAST_UP_TO = 4.0  # times max_speed; anything faster is a jump
@@ -142,10 +142,8 @@ def _confirms(state: Record, suspects: Array, fix: Record, lead_s: float, limits
         )
     if not 0 <= gap_s <= limits.trip_gap:  # a date that is all but sure to be false
         return bool(state.suspects + 1 >= _LEAST_TO_CONFIRM and lasted >= (1.0 if gap_s > 0 else 2 * _CONFIRMING_SHARE))
-    return bool(
-        state.suspects + 1 >= _LEAST_TO_CONFIRM
-        and lasted >= _CONFIRMING_SHARE / (5 if state.suspects == MOST_SUSPECTS else 1)
-    )
+    needed = _CONFIRMING_SHARE_OF_MANY if state.suspects == MOST_SUSPECTS else _CONFIRMING_SHARE
+    return bool(state.suspects + 1 >= _LEAST_TO_CONFIRM and lasted >= needed)
 
 
 @inline

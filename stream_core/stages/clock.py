@@ -8,7 +8,8 @@ from stream_core.compiled.vectors import as_point, distance
 from stream_core.stages.movement import CLOCK_SLACK_S, SURE_STEPS, WAYPOINT_STEPS, Limits
 
 _CLOCK_FAULT_S = 86_400.0
-_LATE_FIXES_TO_BELIEVE = 3
+_LATE_FIXES_TO_BELIEVE = 3  # twice as many if the step is over trip_gap, since stepping forward again would end the trip
+_YOUNG_TRIP_SHARE = 1 / 6  # of trip_gap
 _STEPS_BACK_PER_GAP = 3.0  # a clock may step back by a third of trip_gap without having leapt forward before
 
 
@@ -39,7 +40,8 @@ def disown_false_trip(known: Record, time: float) -> None:
 @inline
 def is_before_last(state: Record, time: float, limits: Limits) -> bool:
     """Whether a fix is older than its trip's latest. Long before the trip began, it is a suspect instead."""
-    doubt = limits.trip_gap if state.fixes == 1 else max(limits.trip_gap, _CLOCK_FAULT_S)
+    is_young = state.last.time - state.started <= _YOUNG_TRIP_SHARE * limits.trip_gap  # its own dates may be false
+    doubt = limits.trip_gap if is_young else max(limits.trip_gap, _CLOCK_FAULT_S)
     return bool(state.started - doubt <= time < state.last.time)
 
 
@@ -60,7 +62,8 @@ def has_stepped_back(state: Record, fix: Record, lead_s: float, limits: Limits) 
     elif away >= state.late_m + max(WAYPOINT_STEPS * limits.step, 0.3 * state.stride_m):
         state.late_count, state.late_m = state.late_count + 1, away
     state.late_time = fix.time
-    return bool(state.late_count >= _LATE_FIXES_TO_BELIEVE and away >= SURE_STEPS * limits.step)
+    needed = _LATE_FIXES_TO_BELIEVE * (2 if state.last.time - fix.time > limits.trip_gap else 1)
+    return bool(state.late_count >= needed and away >= SURE_STEPS * limits.step)
 
 
 @inline

@@ -4,10 +4,11 @@ State     Event                                                              Nex
 NONE      the trip is found to have passed the start, or begins a new lap    WAITING
 WAITING   the object stands or goes back near the start (the clock restarts) WAITING
 WAITING   it gets beyond the start's corridor                                RUNNING
+RUNNING   it is back within the start's corridor                              WAITING
 RUNNING   it comes within the corridor of the end, in order                  ARRIVING
 ARRIVING  it comes nearer to the end (the clock runs on)                     ARRIVING
 ARRIVING  it has come no nearer for a while                                  STOPPED
-STOPPED   it comes nearer by more than the noise                             ARRIVING
+STOPPED   it comes nearer by more than noise would                            ARRIVING
 ARRIVING or STOPPED: it passes the end, goes away, halts or ends its trip    DONE, with a completion
 WAITING or RUNNING:  it leaves the query, or skips a part of it              NONE
 
@@ -25,7 +26,6 @@ from stream_core.compiled.jit import inline, stage
 from stream_core.compiled.scalars import float64
 from stream_core.compiled.vectors import Point, cosine, distance, minus, plus, project, scaled
 from stream_core.index.queries import Queries, last_vertex, sample_at
-from stream_core.stages.movement import WAYPOINT_STEPS
 from stream_core.stages.placement import nearest_on, point_on
 from stream_core.stages.progress import Advance, has_left, plausible_steps, terminal_steps
 from stream_core.stages.tolerances import WINDING, Leg, Tolerances
@@ -87,29 +87,43 @@ def set_out(candidate: Record, time: float, position: float) -> None:
 
 
 @inline
+def _is_still_waiting(candidate: Record, time: float, position: float, tolerances: Tolerances) -> bool:
+    """Whether the object has got no further than a creep would have taken it since it seemed to set out."""
+    gained = (position - candidate.entered) * tolerances.step
+    return bool(candidate.entered < np.inf and gained <= tolerances.creep_speed * (time - candidate.started))
+
+
+@inline
+def _is_nearer(candidate: Record, leg: Leg, elapsed_s: float, to_end: float, tolerances: Tolerances) -> bool:
+    """Whether the object has come nearer to the end by more than a creep, or noise while it stands, would explain."""
+    crept = tolerances.creep_speed * max(elapsed_s - candidate.elapsed_s, 0.0)
+    has_stood = leg.departed - candidate.started - candidate.elapsed_s > tolerances.stop_s / 3
+    return bool(to_end < candidate.to_end_m - min(crept, tolerances.noise * (1.0 if has_stood else 0.5)))
+
+
+@inline
+def _start_zone(query: Record, tolerances: Tolerances) -> float:
+    return float64(min(tolerances.end_zone, query.length / 4))
+
+
+@inline
 def _wait(queries: Queries, candidate: Record, leg: Leg, step: Advance, tolerances: Tolerances) -> float:
     """Keep the time at which the object last set out from the start. Return the share of the leg before that."""
     query, before = queries.table[candidate.query], 0.0 if step.is_new_lap else step.before
     start, reach = sample_at(queries, query, 0), tolerances.corridor + leg.slack
     to_start, share = approach(leg, start)
-    has_begun = candidate.entered < np.inf
-    # It is still waiting if it is no further than where it set out, or has come from there at less than a creep.
-    gained, waited_s = (candidate.position - candidate.entered) * tolerances.step, leg.arrived - candidate.started
-    has_stood = step.follows_fit and leg.stood_s >= tolerances.stop_s
-    if has_begun and has_stood:
-        gained, waited_s = (candidate.position - before) * tolerances.step, leg.arrived - leg.departed
-    is_slow = waited_s >= tolerances.stop_s and gained < tolerances.noise * min(waited_s / tolerances.stop_s, 1.5)
-    is_stalled = not leg.length or (has_begun and (gained <= 0 or is_slow))
-    if step.fits and is_stalled and distance(leg.end, start) <= reach:
-        set_out(candidate, leg.arrived, candidate.position)
-        return 1.0
-    if to_start <= reach and (before <= 0 or not has_begun) and (share < 1 or step.fits):
+    if step.follows_fit and _is_still_waiting(candidate, leg.departed, before, tolerances):
+        set_out(candidate, leg.departed, before)
+    if to_start <= reach and (before <= 0 or candidate.entered == np.inf) and (share < 1 or step.fits):
         nearest, span = plus(leg.start, scaled(minus(leg.end, leg.start), share)), (0.0, tolerances.end_zone)
         set_out(candidate, time_at(leg, share), nearest_on(queries, query, nearest, span, np.inf, tolerances.step)[1])
-        return share
-    if has_begun and step.follows_fit and (leg.stood_s >= tolerances.stop_s or before <= candidate.entered):
-        set_out(candidate, leg.departed, before)
-    return 0.0
+    else:
+        share = 0.0
+    is_near = step.fits and distance(leg.end, start) <= reach
+    if is_near and _is_still_waiting(candidate, leg.arrived, candidate.position, tolerances):
+        set_out(candidate, leg.arrived, candidate.position)
+        return 1.0
+    return share
 
 
 @stage
@@ -178,21 +192,17 @@ def _arrive(queries: Queries, candidate: Record, leg: Leg, step: Advance, tolera
         to_end, share = reach, (query.length - step.before) / (query.lap - step.before + candidate.position)
     if is_due and to_end <= reach:
         elapsed_s = _arrival_time(candidate, leg, step, share, tolerances) - candidate.started
-        has_stopped = (
-            elapsed_s - candidate.elapsed_s >= tolerances.stop_s or leg.length < WAYPOINT_STEPS * tolerances.step
-        )
-        if not has_arrived(candidate) or to_end < candidate.to_end_m - (
-            tolerances.noise if has_stopped else 1e-3 * reach
-        ):
-            candidate.run, candidate.to_end_m = ARRIVING, to_end
-            candidate.elapsed_s = elapsed_s
-        elif has_stopped:
+        is_past = share < 1 and (not is_on_lap or rest <= 1e-3)
+        has_driven_past = is_past and share > 0 and elapsed_s - candidate.elapsed_s <= tolerances.stop_s / 3
+        if not has_arrived(candidate) or has_driven_past or _is_nearer(candidate, leg, elapsed_s, to_end, tolerances):
+            candidate.run, candidate.to_end_m, candidate.elapsed_s = ARRIVING, to_end, elapsed_s
+        elif elapsed_s - candidate.elapsed_s >= tolerances.stop_s:
             candidate.run = STOPPED
-        if share < 1 and (not is_on_lap or rest <= 1e-3):
+        if is_past:
             return True, share
     if step.is_new_lap:
         return has_arrived(candidate), share
-    if not has_arrived(candidate) or distance(leg.end, end) <= reach:
+    if not has_arrived(candidate) or distance(leg.end, end) <= reach + tolerances.noise * is_on_lap:
         return False, 1.0
     candidate.to_end_m = max(candidate.to_end_m, 2 * reach)  # on a loop around the terminus, it may arrive again
     return not is_on_lap or rest <= 2 * tolerances.end_zone, share
@@ -204,9 +214,7 @@ def _note_early_end(queries: Queries, candidate: Record, leg: Leg, tolerances: T
     to_end = distance(leg.end, last_vertex(queries, query))
     candidate.is_at_early_end = to_end <= tolerances.corridor and candidate.position >= 0.75 * query.length
     candidate.stood_at_early_end |= was_there and leg.stood_s >= tolerances.stop_s
-    is_nearer = (
-        to_end < candidate.to_end_m and leg.arrived - candidate.started - candidate.elapsed_s < tolerances.stop_s
-    )
+    is_nearer = _is_nearer(candidate, leg, leg.arrived - candidate.started, to_end, tolerances)
     if candidate.is_at_early_end and (is_nearer or not was_there):
         candidate.elapsed_s, candidate.to_end_m = leg.arrived - candidate.started, to_end
 
@@ -215,6 +223,10 @@ def _note_early_end(queries: Queries, candidate: Record, leg: Leg, tolerances: T
 def update_run(queries: Queries, candidate: Record, leg: Leg, step: Advance, tolerances: Tolerances) -> CompletedRun:
     """Take a leg that `advance` has placed."""
     query, result, shares = queries.table[candidate.query], CompletedRun(False, 0.0, 0.0, 0.0), (0.0, 1.0)
+    # A plan that was cut down to what is left of it has the object at its start too, but after a long way.
+    is_back_at_start = candidate.position <= _start_zone(query, tolerances) and candidate.weight <= 4 * tolerances.end_zone
+    if candidate.run == RUNNING and is_back_at_start and not step.is_new_lap:
+        candidate.run = WAITING
     if candidate.run == WAITING and not step.is_new_lap:
         shares = _wait(queries, candidate, leg, step, tolerances), 1.0
         if shares[0] > 0:  # the run begins on this leg, so where the leg began is of no account
@@ -234,7 +246,7 @@ def update_run(queries: Queries, candidate: Record, leg: Leg, step: Advance, tol
             candidate.floor = max(candidate.floor, (candidate.position - 2.0) * (not step.is_new_lap))
         elif has_left(candidate, tolerances):
             candidate.run = NONE
-        elif candidate.run == WAITING and candidate.position > min(tolerances.end_zone, query.length / 4):
+        elif candidate.run == WAITING and candidate.position > _start_zone(query, tolerances):
             candidate.run = RUNNING
     elif candidate.run == WAITING and (has_left(candidate, tolerances) or candidate.position > 2 * tolerances.end_zone):
         candidate.run = NONE

@@ -9,7 +9,7 @@ import numpy as np
 from stream_core.compiled.arrays import Array, Record
 from stream_core.compiled.jit import inline, stage
 from stream_core.compiled.lanes import LANES, bits, first_bits, pulled
-from stream_core.compiled.scalars import int64
+from stream_core.compiled.scalars import float64, int64
 from stream_core.compiled.vectors import Point, as_point, assign, distance, load_points, minus, point_at, project
 from stream_core.index.queries import Queries, sample_at
 from stream_core.stages.completion import (
@@ -25,7 +25,7 @@ from stream_core.stages.completion import (
 from stream_core.stages.placement import nearest_on
 from stream_core.stages.progress import advance, has_left, reset_progress
 from stream_core.stages.tolerances import Tolerances
-from stream_core.stages.waypoints import ARRIVED, DEPARTED, add_waypoint, leg_to, thin
+from stream_core.stages.waypoints import ARRIVED, DEPARTED, add_waypoint, leg_to, thin, waypoint_at
 from stream_core.state.records import PAUSED_WAYPOINTS
 
 MOST_GAPS_PAUSED = 4
@@ -46,10 +46,27 @@ def _legs_near(trip: Record, waypoints: Array, point: Point, within: float) -> i
 
 
 @inline
+def legs_near_start(queries: Queries, query: Record, trip: Record, waypoints: Array, tolerances: Tolerances) -> int:
+    return _legs_near(trip, waypoints, sample_at(queries, query, 0), tolerances.corridor + trip.slack_m)
+
+
+@inline
 def _second_start(queries: Queries, query: Record, tolerances: Tolerances) -> float:
     """Where a query that begins with a loop or a spur is back at its start, within its first quarter; or else 0."""
     span = 4 * tolerances.end_zone, query.length / 4.0
     return nearest_on(queries, query, sample_at(queries, query, 0), span, tolerances.corridor, tolerances.step)[1]
+
+
+@inline
+def _departure(trip: Record, waypoints: Array, among: tuple[int, int], start: Point, tolerances: Tolerances) -> int:
+    """The waypoint from which the object left a place at more than a creep."""
+    chosen, latest = among[0], -np.inf
+    for number in range(among[0], among[1]):
+        away = distance(waypoint_at(trip, waypoints, number), start)
+        time = waypoints[DEPARTED, number] - away / tolerances.creep_speed
+        if time >= latest:
+            chosen, latest = number, time
+    return chosen
 
 
 @stage
@@ -76,12 +93,13 @@ def _replay(
         step = advance(queries, trial, leg, tolerances)
         if is_new and second_start:
             set_out(trial, trip.started + waypoints[DEPARTED, number], second_start)
+            trial.run = RUNNING
         run = update_run(queries, trial, leg, step, tolerances)
         result = run if run.is_complete else result
         # The few waypoints of a paused run cut corners, so its own sums stand in for them.
         if leg.departed < trip.started and not is_new and known.paused_weight:
             trial.squares, trial.weight = known.paused_squares, known.paused_weight
-        has_set_out = is_under_way(trial) and step.fits and trial.position > step.before
+        has_set_out = is_under_way(trial) and step.fits
         if is_new and number < last_near and not is_under_way(trial):  # it is still on its way in
             reset_progress(trial, 0.0, np.inf)
             await_start(trial)
@@ -109,7 +127,7 @@ def look_back(
     """
     (candidate, trial), number, last_near = candidates, int64(trip.waypoints), 0
     query, trial.query = queries.table[candidate.query], candidate.query
-    near = _legs_near(trip, waypoints, sample_at(queries, query, 0), tolerances.corridor + trip.slack_m)
+    near = legs_near_start(queries, query, trip, waypoints, tolerances)
     # A run that the candidate has completed must not be found again.
     not_before = candidate.started + candidate.elapsed_s / 2 if candidate.run == DONE else -np.inf
     not_before = max(not_before, query.valid_from - 1e-3)
@@ -125,7 +143,9 @@ def look_back(
             last_near = number
             while number and near >> (number - 1) & 1:
                 number -= 1
-        legs = (last_near - 1, 0) if second_start else (number, last_near)
+        legs = number, last_near
+        if second_start:
+            legs = _departure(trip, waypoints, legs, sample_at(queries, query, 0), tolerances), 0
         result = _replay(queries, trip, waypoints, trial, legs, second_start, known, tolerances)
         is_fresh = result.is_complete and result.started + result.elapsed_s > since and result.started > not_before
         is_open = is_under_way(trial) and not trial.skipped_to and (trial.started > not_before or trial.run == WAITING)
@@ -188,11 +208,15 @@ def can_resume(known: Record, move: Record, tolerances: Tolerances) -> bool:
 
 
 @stage
-def resume_run(trip: Record, waypoints: Array, known: Record, shortest_m: float) -> None:
-    """Begin a trip's waypoints with those of the paused run, and judge it from the last that is `shortest_m` away."""
+def resume_run(trip: Record, waypoints: Array, known: Record, shortest_m: float) -> float:
+    """Begin a trip's waypoints with those of the paused run, and judge it from the last that is `shortest_m` away.
+
+    Return the time of the last of them.
+    """
     for paused in known.paused[: known.paused_count]:
         add_waypoint(trip, waypoints, as_point(paused), known.paused_until - paused[3])
         if distance(as_point(paused), as_point(trip.origin)) >= shortest_m:
             assign(trip.judged_at, as_point(paused))
             trip.judged_time = known.paused_until - paused[3]
     forget_paused(known)
+    return float64(trip.started + waypoints[ARRIVED, trip.waypoints - 1])

@@ -7,6 +7,8 @@ them has changed anything, so calling it again with that move carries on where i
 from enum import IntEnum
 from typing import NamedTuple
 
+import numpy as np
+
 from stream_core.compiled.arrays import Array, Record
 from stream_core.compiled.jit import inline, kernel, stage
 from stream_core.compiled.vectors import Point, as_point, assign
@@ -30,7 +32,7 @@ from stream_core.stages.events import EventBuffer, Kind, has_room, post
 from stream_core.stages.lookback import can_resume, forget_paused, resume_run
 from stream_core.stages.moves import Ending, Move
 from stream_core.stages.reporting import list_following, list_placements, list_progress, post_verdict
-from stream_core.stages.route_starts import add_watched, lookup_point, lookups_on
+from stream_core.stages.route_ends import add_by_end_points, lookup_point, lookups_on
 from stream_core.stages.tolerances import Tolerances
 from stream_core.stages.track import (
     Sampler,
@@ -41,8 +43,8 @@ from stream_core.stages.track import (
     start_track,
     track_length,
 )
-from stream_core.stages.verdict import SHORTEST_STRETCH_STEPS, VerdictMemory, judge
-from stream_core.stages.waypoints import add_waypoint, go_to, waypoint_at
+from stream_core.stages.verdict import SHORTEST_STRETCH_STEPS, VerdictMemory, judge, longest_unlisted
+from stream_core.stages.waypoints import add_waypoint, go_to, leg_to, waypoint_at
 from stream_core.state.trips import Trips
 
 
@@ -62,7 +64,7 @@ class LoopContext(NamedTuple):
     sampler: Sampler
     verdict: VerdictMemory
     spares: Array  # two candidates: a blank one, and one for trials
-    reached: Array  # watched queries whose start is near a leg
+    reached: Array  # queries whose end point is near a leg
     best: Array  # k places among a trip's candidates
     empty_tree: Array
     serial: Array  # one element, which numbers the trips for the cache of sums
@@ -81,12 +83,17 @@ def _is_built(regions: Regions, point: Point, context: LoopContext) -> bool:
 
 
 @inline
-def _are_starts_built(regions: Regions, start: Point, end: Point, context: LoopContext) -> bool:
+def _is_leg_built(regions: Regions, start: Point, end: Point, context: LoopContext) -> bool:
     lookups = lookups_on(start, end, context.tolerances)
     for lookup in range(lookups):  # noqa: SIM110, since numba has no generator expressions
         if not _is_built(regions, lookup_point(start, end, lookup, lookups), context):
             return False
     return True
+
+
+@inline
+def _needs_end_points(regions: Regions, view: TripView) -> bool:
+    return bool(regions.has_watched or (view.trip.longest_unlisted and not view.subject.has_valid_plan))
 
 
 @inline
@@ -126,13 +133,15 @@ def _begin(
     start_track(trip, trips.vertices[move.row], trips.ring[move.row], position)
     if not context.verdicts:
         return True
+    since = move.time
     if is_resumed:
-        resume_run(trip, view.waypoints, view.known, SHORTEST_STRETCH_STEPS * tolerances.step)
+        since = resume_run(trip, view.waypoints, view.known, SHORTEST_STRETCH_STEPS * tolerances.step)
     add_waypoint(trip, view.waypoints, position, move.time)
-    add_plans(queries, view, context.spares[0], tolerances)
+    last = trip.waypoints - 1
+    add_plans(queries, view, leg_to(trip, view.waypoints, last, last), context.spares[0], tolerances)
     # A resumed run may end before the first report, so its query is looked for at once, but not yet announced.
     judge(queries, (regions.forest, tree, pending), view, context.verdict, context.spares[0], tolerances)
-    look_back_for_new(queries, view, move.time, context.spares[1], tolerances, buffer)
+    look_back_for_new(queries, view, since, context.spares[1], tolerances, buffer)
     for candidate in view.candidates[: trip.candidates]:
         candidate.is_listed = False
     return True
@@ -145,11 +154,12 @@ def _follow(
     """Take a waypoint through progress and completion."""
     tolerances, blank = context.tolerances, context.spares[0]
     leg = go_to(view.trip, view.waypoints, view.move, tolerances)
-    if follow_leg(queries, view, leg, tolerances, buffer) or view.subject.has_valid_plan or regions.has_watched:
-        add_plans(queries, view, blank, tolerances)
-        if regions.has_watched:
+    needs_end_points = _needs_end_points(regions, view)
+    if follow_leg(queries, view, leg, tolerances, buffer) or view.subject.has_valid_plan or needs_end_points:
+        add_plans(queries, view, leg, blank, tolerances)
+        if needs_end_points:
             memory = work.frontier, context.reached, blank
-            work.counts[0].passes_refused += add_watched(queries, regions, view, leg, memory, tolerances)
+            work.counts[0].passes_refused += add_by_end_points(queries, regions, view, leg, memory, tolerances)
         look_back_for_new(queries, view, leg.departed, context.spares[1], tolerances, buffer)
         sweep(queries, view)
 
@@ -165,6 +175,8 @@ def _update_verdict(
 ) -> tuple[int, int]:
     """Judge the trip, post any change, and return the range of the buffer's numbers that it now follows."""
     following, since, tolerances = list_following(view, buffer), view.trip.judged_time, context.tolerances
+    if view.trip.longest_unlisted == np.inf:  # every run that has ended since was found by its end point
+        since = view.move.time
     if judge(queries, index, view, context.verdict, context.spares[0], tolerances):  # type: ignore[arg-type]
         following = post_verdict(queries, view, following, along, tolerances, buffer)
         look_back_for_new(queries, view, since, context.spares[1], tolerances, buffer)
@@ -238,7 +250,8 @@ def _take_fix(
         tree = _tree_to_search(regions, view.subject, context)
     if move.is_waypoint:
         before = waypoint_at(trip, view.waypoints, trip.waypoints - 1)
-        if regions.has_watched and not _are_starts_built(regions, before, here, context):
+        trip.longest_unlisted = longest_unlisted(view, context.tolerances)
+        if _needs_end_points(regions, view) and not _is_leg_built(regions, before, here, context):
             return False
         _follow(queries, regions, view, context, work, buffer)
     if move.is_halt:

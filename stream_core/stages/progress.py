@@ -28,6 +28,7 @@ _MISSES_TO_LEAVE = 2
 _REJOIN_CORRIDORS = 0.75  # so that a track along the corridor's edge does not keep leaving and joining
 _LONGEST_REPEAT_STEPS = 400.0
 _NEAR_BEHIND_STEPS = 5.0
+_CUT_CORNERS = 1.05  # a route's length over that of the lines between fixes
 # A leap along the query is implausible at more than this many times the trip's top speed, and more than a share of
 # max_speed. That share grows with the time between the fixes, in which the object may have sped up and slowed again.
 _LEAP_TOP_SPEEDS, _LEAP_LEAST_SHARE, _LEAP_MOST_SHARE, _LEAP_SHARE_PER_GAP = 2.0, 0.3, 0.55, 4.0
@@ -64,7 +65,11 @@ def plausible_steps(metres: float, seconds: float, leg: Leg, tolerances: Toleran
     """How far along a query the object can have gone between fixes that are `metres` apart. Any further is a leap."""
     share = min(max(_LEAP_SHARE_PER_GAP * seconds / tolerances.trip_gap, _LEAP_LEAST_SHARE), _LEAP_MOST_SHARE)
     speed = max(_LEAP_TOP_SPEEDS * leg.top_speed, share * tolerances.max_speed)
-    return max(metres + 2 * tolerances.corridor + 2 * leg.slack, speed * seconds) / tolerances.step
+    margin = 2 * tolerances.corridor + 2 * leg.slack
+    most_m = max(metres + margin, speed * seconds)
+    if seconds <= leg.unseen_s:  # a leg that stands for many hides no more than the longest of them did
+        most_m = min(most_m, _CUT_CORNERS * leg.travelled + max(margin, speed * leg.longest_unseen_s))
+    return most_m / tolerances.step
 
 
 @inline
@@ -93,7 +98,7 @@ def _repeated_steps(
 
     Published shapes hold such loops by mistake. Any fixes may skip one that goes nowhere new, and sparse ones any.
     """
-    longest, at, is_sparse = 0.0, max(since - _REPEAT_STEPS, 0.0), leg.unseen_s >= 2 * tolerances.stop_s
+    longest, at, is_sparse = 0.0, max(since - _REPEAT_STEPS, 0.0), leg.unseen_s >= _LONG_SILENCE_STOPS * tolerances.stop_s
     while at < until - longest - _REPEAT_STEPS:
         here, span = point_on(queries, query, at), (at + 2 * _REPEAT_STEPS, until)
         offset_m, again = nearest_on(queries, query, here, span, tolerances.noise, tolerances.step)
@@ -149,7 +154,9 @@ def advance(queries: Queries, candidate: Record, leg: Leg, tolerances: Tolerance
     if query.lap and before + span > query.lap and before > query.length / 4:
         ahead = 0.0, min(before + span - query.lap, before - 1.0)
         next_lap = likeliest_on(queries, query, leg.end, ahead, expected - query.lap, within, tolerances, has_stayed)
-        if next_lap[0] < cost and next_lap[2] > _ROUNDING_STEPS:
+        # Where a lap returns by the street that it began on, noise must not end it before the object is at its end.
+        is_short_of_end = has_stayed and (query.length - before) * tolerances.step > tolerances.noise / 2
+        if next_lap[0] + tolerances.noise * is_short_of_end < cost and next_lap[2] > _ROUNDING_STEPS:
             (cost, offset, position), is_new_lap = next_lap, True
     if cost == np.inf and candidate.run == RunState.RUNNING.value:
         further = before + span, before + span + _LONGEST_REPEAT_STEPS

@@ -41,7 +41,7 @@ class LoopRunner:
             sampler=Sampler(settings.step, settings.curved, np.zeros((3, LANES))),
             verdict=new_verdict_memory(settings.max_following),
             spares=np.zeros(2, CANDIDATE),
-            reached=np.zeros(settings.max_passes, np.int32),
+            reached=np.zeros(settings.max_following + settings.max_passes, np.int32),
             best=np.zeros(settings.k, np.int64),
             empty_tree=np.zeros(1, TREE),
             serial=np.zeros(1, np.int64),

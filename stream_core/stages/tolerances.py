@@ -12,6 +12,7 @@ _NOISE_SIGMAS = 1.6
 WINDING, _LEAST_SPAN_STEPS = 3.0, 8.0
 _CRUISE_SHARE, _LONGEST_CRUISE_STEPS = 0.7, 400.0
 _STOPS_PER_GAP = 60.0
+_CREEP_SHARE = 1 / 40  # of max_speed
 _DETOUR_WINDOWS, _RESUME_WINDOWS = 10.0, 4.0
 
 
@@ -23,7 +24,9 @@ class Tolerances(NamedTuple):
     max_speed: float
     trip_gap: float
     stop_s: float  # standing for this long is a stop
+    creep_speed: float  # near a terminus, anything slower counts as waiting there
     leave_m: float  # missing a query for this far is leaving it
+    short_query_steps: float  # a query no longer than this can be run before the verdict notices it
     longest_detour_m: float
     resume_m: float  # a run goes on after a silence only if the object is within this of where it was
     max_following: int
@@ -40,6 +43,8 @@ class Leg(NamedTuple):
     arrived: float
     stood_s: float  # at the start
     unseen_s: float  # the longest that it can have taken
+    travelled: float  # over the legs that this one stands for, once waypoints have been left out
+    longest_unseen_s: float  # of those legs
     slack: float  # metres by which the end may be off, beyond the usual noise
     top_speed: float  # of the trip, of late
     trip_started: float
@@ -54,8 +59,10 @@ def tolerances_of(settings: MatchSettings, is_placing: bool) -> Tolerances:
         max_speed=settings.max_speed,
         trip_gap=settings.trip_gap,
         stop_s=settings.trip_gap / _STOPS_PER_GAP,
+        creep_speed=_CREEP_SHARE * settings.max_speed,
         leave_m=settings.corridor,
         resume_m=_RESUME_WINDOWS * settings.window,
+        short_query_steps=settings.window / settings.step,
         longest_detour_m=_DETOUR_WINDOWS * settings.window,
         max_following=settings.max_following,
         is_placing=is_placing,

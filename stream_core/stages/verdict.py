@@ -20,7 +20,7 @@ from stream_core.index.eligibility import is_eligible
 from stream_core.index.queries import Queries
 from stream_core.index.tree import TreeMemory
 from stream_core.stages.candidates import TripView, find_candidate, spare_place, start_candidate
-from stream_core.stages.completion import DONE, NONE, is_under_way
+from stream_core.stages.completion import DONE, NONE, RUNNING, is_under_way
 from stream_core.stages.nearby_queries import NEWCOMER, NewcomerSearch, Stretch, find_newcomers
 from stream_core.stages.progress import has_left, reset_progress
 from stream_core.stages.tolerances import Tolerances, most_steps
@@ -48,28 +48,40 @@ def new_verdict_memory(max_following: int) -> VerdictMemory:
 
 
 @inline
+def longest_unlisted(view: TripView, tolerances: Tolerances) -> float:
+    """The length in steps up to which a query may be completed although the verdict does not list it.
+
+    That is any, while queries that found no room tie with the listed ones. While the verdict has the object in the
+    middle of no query, it is those that can be over before the verdict notices them.
+    """
+    for candidate in view.candidates[: view.trip.candidates]:
+        if candidate.is_listed and (candidate.run == NONE or candidate.run == RUNNING):
+            return np.inf if view.trip.outsider_doubt <= LIST_WITHIN else 0.0
+    return tolerances.short_query_steps
+
+
+@inline
 def _doubt_from(offset_m: float, tolerances: Tolerances) -> int:
     excess = (offset_m - tolerances.noise) / (tolerances.corridor - tolerances.noise)
     return int64(MISS * min(max(excess, 0.0), 1.0) + 0.5)
 
 
 @inline
-def _is_past_end(queries: Queries, candidate: Record, tolerances: Tolerances) -> bool:
+def _is_past_end(queries: Queries, candidate: Record, slack: float, tolerances: Tolerances) -> bool:
     """Whether the object has come to the end of an open query and gone on, or back."""
     query = queries.table[candidate.query]
     is_at_end = query.length - candidate.position <= 2 * tolerances.end_zone and not query.lap
-    is_off_it = (
-        candidate.misses or candidate.has_leapt or (candidate.run == DONE and candidate.offset_m > 2 * tolerances.noise)
-    )
+    has_gone_on = candidate.run == DONE and candidate.offset_m - slack > 2 * tolerances.noise
+    is_off_it = candidate.misses or candidate.has_leapt or has_gone_on
     return bool(is_at_end and is_off_it and not is_under_way(candidate))
 
 
 @inline
-def _forget_history_after_end(queries: Queries, view: TripView, tolerances: Tolerances) -> None:
+def _forget_history_after_end(queries: Queries, view: TripView, slack: float, tolerances: Tolerances) -> None:
     """Once the object has finished all that it followed, its way so far says nothing about what it follows next."""
     candidates, has_finished = view.candidates[: view.trip.candidates], False
     for candidate in candidates:
-        if candidate.is_listed and not _is_past_end(queries, candidate, tolerances):
+        if candidate.is_listed and not _is_past_end(queries, candidate, slack, tolerances):
             return
         has_finished |= candidate.is_listed
     if has_finished:
@@ -209,7 +221,7 @@ def judge(
     stretch = Stretch(start, end, metres / tolerances.step // 2, most_steps(metres, seconds, tolerances) // 1)
     assign(trip.judged_at, end)
     trip.judged_time, memory.calls[0] = view.move.time, memory.calls[0] + 1
-    _forget_history_after_end(queries, view, tolerances)
+    _forget_history_after_end(queries, view, slack, tolerances)
     (unbeatable, least), outsider = _weigh(queries, view, slack, memory, tolerances), int64(trip.outsider_doubt)
     headroom = CAP + min(least, outsider + MISS) - outsider
     # The index is asked only if an outsider could get below the cap, and three quarters of the places are to be had.

@@ -14,7 +14,8 @@ from stream_core.compiled.vectors import Point, as_point, distance, minus, plus,
 from stream_core.stages.tolerances import Leg, Tolerances
 from stream_core.state.records import WAYPOINTS
 
-ARRIVED, DEPARTED = 3, 4
+# After x, y and z: two times, the way so far, and the longest time between two fixes since the waypoint before.
+ARRIVED, DEPARTED, _TRAVELLED, _UNSEEN = 3, 4, 5, 6
 _PREDICTED_STEPS, _LONGEST_MERGED_STEPS = 0.4, 8.0
 _THINNED_AT_ONCE, _VECTORS = 16, WAYPOINTS // LANES
 
@@ -30,19 +31,20 @@ def leg_to(trip: Record, waypoints: Array, number: int, before: int) -> Leg:
     start, end = waypoint_at(trip, waypoints, before), waypoint_at(trip, waypoints, number)
     stood_from, arrived = float64(waypoints[ARRIVED, before]), float64(waypoints[ARRIVED, number])
     departed = min(float64(waypoints[DEPARTED, before]), arrived)
-    unseen_s = arrived - departed + 60.0 * trip.has_whole_minutes
-    times = trip.started + departed, trip.started + arrived, departed - stood_from, unseen_s
+    rounding_s = 60.0 * trip.has_whole_minutes
     return Leg(
-        start,
-        end,
-        distance(start, end),
-        times[0],
-        times[1],
-        times[2],
-        times[3],
-        float64(trip.slack_m),
-        float64(trip.top_speed),
-        trip.started,
+        start=start,
+        end=end,
+        length=distance(start, end),
+        departed=trip.started + departed,
+        arrived=trip.started + arrived,
+        stood_s=departed - stood_from,
+        unseen_s=arrived - departed + rounding_s,
+        travelled=float64(waypoints[_TRAVELLED, number] - waypoints[_TRAVELLED, before]),
+        longest_unseen_s=waypoints[_UNSEEN, number] + rounding_s,
+        slack=float64(trip.slack_m),
+        top_speed=float64(trip.top_speed),
+        trip_started=trip.started,
     )
 
 
@@ -60,6 +62,11 @@ def _surprise(waypoints: Array, before: int, number: int, after: int) -> float:
 def _copy(waypoints: Array, source: int, target: int) -> None:
     for field in range(len(waypoints)):
         waypoints[field, target] = waypoints[field, source]
+
+
+@inline
+def _leave_out(waypoints: Array, number: int, after: int) -> None:
+    waypoints[_UNSEEN, after] = max(waypoints[_UNSEEN, after], waypoints[_UNSEEN, number])
 
 
 @inline
@@ -92,6 +99,7 @@ def thin(waypoints: Array, first: int, count: int, kept: int, forget_old: bool) 
             if 0 <= worths[0, number] < least:
                 least, chosen = worths[0, number], number
         worths[0, chosen] = -1.0
+        _leave_out(waypoints, chosen, _neighbour(worths, chosen, 1))
         for number in (_neighbour(worths, chosen, -1), _neighbour(worths, chosen, 1)):
             if first < number < count - 1:
                 around = _neighbour(worths, number, -1), _neighbour(worths, number, 1)
@@ -110,6 +118,10 @@ def add_waypoint(trip: Record, waypoints: Array, position: Point, time: float) -
     at = trip.waypoints
     waypoints[0, at], waypoints[1, at], waypoints[2, at] = minus(position, as_point(trip.origin))
     waypoints[ARRIVED, at] = waypoints[DEPARTED, at] = time - trip.started
+    if at:
+        length = distance(point_at(waypoints, at - 1), point_at(waypoints, at))
+        waypoints[_TRAVELLED, at] = waypoints[_TRAVELLED, at - 1] + length
+        waypoints[_UNSEEN, at] = waypoints[ARRIVED, at] - waypoints[DEPARTED, at - 1]
     trip.waypoints += 1
 
 
@@ -126,6 +138,7 @@ def go_to(trip: Record, waypoints: Array, move: Record, tolerances: Tolerances) 
             distance(point_at(waypoints, new - 2), point_at(waypoints, new)) <= _LONGEST_MERGED_STEPS * tolerances.step
         )
         if is_short and _surprise(waypoints, new - 2, new - 1, new) <= _PREDICTED_STEPS * tolerances.step:
+            _leave_out(waypoints, new - 1, new)
             _copy(waypoints, new, new - 1)
             trip.waypoints -= 1
     if move.time > move.departed and not (move.has_whole_minutes and move.time - move.departed < 60.0):
@@ -135,14 +148,16 @@ def go_to(trip: Record, waypoints: Array, move: Record, tolerances: Tolerances) 
     slack = max(move.accuracy - tolerances.noise, 0.0)
     trip.slack_m = max(trip.slack_m, slack)
     return Leg(
-        start,
-        end,
-        length,
-        move.departed,
-        move.time,
-        stood_s,
-        move.unseen_s,
-        slack,
-        float64(trip.top_speed),
-        trip.started,
+        start=start,
+        end=end,
+        length=length,
+        departed=move.departed,
+        arrived=move.time,
+        stood_s=stood_s,
+        unseen_s=move.unseen_s,
+        travelled=np.inf,
+        longest_unseen_s=move.unseen_s,
+        slack=slack,
+        top_speed=float64(trip.top_speed),
+        trip_started=trip.started,
     )

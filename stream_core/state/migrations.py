@@ -7,7 +7,7 @@ import numpy as np
 
 from stream_core.compiled.arrays import Array, record
 from stream_core.state.layout import copy_by_name
-from stream_core.state.records import CANDIDATE, CLEANING, FIX, OBJECT, TRIP, WAYPOINTS, RunState
+from stream_core.state.records import CANDIDATE, CLEANING, FIX, OBJECT, TRIP, WAYPOINT_FIELDS, WAYPOINTS, RunState
 from stream_core.state.saving import SavedTracks
 
 _POINT = "f8", 3
@@ -54,7 +54,7 @@ def from_version_1(ids: Sequence[str], records: Array, queries: Mapping[int, str
         state=TRIP,
         vertices=("f8", (old["ring"].shape[2] + 2, 4)),
         outline=("f4", old["outline"].shape[1:]),
-        waypoints=("f4", (5, WAYPOINTS if room else 0)),
+        waypoints=("f4", (WAYPOINT_FIELDS, WAYPOINTS if room else 0)),
         candidates=(CANDIDATE, (room,)),
     )
     trips, ended = np.zeros(len(old), layout), np.zeros(len(records) - len(old), OBJECT)
@@ -100,7 +100,7 @@ def _ring_to_vertices(old: Array, trips: Array, step: float) -> None:
 def _start_waypoints(trips: Array) -> None:
     cleaning, state = trips["cleaning"], trips["state"]
     trips["waypoints"][:, :3, 0] = cleaning["vertex"] - state["origin"]
-    trips["waypoints"][:, 3:, 0] = (cleaning["vertex_time"] - state["started"])[:, None]
+    trips["waypoints"][:, 3:5, 0] = (cleaning["vertex_time"] - state["started"])[:, None]
     state["waypoints"] = 1
 
 

@@ -10,7 +10,7 @@ from enum import IntEnum
 
 from stream_core.compiled.arrays import record
 
-PAUSED_WAYPOINTS, WAYPOINTS, MOST_SUSPECTS = 10, 64, 7
+PAUSED_WAYPOINTS, WAYPOINTS, WAYPOINT_FIELDS, MOST_SUSPECTS = 10, 64, 7, 7
 
 # What outlives a trip. It is kept small, since there may be many more objects than trips under way.
 OBJECT = record(
@@ -76,6 +76,7 @@ TRIP = record(
     candidates="i4",
     top_speed="f4",  # the highest of late, in metres a second
     slack_m="f4",  # the most by which a fix's accuracy has been worse than the usual noise
+    longest_unlisted="f4",  # in steps: a query up to this long may complete without being in the verdict
     detour_since="f4",  # the time of the last fix before the detour
     judged_at=("f8", 3),  # the fix of the last verdict
     judged_time="f8",

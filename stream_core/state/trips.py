@@ -8,7 +8,7 @@ from stream_core.compiled.arrays import Array, record
 from stream_core.compiled.jit import inline, kernel
 from stream_core.search.live.window import MEMORY
 from stream_core.settings import MatchSettings
-from stream_core.state.records import CANDIDATE, CLEANING, FIX, MOST_SUSPECTS, TRIP, WAYPOINTS
+from stream_core.state.records import CANDIDATE, CLEANING, FIX, MOST_SUSPECTS, TRIP, WAYPOINT_FIELDS, WAYPOINTS
 
 NO_TRIP = -1
 
@@ -21,7 +21,7 @@ class Trips(NamedTuple):
     state: Array
     vertices: Array  # the latest of the track's line: [number % size, x, y, z or metres along]
     outline: Array  # the samples before those, in buckets
-    waypoints: Array  # [x, y, z, arrived or departed, number]
+    waypoints: Array  # [field, number]; stages/waypoints.py names the fields
     candidates: Array
     # The rest is not stored: the ring is made from the vertices, and the others only speed up the next search.
     ring: Array  # the window's samples
@@ -55,7 +55,7 @@ def new_trips(settings: MatchSettings) -> Trips:
         # Every leg is at least a step long, so this many vertices always span the window.
         vertices=np.zeros((0, window + 2, 4)),
         outline=np.zeros((0, 2 * settings.trip_points, 3), np.float32),
-        waypoints=np.zeros((0, 5, WAYPOINTS * verdicts), np.float32),
+        waypoints=np.zeros((0, WAYPOINT_FIELDS, WAYPOINTS * verdicts), np.float32),
         candidates=np.zeros((0, (settings.max_following + settings.max_passes) * verdicts), CANDIDATE),
         ring=np.zeros((0, 3, window)),
         memory=np.zeros(0, MEMORY),

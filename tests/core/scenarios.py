@@ -137,6 +137,15 @@ class Scenario:
         times = journey.leaves(first), journey.reaches(journey.schedule[-1, 0] if last is None else last)
         return query, *(pytest.approx(time, abs=self.time_slack) for time in times)
 
+    def is_seen_at(self, journey, *metres_and_points):
+        """Whether the lines between the fixes pass through the corridor of each point, at those metres along."""
+        for metres, point in metres_and_points:
+            after = np.clip(journey.index_at(metres), 1, len(journey.points) - 1)
+            line = np.linspace(journey.points[after - 1], journey.points[after], 1000)
+            if np.linalg.norm(line - point, axis=1).min() > self.settings.corridor / self.metre - 2:
+                return False
+        return True
+
     def reasons(self, name="bus"):
         return [verdict.reason for verdict in self.of(Verdict, name) if verdict.reason]
 

@@ -109,8 +109,9 @@ def test_turning_round_in_mid_route_is_finishing_but_completes_nothing(scene):
 def test_leaving_a_loop_after_whole_laps_is_finishing(scene):
     loop = [(0, 0), (2000, 0), (2000, 2000), (0, 2000), (0, 0)]
     scene.route("A", loop)
-    scene.play(scene.journey([*loop, *loop[1:], (-3000, -3000)]))
-    assert (scene.reasons(), scene.completed()) == (["finished"], ["A", "A"])
+    journey = scene.play(scene.journey([*loop, *loop[1:], (-3000, -3000)]))
+    assert scene.reasons() == ["finished"]
+    assert 1 + scene.is_seen_at(journey, (16_000, loop[0])) <= len(scene.completed()) <= 2
 
 
 @scenarios([1, 15, 60], kinds=["removed", "replaced", "expired", "given to another"])

@@ -23,8 +23,8 @@ def test_each_object_is_matched_against_only_what_counts_for_it(scene):
     scene.route("theirs", line, objects=["lorry"])
     scene.route("theirs, watched", line, objects=["lorry"], watch=True)
     scene.route("nobody's", line, objects=[])
-    for name in ("van", "bus"):
-        scene.play(scene.journey(line), name)
+    for name in ("van", "bus"):  # they stop at the gate's ends, so that sparse fixes cannot cut past them
+        scene.play(scene.journey(line, stops={2000: scene.every, 4500: scene.every}), name)
     assert (named(scene, "van"), named(scene, "bus")) == ({"ours", "gate"}, {"public", "gate"})
     assert (scene.completed("van"), scene.completed("bus")) == (["gate", "ours"], ["gate", "public"])
 

@@ -34,7 +34,7 @@ COUNTS = record(
     dtw_runs="i8",
     dtw_abandoned="i8",
     tightness_sum="f8",  # of root bound over root cost, for the DTW runs that were not abandoned
-    passes_refused="i8",  # starts of watched queries that found no room under max_passes
+    passes_refused="i8",  # queries that may have been run, but found no room under max_passes
 )
 
 

@@ -1,16 +1,21 @@
-"""Watched queries: a track that comes within the corridor of one's start may be about to run it."""
+"""Runs that the verdict does not lead to, noticed by an end point of their query.
+
+A track that passes the start of a watched query may be about to run it. One that passes the end of a query which need
+not be listed (see `longest_unlisted`) may just have run it.
+"""
 
 from stream_core.compiled.arrays import Array, Record
 from stream_core.compiled.jit import inline, stage
 from stream_core.compiled.lanes import LANES, first_lane
 from stream_core.compiled.scalars import int64
-from stream_core.compiled.vectors import Point, distance, minus, plus, project, scaled
+from stream_core.compiled.vectors import Point, distance, minus, plus, scaled
 from stream_core.index.eligibility import is_eligible
-from stream_core.index.queries import Queries, sample_at, shuffled_before
-from stream_core.index.regions import FIRST_SAMPLES, Regions, region_at
+from stream_core.index.queries import Queries, last_vertex, sample_at, shuffled_before
+from stream_core.index.regions import END_POINTS, Regions, region_at
 from stream_core.index.tree import begin_walk, next_leaf, owner, probe_around
 from stream_core.stages.candidates import TripView, find_candidate, spare_place, start_candidate
-from stream_core.stages.completion import is_under_way
+from stream_core.stages.completion import approach, is_under_way
+from stream_core.stages.lookback import legs_near_start
 from stream_core.stages.tolerances import Leg, Tolerances
 
 _LOOK_EVERY_STEPS = 2 * LANES  # every region reaches half this far beyond the corridor
@@ -18,8 +23,7 @@ _LOOK_EVERY_STEPS = 2 * LANES  # every region reaches half this far beyond the c
 
 @inline
 def lookups_on(start: Point, end: Point, tolerances: Tolerances) -> int:
-    """From how many points of a leg the index is asked for starts."""
-
+    """From how many points of a leg the index is asked for end points."""
     return 1 + int64(distance(start, end) / (_LOOK_EVERY_STEPS * tolerances.step))
 
 
@@ -44,8 +48,22 @@ def _insert(queries: Queries, reached: Array, count: int, number: int) -> int:
     return count + 1
 
 
+@inline
+def _may_be_run(queries: Queries, number: int, view: TripView, leg: Leg, tolerances: Tolerances) -> bool:
+    query = queries.table[number]
+    if not ((query.watch or query.length <= view.trip.longest_unlisted) and is_eligible(queries, number, view.subject)):
+        return False
+    point = sample_at(queries, query, 0) if query.watch else last_vertex(queries, query)
+    if approach(leg, point)[0] > tolerances.corridor:
+        return False
+    if not (query.watch or legs_near_start(queries, query, view.trip, view.waypoints, tolerances)):
+        return False
+    at = find_candidate(view, number)
+    return at < 0 or not is_under_way(view.candidates[at])
+
+
 @stage
-def add_watched(
+def add_by_end_points(
     queries: Queries,
     regions: Regions,
     view: TripView,
@@ -53,25 +71,21 @@ def add_watched(
     memory: tuple[Array, Array, Record],
     tolerances: Tolerances,
 ) -> int:
-    """Make candidates of the watched queries that start near a leg. Return how many found no room.
+    """Make candidates of the queries whose end point is near a leg. Return how many found no room.
 
     `memory` is that of a walk through the index, room for the queries found, and a blank candidate.
     """
     (pending, reached, blank), found, lookups = memory, 0, lookups_on(leg.start, leg.end, tolerances)
     for lookup in range(lookups):
         middle = lookup_point(leg.start, leg.end, lookup, lookups)
-        tree = regions.trees[region_at(regions, middle), FIRST_SAMPLES]
+        tree = regions.trees[region_at(regions, middle), END_POINTS]
         probe, frontier = probe_around(tree, middle), begin_walk(pending, tree)
-        limit = (tolerances.corridor + 0.51 * leg.length / lookups) ** 2
+        limit = (tolerances.corridor + tolerances.step + 0.51 * leg.length / lookups) ** 2
         while frontier:
             leaf, near, _, frontier = next_leaf(regions.forest, pending, tree, probe, limit, frontier)
             while near:
                 number, near = owner(regions.forest, leaf, first_lane(near))[0], near & (near - 1)
-                if not (queries.table[number].watch and is_eligible(queries, number, view.subject)):
-                    continue
-                start, at = sample_at(queries, queries.table[number], 0), find_candidate(view, number)
-                is_near = project(minus(start, leg.start), minus(leg.end, leg.start))[0] <= tolerances.corridor**2
-                if is_near and (at < 0 or not is_under_way(view.candidates[at])):
+                if _may_be_run(queries, number, view, leg, tolerances):
                     found = _insert(queries, reached, found, number)
     refused = max(found - len(reached), 0)
     for number in reached[:found]:
