@@ -98,7 +98,7 @@ def _is_nearer(candidate: Record, leg: Leg, elapsed_s: float, to_end: float, tol
     """Whether the object has come nearer to the end by more than a creep, or noise while it stands, would explain."""
     crept = tolerances.creep_speed * max(elapsed_s - candidate.elapsed_s, 0.0)
     has_stood = leg.departed - candidate.started - candidate.elapsed_s > tolerances.stop_s / 3
-    return bool(to_end < candidate.to_end_m - min(crept, tolerances.noise * (1.0 if has_stood else 0.5)))
+    return bool(to_end < candidate.to_end_m - min(crept, tolerances.noise * (1.0 if has_stood else 0.25)))
 
 
 @inline
@@ -193,10 +193,11 @@ def _arrive(queries: Queries, candidate: Record, leg: Leg, step: Advance, tolera
     if is_due and to_end <= reach:
         elapsed_s = _arrival_time(candidate, leg, step, share, tolerances) - candidate.started
         is_past = share < 1 and (not is_on_lap or rest <= 1e-3)
-        has_driven_past = is_past and share > 0 and elapsed_s - candidate.elapsed_s <= tolerances.stop_s / 3
+        later_s = elapsed_s - candidate.elapsed_s
+        has_driven_past = is_past and later_s < min(tolerances.stop_s / 3, share * leg.length / tolerances.creep_speed)
         if not has_arrived(candidate) or has_driven_past or _is_nearer(candidate, leg, elapsed_s, to_end, tolerances):
             candidate.run, candidate.to_end_m, candidate.elapsed_s = ARRIVING, to_end, elapsed_s
-        elif elapsed_s - candidate.elapsed_s >= tolerances.stop_s:
+        elif later_s >= tolerances.stop_s:
             candidate.run = STOPPED
         if is_past:
             return True, share

@@ -46,8 +46,8 @@ def _legs_near(trip: Record, waypoints: Array, point: Point, within: float) -> i
 
 
 @inline
-def legs_near_start(queries: Queries, query: Record, trip: Record, waypoints: Array, tolerances: Tolerances) -> int:
-    return _legs_near(trip, waypoints, sample_at(queries, query, 0), tolerances.corridor + trip.slack_m)
+def has_passed_start(queries: Queries, query: Record, trip: Record, waypoints: Array, tolerances: Tolerances) -> bool:
+    return _legs_near(trip, waypoints, sample_at(queries, query, 0), tolerances.corridor + trip.slack_m) != 0
 
 
 @inline
@@ -127,7 +127,10 @@ def look_back(
     """
     (candidate, trial), number, last_near = candidates, int64(trip.waypoints), 0
     query, trial.query = queries.table[candidate.query], candidate.query
-    near = legs_near_start(queries, query, trip, waypoints, tolerances)
+    start, reach = sample_at(queries, query, 0), tolerances.corridor + trip.slack_m
+    near = _legs_near(trip, waypoints, start, reach)
+    # Noise at the corridor's edge must not cut one pass by the start in two.
+    nearly = _legs_near(trip, waypoints, start, reach + tolerances.noise) if near & (near - 1) else near
     # A run that the candidate has completed must not be found again.
     not_before = candidate.started + candidate.elapsed_s / 2 if candidate.run == DONE else -np.inf
     not_before = max(not_before, query.valid_from - 1e-3)
@@ -141,11 +144,13 @@ def look_back(
             if not number:
                 break
             last_near = number
-            while number and near >> (number - 1) & 1:
-                number -= 1
+            for earlier in range(last_near - 1, -1, -1):
+                if not nearly >> earlier & 1:
+                    break
+                number = earlier if near >> earlier & 1 else number
         legs = number, last_near
         if second_start:
-            legs = _departure(trip, waypoints, legs, sample_at(queries, query, 0), tolerances), 0
+            legs = _departure(trip, waypoints, legs, start, tolerances), 0
         result = _replay(queries, trip, waypoints, trial, legs, second_start, known, tolerances)
         is_fresh = result.is_complete and result.started + result.elapsed_s > since and result.started > not_before
         is_open = is_under_way(trial) and not trial.skipped_to and (trial.started > not_before or trial.run == WAITING)

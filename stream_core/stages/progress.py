@@ -24,7 +24,7 @@ _BACKWARD_STEPS = _STAYED_STEPS = 4.0
 _LONG_SILENCE_STOPS = 4.0
 _REPEAT_STEPS = 16.0
 _ROUNDING_STEPS = 0.01
-_MISSES_TO_LEAVE = 2
+_MISSES_TO_LEAVE, _FIXES_OF_NO_STRAY = 2, 8
 _REJOIN_CORRIDORS = 0.75  # so that a track along the corridor's edge does not keep leaving and joining
 _LONGEST_REPEAT_STEPS = 400.0
 _NEAR_BEHIND_STEPS = 5.0
@@ -167,6 +167,8 @@ def advance(queries: Queries, candidate: Record, leg: Leg, tolerances: Tolerance
         ):
             cost, offset, position = beyond
     if cost == np.inf:
+        # One stray fix is forgiven, but not a waypoint that stands for many.
+        candidate.misses += leg.unseen_s > _FIXES_OF_NO_STRAY * leg.longest_unseen_s
         candidate.missed_m += leg.length if candidate.misses else 0.0
         candidate.misses, candidate.unseen_s, candidate.offset_m = min(candidate.misses + 1, 100), seconds, np.inf
         return Advance(before, False, follows_fit, False, False, span, seconds)

@@ -15,7 +15,7 @@ from stream_core.index.regions import END_POINTS, Regions, region_at
 from stream_core.index.tree import begin_walk, next_leaf, owner, probe_around
 from stream_core.stages.candidates import TripView, find_candidate, spare_place, start_candidate
 from stream_core.stages.completion import approach, is_under_way
-from stream_core.stages.lookback import legs_near_start
+from stream_core.stages.lookback import has_passed_start
 from stream_core.stages.tolerances import Leg, Tolerances
 
 _LOOK_EVERY_STEPS = 2 * LANES  # every region reaches half this far beyond the corridor
@@ -56,7 +56,7 @@ def _may_be_run(queries: Queries, number: int, view: TripView, leg: Leg, toleran
     point = sample_at(queries, query, 0) if query.watch else last_vertex(queries, query)
     if approach(leg, point)[0] > tolerances.corridor:
         return False
-    if not (query.watch or legs_near_start(queries, query, view.trip, view.waypoints, tolerances)):
+    if not (query.watch or has_passed_start(queries, query, view.trip, view.waypoints, tolerances)):
         return False
     at = find_candidate(view, number)
     return at < 0 or not is_under_way(view.candidates[at])

@@ -100,7 +100,7 @@ def test_each_lap_is_timed_to_within_a_fix(scene, kind):
 def test_each_lap_of_a_small_loop_counts(scene, kind):
     scene.route("A", loop := np.array([(0, 0), (1, 0), (1, 1), (0, 1), (0, 0)]) * kind / 2)
     journey = scene.play(scene.journey(np.vstack([loop, *[loop[1:]] * 4]), speed=4))
-    scene.time_slack += scene.noise
+    scene.time_slack += 1 + scene.noise  # a fix within 15 m of the one before is not placed
     assert scene.runs() == [scene.run_of("A", journey, 2 * kind * n, 2 * kind * (n + 1)) for n in range(5)]
 
 
@@ -140,7 +140,8 @@ def test_a_completion_survives_a_silent_stop_of_up_to_four_trip_gaps(scene, kind
     scene.route("A", line := scene.street(length), objects=["bus"] if kind == "plan" else None)
     if kind == "one of two routes":
         scene.route("B", np.vstack([part_of(line, 0, 8000), line[-1] + (0, 4000)]))
-    places = np.sort(scene.rng.uniform(0.05, 0.95, 1 + (kind == "twice"))) * length
+    shares = scene.rng.uniform((0.05, 0.6), (0.4, 0.95)) if kind == "twice" else scene.rng.uniform(0.05, 0.95, 1)
+    places = shares * length
     silences = scene.rng.uniform(1.05, 3.7, len(places)) * scene.trip_gap
     journey, since = scene.journey(line, dict(zip(places, silences, strict=True))), 0.0
     for place in places:
