@@ -38,6 +38,11 @@ def test_points(points, name, count, objects, earliest):
     assert (len(fixes), len({fix[0] for fix in fixes}), fixes[0]) == (count, objects, earliest)
 
 
+def test_trips_that_are_listed_out_of_order_give_no_note(points, notes):
+    assert len(points(DATA / "austin_bus/points.csv.gz", ["ids"], columns={"id": "vehicle"})) == 56_918
+    assert notes == []
+
+
 def test_an_owntracks_log(points):
     assert ("NE", 1440395361, 52.37888580984668, 10.02785726730668) in points(DATA / "formats/demo-iphone.rec")
 

@@ -65,6 +65,9 @@ SAVED = {
     "stray quotes": lines(HEADER + ",note", *(row + ',5" pipe' for row in ROWS)),
     "unclosed quote": lines(HEADER + ",note", ROWS[0] + ',"oops', *ROWS[1:]),
     "stray and sound quotes": lines(HEADER + ",a,b", *(row + ',"x,y",5"' for row in ROWS)),
+    "quoted cells between spaces": lines(
+        *(" ".join(f'"{cell}"' for cell in row.split(",")) for row in (HEADER, *ROWS))
+    ),
     "line break in a cell": lines(HEADER + ",note", *(row + ',"a\nb"' for row in ROWS)),
     "milliseconds among seconds": CLEAN.replace("1700000010", "1700000010000"),
     "text among epoch times": CLEAN.replace("1700000010", "2023-11-14T22:13:30Z"),
@@ -303,15 +306,31 @@ def test_rows_and_line_numbers_agree_with_pythons_csv_module(delimiter):
         assert [row for row in found if any(row[:3])] == expected[1:]
 
 
-def test_a_clock_that_steps_back_is_pointed_out(points, notes):
-    steady = list(range(1000, 1300, 10))
-    harmless = steady[::-1], np.random.default_rng(0).permutation(steady), steady[15:] + steady[:15]
-    for times in harmless:
-        points(timed(*times))
+DRIVE = [f"b,{1000 + 10 * n},47,{8 + n / 1000}" for n in range(60)]
+ORDERS = {
+    "newest first": DRIVE[::-1],
+    "shuffled": np.random.default_rng(0).permutation(DRIVE),
+    "halves swapped": DRIVE[30:] + DRIVE[:30],
+    "a trip listed after later ones": DRIVE[:20] + DRIVE[40:] + DRIVE[20:40],
+    "one row late": [*DRIVE[:20], *DRIVE[21:30], DRIVE[20], *DRIVE[30:]],
+}
+
+
+@pytest.mark.parametrize("order", ORDERS)
+def test_rows_out_of_order_are_not_taken_for_a_clock_that_steps_back(points, notes, order):
+    assert points(lines(HEADER, *ORDERS[order])) == points(lines(HEADER, *DRIVE))
     assert notes == []
-    stepping = steady[:15] + [time - 60 for time in steady[15:]]
-    points(lines(HEADER, *(f"a,{own},1,2\nb,{other},1,2" for own, other in zip(steady, stepping, strict=True))))
-    assert "line 33: the times of 'b' go backwards by 50 s." in notes[0]
+
+
+@pytest.mark.parametrize("step", [60, 3600])
+def test_a_clock_that_steps_back_is_pointed_out(points, notes, step):
+    rows = (
+        f"{name},{9000 + 10 * n - step * (name == 'b' and n >= 15)},47,{8 + n / 1000}"
+        for n in range(30)
+        for name in "ab"
+    )
+    points(lines(HEADER, *rows))
+    assert f"line 33: the times of 'b' go backwards by {step - 10} s." in notes[0]
 
 
 def test_equal_times_keep_the_files_order(points):

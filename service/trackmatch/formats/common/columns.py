@@ -98,49 +98,6 @@ def metres_per_unit(name: str) -> float:
     return _METRES_IN_A_FOOT if _FEET.search(name) else 1.0
 
 
-def choose_columns(table: Table, reading: Reading, curved: bool, optional: Sequence[str]) -> Roles:
-    """The column of each role that has one. The position's roles are `east`, `north` and `up`, or `geometry`."""
-    chooser = _Chooser(table, reading)
-    roles = chooser.position(curved) | {role: chooser.choose(role) for role in optional}
-    if "time" in roles and not roles["time"]:
-        roles["time"], roles["date"] = roles["date"], None
-    return {role: name for role, name in roles.items() if name}
-
-
-def choose_id(table: Table, reading: Reading, roles: Roles, of_routes: bool = False) -> Roles:
-    """The roles with `id`, if the table has ids."""
-    name = _Chooser(table, reading).id(list(roles.values()), of_routes)
-    return roles | {"id": name} if name else roles
-
-
-def choose_time(table: Table, reading: Reading, roles: Roles) -> Roles:
-    """The roles with `time`. Where no column has a usual name, it is one that has a word for time and holds dates."""
-    chooser = _Chooser(table, reading)
-    if "time" in reading.columns or ("time" in roles and not _candidates("date", [roles["time"]])):
-        return roles
-    names = [name for name in table.names if _TIME_WORD.search(name) and name not in reading.columns.values()]
-    dated = [name for name, times in chooser.times(names).items() if (times > _YEAR_1990).any()]
-    if not dated or roles.get("time") in dated:
-        return roles
-    return roles | {"time": chooser.one_time(dated)} | ({"date": roles["time"]} if "time" in roles else {})
-
-
-def note_columns(table: Table, reading: Reading, roles: Roles, note: Note) -> None:
-    """Say which column was taken for what, unless the user or the column's own name has said so."""
-    plane = _candidates("x", [roles.get("east", "")])
-    axes = dict(zip(("east", "north", "up"), "xyz" if plane else ("lon", "lat", "alt"), strict=True))
-    taken = {axes.get(role, role): name for role, name in roles.items() if name in table.names}
-    settled = {*reading.columns, *(table.roles.keys() & {*axes.values(), "geometry"})}
-    if unsaid := [(role, name) for role, name in taken.items() if role not in settled and name.lower() != role]:
-        note("took " + ", ".join(f"{quoted(name)} as {role}" for role, name in unsaid))
-
-
-def choose_trip(table: Table, reading: Reading, roles: Roles) -> Roles:
-    """The roles with `trip`, if a column that is not the id holds the timetable's trips."""
-    name = _Chooser(table, reading).choose("trip", [name for name in table.names if name not in roles.values()])
-    return roles | {"trip": name} if name else roles
-
-
 def with_joined_id(table: Table, reading: Reading) -> Table:
     """The table with a column such as `route+direction`, if the user names that as the id."""
     joined = reading.columns.get("id", "")
@@ -156,26 +113,61 @@ def with_joined_id(table: Table, reading: Reading) -> Table:
     return replace(table, names=[*table.names, joined], chunks=chunks)
 
 
-class _Chooser:
-    def __init__(self, table: Table, reading: Reading) -> None:
+class Columns:
+    """Collects the column of each role in `roles`. The position's are `east`, `north` and `up`, or `geometry`."""
+
+    def __init__(self, table: Table, reading: Reading, curved: bool) -> None:
         self._table, self._reading, self._flag = table, reading, reading.flag("column")
         given = {**table.roles, **reading.columns}
         if reading.columns.keys() & {"lat", "x"} and "geometry" not in reading.columns:
             given.pop("geometry", None)
         self._given = {role: self._find(name) if name else None for role, name in given.items() if role in _NAMES}
         self._free = [name for name in table.names if name not in self._given.values()]
+        self.roles: Roles = {role: name for role, name in self._position(curved).items() if name}
 
-    def choose(self, role: str, among: Sequence[str] | None = None) -> str | None:
+    def add(self, *roles: str) -> None:
+        """Find these roles by their usual names. A date that has no time beside it is the time."""
+        self.roles |= {role: name for role in roles if (name := self._choose(role, self._unused()))}
+        if "date" in self.roles and "time" not in self.roles:
+            self.roles["time"] = self.roles.pop("date")
+
+    def add_unusual_time(self) -> None:
+        """Where no column has a usual name for it, the time is one that has a word for time and holds dates."""
+        time = self.roles.get("time")
+        if "time" in self._reading.columns or (time and not _candidates("date", [time])):
+            return
+        names = [name for name in self._free if _TIME_WORD.search(name)]
+        dated = [name for name, times in self._times(names).items() if (times > _YEAR_1990).any()]
+        if dated and time not in dated:
+            self.roles |= {"time": self._one_time(dated)} | ({"date": time} if time else {})
+
+    def add_id(self, of_routes: bool = False) -> None:
+        if name := self._id(of_routes):
+            self.roles["id"] = name
+
+    def describe(self, note: Note) -> None:
+        """Say which column was taken for what, unless the user or the column's own name has said so."""
+        plane = _candidates("x", [self.roles.get("east", "")])
+        axes = dict(zip(("east", "north", "up"), "xyz" if plane else ("lon", "lat", "alt"), strict=True))
+        taken = {axes.get(role, role): name for role, name in self.roles.items() if name in self._table.names}
+        settled = {*self._reading.columns, *(self._table.roles.keys() & {*axes.values(), "geometry"})}
+        if unsaid := [(role, name) for role, name in taken.items() if role not in settled and name.lower() != role]:
+            note("took " + ", ".join(f"{quoted(name)} as {role}" for role, name in unsaid))
+
+    def _unused(self) -> list[str]:
+        return [name for name in self._free if name not in self.roles.values()]
+
+    def _choose(self, role: str, among: Sequence[str]) -> str | None:
         if role in self._given:
             return self._given[role]
-        found = _candidates(role, self._free if among is None else among)
+        found = _candidates(role, among)
         if len(found) > 1 and role == "time":
-            return self.one_time(found)
+            return self._one_time(found)
         if len(found) > 1 and role != "trip":  # which is only a hint, and not worth refusing a file for
             raise self._ambiguous(role, found)
         return found[0] if found else role if role in self._table.unseen else None
 
-    def times(self, names: list[str]) -> dict[str, pl.Series]:
+    def _times(self, names: list[str]) -> dict[str, pl.Series]:
         """The first rows of these columns as epoch seconds. Those of a type that cannot be a time are left out."""
         dates = _candidates("date", self._table.names)[:1]
         chunk = next(self._table.chunks(list(dict.fromkeys(names + dates))), None) if names else None
@@ -190,19 +182,19 @@ class _Chooser:
             if name in columns
         }
 
-    def one_time(self, names: list[str]) -> str:
+    def _one_time(self, names: list[str]) -> str:
         """The fullest and finest of several columns, if they agree to the second."""
-        times = self.times(names)
+        times = self._times(names)
         best = max(times, key=lambda name: (times[name].count(), times[name].n_unique()), default=names[0])
         if not all(column.count() and ((column - times[best]).abs() < 1).all() for column in times.values()):
             raise self._ambiguous("time", names)
         return best
 
-    def position(self, curved: bool) -> dict[str, str | None]:
+    def _position(self, curved: bool) -> dict[str, str | None]:
         degrees, plane = ("lon", "lat"), ("x", "y")
         projected = not curved or "x" in self._given or (self._reading.crs and "lat" not in self._given)
         for pair in (plane, degrees) if projected else (degrees, plane):
-            if self._given.get("geometry") or not all(found := [self.choose(role) for role in pair]):
+            if self._given.get("geometry") or not all(found := [self._choose(role, self._free) for role in pair]):
                 continue
             if pair == degrees and not curved:
                 raise FormatError(f"it has degrees, not x and y: drop --space planar, or use {self._flag} x=NAME")
@@ -213,9 +205,9 @@ class _Chooser:
                     f"EPSG:CODE ({crs} EPSG:4326 for longitude and latitude), or use --space planar"
                 )
             has_z = "z" in self._given or _candidates("z", self._free)
-            up = self.choose("z" if not curved or (has_z and pair == plane) else "alt")
+            up = self._choose("z" if not curved or (has_z and pair == plane) else "alt", self._free)
             return {"east": found[0], "north": found[1], "up": up}
-        if geometry := self.choose("geometry"):
+        if geometry := self._choose("geometry", self._free):
             return {"geometry": geometry}
         first, second = ("lat", "lon") if curved else plane
         raise FormatError(
@@ -223,11 +215,11 @@ class _Chooser:
             f"name or number them with {self._flag} {first}=NAME {self._flag} {second}=NAME"
         )
 
-    def id(self, taken: list[str], of_routes: bool) -> str | None:
-        free = [name for name in self._free if name not in taken]
+    def _id(self, of_routes: bool) -> str | None:
+        free = self._unused()
         # Many objects share a route, so a column of route names is never taken for the objects' ids.
         eligible = free if of_routes else [name for name in free if not _plain(name).startswith(("route", "line"))]
-        best = self.choose("id", eligible)
+        best = self._choose("id", eligible)
         if "id" in self._given:
             return best
         if best is None:
@@ -242,7 +234,7 @@ class _Chooser:
         if others and _plain(best) in ("id", "objectid"):
             sample = self._sample([best, *others])
             if sample and not _repeats(sample[0]) and any(map(_repeats, sample[1:])):
-                return self.choose("id", others)
+                return self._choose("id", others)
         return best
 
     def _ambiguous(self, role: str, names: list[str]) -> FormatError:

@@ -23,6 +23,7 @@ MAX_EXPANSION, ALWAYS_ALLOWED = 200, 64 * MEGABYTE
 MAX_LINE = 64 * MEGABYTE
 BLOCK = 4 * MEGABYTE
 _MAX_LAYERS = 3
+_COMPRESSIONS = {b"\x1f\x8b\x08": "gz", b"BZh": "bz2", b"\xfd7z": "xz", b"\x28\xb5\x2f": "zst"}
 
 
 @contextmanager
@@ -92,9 +93,9 @@ class Input:
 
     def _decompressed(self, file: IO[bytes]) -> IO[bytes]:
         for _ in range(_MAX_LAYERS):
-            if not head(file).startswith((b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")):
+            if not (compression := _COMPRESSIONS.get(head(file, 3))):
                 break
-            with _unpacking(), xopen(io.BufferedReader(_Nameless(file)), "rb", threads=0) as packed:
+            with _unpacking(), xopen(file, "rb", threads=0, format=compression) as packed:
                 file = self._copy(packed)
         return file
 
@@ -109,19 +110,9 @@ class Input:
             self.members[entry if name in self.members else name] = zipfile.Path(archive, entry)
 
 
-class _Nameless(io.RawIOBase):
-    """A view of a file that does not close it, and has no name from which xopen could guess a wrong compression."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
-        data = self._file.read(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
+class _TextView(io.TextIOWrapper):
+    def close(self) -> None:
+        """Leave the file open, so that it can be read again."""
 
 
 @contextmanager
@@ -142,10 +133,15 @@ def head(file: IO[bytes], size: int = 8) -> bytes:
     return start
 
 
+def signature(file: IO[bytes]) -> bytes:
+    """The start in lower case and without white space, so that a format's marks show in any layout."""
+    return b"".join(head(file, 1 << 16).lower().split())
+
+
 def open_text(file: IO[bytes], reading: Reading, errors: str = "strict") -> IO[str]:
     """The file from its start, with plain newlines. A byte-order mark overrides the stated encoding."""
     _, encoding = webencodings.decode(head(file), reading.encoding)
-    return io.TextIOWrapper(io.BufferedReader(_Nameless(file)), encoding.codec_info.name, errors)
+    return _TextView(file, encoding.codec_info.name, errors)
 
 
 def opening(file: IO[bytes], reading: Reading) -> str:

@@ -43,9 +43,23 @@ class Lines:
     grouped: bool = False  # made from a table's rows, so already named and in their final coordinates
 
 
-def whole_table(frame: pl.DataFrame, unit: str, crs: str | None = None) -> Table:
-    """A table that is already in memory."""
-    rows = frame.with_row_index(PLACE, 1).with_columns(pl.lit(False).alias(FLAW))
-    return Table(
-        frame.columns, lambda names: iter([rows.select(*(rows[name] for name in names), PLACE, FLAW)]), unit, crs=crs
-    )
+def frame_table(
+    frame: pl.DataFrame | pl.LazyFrame, unit: str, crs: str | None = None, roles: Mapping[str, str] | None = None
+) -> Table:
+    """A table of a Polars frame. The fields of its records become columns, named like `position.lat`."""
+    rows = frame.lazy().unnest(pl.selectors.struct(), separator=".")
+    names = rows.collect_schema().names()
+
+    def chunks(wanted: Sequence[str]) -> Iterator[pl.DataFrame]:
+        chosen = rows.select(pl.nth(list(map(names.index, wanted)))).with_row_index(PLACE, 1)
+        chosen = chosen.with_columns(pl.lit(False).alias(FLAW))
+        is_loaded = isinstance(frame, pl.DataFrame)
+        return iter([chosen.collect()] if is_loaded else chosen.collect_batches(chunk_size=250_000))
+
+    return Table(names, chunks, unit, crs=crs, roles=roles or {})
+
+
+def axis_roles(columns: Sequence[str], names: Sequence[str], curved: bool) -> dict[str, str]:
+    """The roles of a point's three `columns`, in GeoJSON's order, as far as they are among `names`."""
+    axes = zip(("lon", "lat", "alt") if curved else "xyz", columns, strict=True)
+    return {role: name for role, name in axes if name in names}

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from stream_core.compiled.arrays import Floats
-from trackmatch.formats.common.columns import choose_columns, choose_id, choose_time, choose_trip, note_columns
-from trackmatch.formats.common.model import PLACE, Lines, Table, whole_table
+from trackmatch.formats.common.columns import Columns
+from trackmatch.formats.common.model import PLACE, Lines, Table, frame_table
 from trackmatch.formats.common.names import line_ids, numbered
 from trackmatch.formats.common.options import FormatError, Note, Reading, listed, quoted
 from trackmatch.formats.common.rows import read_rows, without_problems
@@ -67,12 +67,14 @@ def read_fixes(
             raise FormatError("it is a GTFS timetable, so it can be routes but not points")
         if isinstance(data, Lines):
             data, reading = _timed_vertices(data, reading, curved, stem), replace(reading, columns={})
-        roles = choose_columns(data, reading, curved, ("time", "date", "accuracy", "end"))
-        roles = choose_time(data, reading, roles)
-        if "time" not in roles:
+        columns = Columns(data, reading, curved)
+        columns.add("time", "date", "accuracy", "end")
+        columns.add_unusual_time()
+        if "time" not in (roles := columns.roles):
             raise FormatError(f"found no time among the columns {listed(data.names)}: name it with --column time=NAME")
-        roles = choose_trip(data, reading, choose_id(data, reading, roles))
-        note_columns(data, reading, roles, note)
+        columns.add_id()
+        columns.add("trip")
+        columns.describe(note)
         rows = read_rows(data, roles, reading, curved, on_chunk=lambda: on_progress(share_read()))
         rows = without_problems(rows, data, note)
         if "id" not in roles:
@@ -88,27 +90,28 @@ def read_fixes(
 
 
 def _note_steps_back(rows: pl.DataFrame, unit: str, note: Note) -> None:
-    """Sorting hides a clock that was set back, so say where it was. A shuffled or newest-first file is not that."""
+    """Sorting hides a clock that was set back, so say where it was. It shows in that sorting makes the tracks longer.
+
+    Where rows, trips or days are merely out of order, sorting makes them shorter or leaves them as they are.
+    """
     if rows["time"].is_sorted():
         return
-    ids = rows["id"].to_physical().to_numpy()
-    order = np.argsort(ids, kind="stable")
-    ids, times = ids[order], rows["time"].to_numpy()[order]
-    same_object = ids[1:] == ids[:-1]
-    is_back, is_forward = same_object & (times[1:] < times[:-1]), same_object & (times[1:] > times[:-1])
-    if 10 * is_back.sum() > is_forward.sum():
+    step = pl.col("time").diff().over("id")
+    backward, forward = rows.select(backward=(step < 0).sum(), forward=(step > 0).sum()).row(0)
+    if not 0 < 10 * backward <= forward:
         return
-    # Runs of rows in time order. Those that do not overlap, such as days in the wrong order, are sorted without harm.
-    starts = np.flatnonzero(np.concatenate([[True], is_back | ~same_object]))
-    ends = np.append(starts[1:], len(times)) - 1
-    steps = starts[1:][is_back[starts[1:] - 1] & (times[ends[1:]] > times[starts[:-1]])]
+    places = pl.col("east", "north")
+    paths = places, places.sort_by("time", maintain_order=True)
+    given_legs, sorted_legs = (pl.sum_horizontal(path.diff() ** 2).sqrt() for path in paths)
+    tracks = rows.group_by("id").agg(added=sorted_legs.sum() - given_legs.sum(), leg=given_legs.mean())
+    lengthened = tracks.filter(pl.col("added") > pl.col("leg"), pl.col("added").sum() > 0)["id"]
+    steps = rows.select(PLACE, "id", step).filter(pl.col("time") < 0, pl.col("id").is_in(lengthened.implode()))
     if len(steps):
-        step = steps[order[steps].argmin()]
-        row, others = int(order[step]), f", and in {len(steps) - 1:,} other places" if len(steps) > 1 else ""
+        place, name, seconds = steps.row(0)
+        others = f", and in {len(steps) - 1:,} other places" if len(steps) > 1 else ""
         note(
-            f"{unit} {rows[PLACE][row]}: the times of {quoted(rows['id'][row])} go backwards by "
-            f"{times[step - 1] - times[step]:g} s{others}. Fixes are sorted by time, so if a clock was set back, "
-            "they are now out of order: correct the times"
+            f"{unit} {place}: the times of {quoted(name)} go backwards by {-seconds:g} s{others}. Fixes are sorted "
+            "by time, so if a clock was set back, they are now out of order: correct the times"
         )
 
 
@@ -135,4 +138,4 @@ def _timed_vertices(data: Lines, reading: Reading, curved: bool, stem: str) -> T
         [np.pad(part, ((0, 0), (0, 3 - part.shape[1])), constant_values=np.nan) for part in parts]
     )
     frame = pl.DataFrame(vertices, ["lon", "lat", "alt"] if curved else ["x", "y", "z"], orient="row")
-    return whole_table(frame.with_columns(id=pl.Series(ids), time=pl.Series(times)), "point", data.crs)
+    return frame_table(frame.with_columns(id=pl.Series(ids), time=pl.Series(times)), "point", data.crs)

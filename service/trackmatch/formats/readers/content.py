@@ -12,7 +12,7 @@ import polars as pl
 from trackmatch.formats.common import files
 from trackmatch.formats.common.columns import has_position, with_joined_id
 from trackmatch.formats.common.geometry import POLYLINE
-from trackmatch.formats.common.model import Lines, Table, whole_table
+from trackmatch.formats.common.model import Lines, Table, frame_table
 from trackmatch.formats.common.options import FormatError, Note, Reading, listed
 from trackmatch.formats.common.projection import is_degrees
 from trackmatch.formats.readers import unread
@@ -51,7 +51,7 @@ def open_content(given: Source, reading: Reading, curved: bool, note: Note, want
             data, stem = _read(source, reading, curved, note_with_name, wants_points), source.stem
             file = source.file
         else:
-            from trackmatch.formats.readers.frames import read_frame
+            from trackmatch.formats.readers.frames import read_frame  # narwhals is slow to import
 
             data, stem, file = read_frame(given), "track" if wants_points else "route", io.BytesIO()
         if not curved and (reading.crs or isinstance(data, GtfsFeed) or (data.crs and is_degrees(data.crs))):
@@ -93,27 +93,26 @@ def _read_markup(documents: list[IO[bytes]], note: Note) -> Table | Lines:
 
 
 def _read_file(file: IO[bytes], reading: Reading, curved: bool, note: Note) -> Table | Lines:
-    start = files.head(file, 4096)
+    start = files.head(file, 12)
     if start.startswith(b"PAR1"):
         return read_parquet(file, reading, curved)
     if start[8:12] == b".FIT" and start[0] in (12, 14):
         return read_fit(file, note)
     if is_realtime(file, in_json=not reading.columns):  # named columns are those of the plain JSON
         return read_realtime([file], note)
-    unread.refuse_unread(start)
+    unread.refuse_unread(file)
     if not (opening := files.opening(file, reading).lstrip(" \t\n\x1e")):
         raise FormatError("it is empty")
-    first_line = opening.partition("\n")[0]
-    is_header = any(has_position(first_line.split(mark), reading) for mark in ",;\t")
+    is_header = any(has_position(opening.partition("\n")[0].split(mark), reading) for mark in ",;\t")
     if is_nmea(opening) and not is_header and not opening.startswith(("{", "<")):
         return read_nmea(file, reading, note)
-    unread.refuse_binary(start, opening, reading.flag("encoding"))
-    if opening.startswith("<") and not has_position(first_line.split(","), reading):
+    unread.refuse_binary(file, reading)
+    if opening.startswith("<") and not is_header:
         return _read_markup([file], note)
     words = opening.split(maxsplit=100)[:100]
-    if all(map(POLYLINE.fullmatch, words)) and not has_position(words[:1], reading):
+    if all(map(POLYLINE.fullmatch, words)) and not is_header:
         lines = [line.strip() or None for _, block in files.blocks(file, reading) for line in block.splitlines()]
-        return whole_table(pl.DataFrame({"polyline": lines}), "line")
+        return frame_table(pl.DataFrame({"polyline": lines}), "line")
     if is_json(opening):
         return read_json(file, reading, curved, note)
     return read_delimited(file, reading, lambda cells: has_position(cells, reading))

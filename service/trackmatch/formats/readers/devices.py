@@ -8,7 +8,7 @@ from typing import IO, Any
 import polars as pl
 
 from trackmatch.formats.common import files
-from trackmatch.formats.common.model import Table, whole_table
+from trackmatch.formats.common.model import Table, frame_table
 from trackmatch.formats.common.options import FormatError, Note, Reading, quoted
 from trackmatch.formats.common.projection import DEGREES
 
@@ -20,7 +20,7 @@ def _track(fixes: list[tuple[Any, ...]], missing: str) -> Table:
     if not fixes:
         raise FormatError(missing)
     frame = pl.DataFrame(fixes, dict.fromkeys(("time", "lat", "lon", "alt"), pl.Float64), orient="row")
-    return whole_table(frame if frame["time"].count() else frame.drop("time"), "fix", DEGREES)
+    return frame_table(frame if frame["time"].count() else frame.drop("time"), "fix", DEGREES)
 
 
 def read_fit(file: IO[bytes], note: Note) -> Table:

@@ -1,6 +1,5 @@
 """Exports of Traccar and OwnTracks, and saved GTFS-realtime feeds, read as `ingest` reads the live feeds."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -13,18 +12,16 @@ import polars as pl
 from trackmatch.formats.common import files
 from trackmatch.formats.common.cells import id_text
 from trackmatch.formats.common.columns import find_name
-from trackmatch.formats.common.model import FLAW, Table, whole_table
+from trackmatch.formats.common.model import FLAW, Table, frame_table
 from trackmatch.formats.common.options import FormatError, Note
 from trackmatch.formats.common.projection import DEGREES
 from trackmatch.formats.readers.records import json_object
 
-_PROTOBUF_HEADER = re.compile(
-    rb"\n.{1,2}\n[\x01-\x08]\d", re.DOTALL
-)  # field 1, which starts with a version such as 2.0
-_JSON_SIGNS = (
-    re.compile(rb'(?i)"entit(y|ies)"\s*:\s*\['),
-    re.compile(rb'(?i)"gtfs_?realtime_?version"|"position"\s*:\s*\{[^{}]*"latitude"'),
-    re.compile(rb'(?i)"(header|vehicle)"\s*:\s*\{'),
+# A FeedMessage in JSON has a mark from each of these groups.
+_JSON_MARKS = (
+    (b'"entity":[', b'"entities":['),
+    (b'"header":{', b'"vehicle":{'),
+    (b'realtime_version"', b'realtimeversion"', b'"position":{'),
 )
 _FIX = {"id": pl.String, "time": pl.Float64, "lat": pl.Float64, "lon": pl.Float64, "trip": pl.String}
 
@@ -80,15 +77,20 @@ def _cell(name: str | None) -> pl.Expr:
 
 
 def is_realtime(file: IO[bytes], in_json: bool = True) -> bool:
-    start = files.head(file, 1 << 16)
-    return bool(_PROTOBUF_HEADER.match(start) or (in_json and all(sign.search(start) for sign in _JSON_SIGNS)))
+    start = files.signature(file)
+    is_json = in_json and all(any(mark in start for mark in marks) for marks in _JSON_MARKS)
+    return is_json or _is_protobuf(files.head(file))
+
+
+def _is_protobuf(start: bytes) -> bool:
+    """Field 1 and its length, and within it field 1 with the length of a version such as 2.0."""
+    return start[:1] == b"\n" and any(b"\n\x01" <= start[at : at + 2] <= b"\n\x08" for at in (2, 3))
 
 
 def _messages(data: bytes) -> list[bytes]:
     """A file holds one message, or several as JSON lines or as a JSON array."""
-    if data.lstrip().startswith(b"[") and not _PROTOBUF_HEADER.match(data):
-        with suppress(msgspec.DecodeError):
-            return list(map(bytes, msgspec.json.decode(data, type=list[msgspec.Raw])))
+    with suppress(msgspec.DecodeError):
+        return list(map(bytes, msgspec.json.decode(data, type=list[msgspec.Raw])))
     return data.splitlines() if json_object(data.partition(b"\n")[0].decode(errors="replace")) else [data]
 
 
@@ -99,11 +101,8 @@ def read_realtime(snapshots: Iterable[IO[bytes]], note: Note) -> Table:
     from trackmatch.feeds.converter import Converter
     from trackmatch.feeds.mapping import PRESETS
 
-    converter, fixes, faults = (
-        Converter(PRESETS["gtfs-realtime"], curved=True),
-        dict[tuple[Any, ...], None](),
-        Counter[str](),
-    )
+    converter = Converter(PRESETS["gtfs-realtime"], curved=True)
+    fixes, faults = dict[tuple[Any, ...], None](), Counter[str]()
     for file in snapshots:
         with file:
             data = files.head(file, -1)
@@ -116,5 +115,4 @@ def read_realtime(snapshots: Iterable[IO[bytes]], note: Note) -> Table:
         raise FormatError("this GTFS-realtime feed has no usable vehicle positions" + (reasons and f" ({reasons})"))
     if faults:
         note(f"skipped {faults.total():,} records or messages ({reasons})")
-    table = whole_table(pl.DataFrame(list(fixes), _FIX, orient="row"), "vehicle position", DEGREES)
-    return replace(table, roles={"id": "id"})
+    return frame_table(pl.DataFrame(list(fixes), _FIX, orient="row"), "vehicle position", DEGREES, {"id": "id"})

@@ -1,12 +1,11 @@
 """Data frames of Polars, pandas, GeoPandas and the other libraries that narwhals knows."""
 
-from dataclasses import replace
 from typing import Any
 
 import narwhals as nw
 import polars as pl
 
-from trackmatch.formats.common.model import Table, whole_table
+from trackmatch.formats.common.model import Table, frame_table
 from trackmatch.formats.common.options import FormatError
 
 
@@ -20,8 +19,7 @@ def read_frame(frame: Any) -> Table:
             frame = pl.DataFrame([_series(column) for column in nw.from_native(frame, eager_only=True).iter_columns()])
         except (TypeError, nw.exceptions.DuplicateError) as error:
             raise FormatError(f"give a path, or a data frame whose columns have different names ({error})") from None
-    frame = frame.lazy().unnest(pl.selectors.struct(), separator=".").collect()
-    return replace(whole_table(frame, "row", crs), roles={"geometry": str(geometry)} if geometry else {})
+    return frame_table(frame.lazy().collect(), "row", crs, {"geometry": str(geometry)} if geometry else {})
 
 
 def _series(column: "nw.Series[Any]") -> pl.Series:

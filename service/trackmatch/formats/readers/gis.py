@@ -6,7 +6,6 @@ URL for it to open.
 
 import shutil
 import warnings
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO, Any
@@ -16,7 +15,7 @@ import polars as pl
 from trackmatch.extras import import_extra
 from trackmatch.formats.common import files
 from trackmatch.formats.common.columns import find_name
-from trackmatch.formats.common.model import Table, whole_table
+from trackmatch.formats.common.model import Table, frame_table
 from trackmatch.formats.common.options import FormatError, Reading, listed, quoted
 
 _SHAPEFILE_PARTS = (".shx", ".dbf", ".prj", ".cpg")
@@ -50,7 +49,7 @@ def read_gis(source: files.Input, members: dict[str, IO[bytes]], reading: Readin
             raise FormatError(f"it is damaged ({quoted(str(error).replace(folder, ''))}): export it again") from None
     fields = {str(name): _series(column) for name, column in zip(about["fields"], columns, strict=True)}
     frame = pl.DataFrame(fields | {"geometry": pl.Series(geometry.tolist(), dtype=pl.Binary)})
-    return replace(whole_table(frame, "feature", about["crs"]), roles={"geometry": "geometry"})
+    return frame_table(frame, "feature", about["crs"], {"geometry": "geometry"})
 
 
 def _copy(source: files.Input, name: str, file: IO[bytes], stem: Path) -> Path:

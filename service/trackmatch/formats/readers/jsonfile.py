@@ -7,7 +7,7 @@ from typing import IO, Any
 import msgspec
 
 from trackmatch.formats.common import files, geojson
-from trackmatch.formats.common.model import Lines, Table
+from trackmatch.formats.common.model import Lines, Table, axis_roles
 from trackmatch.formats.common.options import FormatError, Note, Reading
 from trackmatch.formats.readers.records import json_object, read_records, split_lines
 
@@ -46,8 +46,7 @@ def read_json(file: IO[bytes], reading: Reading, curved: bool, note: Note) -> Ta
             note(f"skipped {len(found) - len(lines_found):,} of {len(found):,} features, which are not lines")
         return Lines(lines_found, crs)
     table = _as_table(list(map(geojson.as_record, features)), "feature", crs)
-    axes = zip(("lon", "lat", "alt") if curved else "xyz", geojson.AXES, strict=True)
-    if not (roles := {role: name for role, name in axes if name in table.names}):
+    if not (roles := axis_roles(geojson.AXES, table.names, curved)):
         raise FormatError("it has no LineString, MultiLineString or Point features")
     return replace(table, roles=roles)
 

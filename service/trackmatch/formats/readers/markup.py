@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from lxml import etree
 
-from trackmatch.formats.common.model import Line, Lines, Table, whole_table
+from trackmatch.formats.common.model import Line, Lines, Table, frame_table
 from trackmatch.formats.common.options import FormatError, Note, quoted
 from trackmatch.formats.common.projection import DEGREES
 
@@ -49,7 +49,7 @@ def read_markup(documents: Iterable[IO[bytes]], note: Note) -> Table | Lines:
     vertex_count = sum(len(part) for line in lines for part in line.parts)
     if loose and not any(line.times for line in lines) and len(lines) <= 1 and len(loose) >= vertex_count:
         schema = dict.fromkeys(("lon", "lat", "alt", "time", "label"), pl.String)
-        return whole_table(pl.DataFrame(loose, schema, orient="row"), "point", DEGREES)
+        return frame_table(pl.DataFrame(loose, schema, orient="row"), "point", DEGREES)
     if not lines:
         raise FormatError("it holds no GPX track or route, no TCX track with positions, and no KML line or track")
     if others or loose:

@@ -1,9 +1,10 @@
 """Formats that people have and that are not read, so that the message can name them."""
 
-import re
 from collections.abc import Iterable
+from typing import IO
 
-from trackmatch.formats.common.options import FormatError
+from trackmatch.formats.common import files
+from trackmatch.formats.common.options import FormatError, Reading
 
 _ADVICE = "convert it to CSV, GeoJSON or GPX"
 _BY_START = {
@@ -17,40 +18,50 @@ _BY_START = {
     "an image": (b"\x89PNG", b"\xff\xd8\xff", b"II*\0", b"MM\0*"),
     "a Python pickle": (b"\x80\x04\x95", b"\x80\x05\x95"),
     "a Garmin MapSource file": (b"MsRc",),
+    "a MapInfo table": (b"!table",),
 }
+# As `files.signature` gives them: in lower case and without white space.
 _BY_CONTENT = {
-    "a Google Takeout location history": rb'"(latitudeE7|timelineObjects)"\s*:',
-    "a Google Timeline export": rb'"(semanticSegments|rawSignals|timelinePath)"\s*:|"(placeLocation|start)"\W+geo:',
-    "TopoJSON": rb'"type"\s*:\s*"Topology"',
-    "Esri JSON": rb'"geometryType"\s*:\s*"esriGeometryPolyline"',
-    "OpenStreetMap data": rb"<osm[\s>]|\A.{6}OSMHeader",
-    "GML": rb"<(wfs|gml|ogr):FeatureCollection",
-    "a log of encoded AIS messages": rb"\A[^\n]{0,80}![A-Z]{2}VD[MO],",
-    "an IGC flight log": rb"\AA[^\n]*\nHFDTE",
-    "a tar archive": rb"\A.{257}ustar[\0 ][0 ]",
+    "a Google Takeout location history": (b'"latitudee7":', b'"timelineobjects":'),
+    "a Google Timeline export": (b'"semanticsegments":', b'"rawsignals":', b'"timelinepath":', b'"start":"geo:'),
+    "a Google Timeline export of visits": (b'"placelocation":"geo:',),
+    "TopoJSON": (b'"type":"topology"',),
+    "Esri JSON": (b'"geometrytype":"esrigeometrypolyline"',),
+    "OpenStreetMap data": (b"<osm>", b"<osmversion", b"osmheader\x18", b'"osm3s":'),
+    "GML": (b"<wfs:featurecollection", b"<gml:featurecollection", b"<ogr:featurecollection"),
+    "an IGC flight log": (b"hfdtedate:", b"hfdte0", b"hfdte1", b"hfdte2", b"hfdte3"),
+    "a tar archive": (b"\0ustar\0",),
 }
 _BY_MEMBER = {"a spreadsheet": ("workbook.xml", "content.xml"), "an Esri File Geodatabase": (".gdbtable",)}
+_CONTROLS = "".join(map(chr, [*range(9), *range(14, 26)]))
 
 
-def refuse_unread(start: bytes) -> None:
-    """Raises FormatError if a file that starts like this is of a format that is known and not read."""
-    names = [name for name, magic in _BY_START.items() if start.startswith(magic)]
-    for name in names or (name for name, pattern in _BY_CONTENT.items() if re.search(pattern, start, re.DOTALL)):
-        raise FormatError(f"it is {name}, a format that is not read: {_ADVICE}")
+def _refuse(names: Iterable[str]) -> None:
+    for name in names:
+        advice = "save it as CSV" if name in ("a spreadsheet", "an Excel workbook") else _ADVICE
+        raise FormatError(f"it is {name}, a format that is not read: {advice}")
+
+
+def refuse_unread(file: IO[bytes]) -> None:
+    """Raises FormatError if the file is of a format that is known and not read."""
+    start, signature = files.head(file, 100), files.signature(file)[:2000]
+    _refuse(name for name, magic in _BY_START.items() if start.startswith(magic))
+    _refuse(name for name, marks in _BY_CONTENT.items() if any(mark in signature for mark in marks))
+    if start.partition(b"\n")[0].partition(b"!")[2][2:6] in (b"VDM,", b"VDO,"):
+        _refuse(["a log of encoded AIS messages"])
 
 
 def refuse_unread_archive(members: Iterable[str]) -> None:
-    for member in members:
-        for name in (name for name, endings in _BY_MEMBER.items() if member.endswith(endings)):
-            advice = "save it as CSV" if name == "a spreadsheet" else "export it as a GeoPackage"
-            raise FormatError(f"it is {name}, a format that is not read: {advice}")
+    _refuse(name for member in members for name, endings in _BY_MEMBER.items() if member.endswith(endings))
 
 
-def refuse_binary(start: bytes, text: str, encoding_flag: str) -> None:
-    """`text` is the decoded `start`. UTF-16 without a byte-order mark shows as a NUL in every other byte."""
-    if len(re.findall("[\0-\x08\x0e-\x19]", text[:1000])) <= min(10, len(text) // 20):
+def refuse_binary(file: IO[bytes], reading: Reading) -> None:
+    """UTF-16 without a byte-order mark shows as a NUL in every other byte."""
+    start, text = files.head(file, 1000), files.opening(file, reading)[:1000]
+    if sum(map(text.count, _CONTROLS)) <= min(10, len(text) // 20):
         return
-    for name, half in ("utf-16le", start[1:1000:2]), ("utf-16be", start[:1000:2]):
-        if half.count(0) > 0.9 * len(half) and start[:1000].count(0) < 1.1 * len(half):
-            raise FormatError(f"it seems to be UTF-16 text without a byte-order mark: use {encoding_flag} {name}")
+    for name, half in ("utf-16le", start[1::2]), ("utf-16be", start[::2]):
+        if half.count(0) > 0.9 * len(half) and start.count(0) < 1.1 * len(half):
+            flag = reading.flag("encoding")
+            raise FormatError(f"it seems to be UTF-16 text without a byte-order mark: use {flag} {name}")
     raise FormatError(f"it is in a binary format that is not read: {_ADVICE}")

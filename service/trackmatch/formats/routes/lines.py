@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from trackmatch.formats.common.cells import trimmed_if_text
-from trackmatch.formats.common.columns import Roles, choose_columns, choose_id, find_name, note_columns
+from trackmatch.formats.common.columns import Columns, Roles, find_name
 from trackmatch.formats.common.geometry import cell_parts, holds_points
 from trackmatch.formats.common.model import FLAW, PLACE, Line, Lines, Table
 from trackmatch.formats.common.options import PLAN_ROLES, FormatError, Note, Reading, quoted
@@ -22,19 +22,22 @@ _BARE_DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{1,4}|None")  # a date without 
 def table_lines(
     table: Table, reading: Reading, curved: bool, stem: str, note: Note, with_properties: bool = True
 ) -> Lines:
-    roles = choose_columns(table, reading, curved, ("sequence",))
+    columns = Columns(table, reading, curved)
+    roles = columns.roles
     if "geometry" in roles and not holds_points(_first_cell(table, roles["geometry"])):
-        note_columns(table, reading, {"geometry": roles["geometry"]}, note)
+        columns.describe(note)
         found = list(_whole_lines(table, roles["geometry"], reading))
         if skipped := found.count(None):
             note(f"skipped {skipped:,} of {len(found):,} {table.unit}s, which hold no line")
         return Lines([line for line in found if line], table.crs)
+    columns.add("sequence")
     if "sequence" not in roles:
-        timed = choose_columns(table, reading, curved, ("time", "date"))
-        if "time" in timed and not _BARE_DATE.fullmatch(str(_first_cell(table, timed["time"])).strip()):
-            roles = timed
-    roles = choose_id(table, reading, roles, of_routes=True)
-    note_columns(table, reading, roles, note)
+        columns.add("time", "date")
+        if "time" in roles and _BARE_DATE.fullmatch(str(_first_cell(table, roles["time"])).strip()):
+            del roles["time"]
+            roles.pop("date", None)
+    columns.add_id(of_routes=True)
+    columns.describe(note)
     named = {find_name(reading.columns.get(role, ""), table.names) for role in PLAN_ROLES}
     keep = [name for name in table.names if with_properties and (name in named or name not in roles.values())]
     rows = read_rows(table, roles, reading, curved, keep)
