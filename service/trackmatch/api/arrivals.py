@@ -3,10 +3,8 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import polars as pl
-
 from stream_core import MatchSettings
-from trackmatch.api.frames import Frame, FrameLibrary, as_frame, library_for
+from trackmatch.api.frames import Frame, FrameLibrary, MessageTables, as_frame, library_for
 from trackmatch.api.inputs import (
     ReadOptions,
     as_source,
@@ -20,7 +18,6 @@ from trackmatch.arrivals.gtfs import read_timetable
 from trackmatch.arrivals.messages import Arrived, Eta
 from trackmatch.arrivals.pipeline import ArrivalPipeline
 from trackmatch.errors import UserError
-from trackmatch.formats.output.table import MessageTable
 from trackmatch.formats.readers.content import Source
 from trackmatch.pipeline import SWAPPED
 
@@ -51,8 +48,7 @@ def predict_arrivals(
     flag of that name. The other arguments are those of `match`.
     """
     given, library = settings_from(settings, _SETTINGS), library_for(points, frames)
-    tables = [MessageTable(kind, given.curved) for kind in (Arrived, Eta)]
-    parts = [[table.rows([])] for table in tables]
+    tables = MessageTables((Arrived, Eta), given.curved)
     with notes_as_warnings() as note:
         queries, fixes = routes_from(routes, read_routes, given, note), fixes_from(points, read_points, given, note)
         source = as_source(routes)
@@ -63,14 +59,12 @@ def predict_arrivals(
                 raise UserError(f"none of the routes can be used; {refusals[0][1]}")
             note(f"Skipped {len(refusals):,} of {len(queries):,} routes, such as: {refusals[0][1]}")
         for batch in fixes.batches(_BATCH):
-            messages = pipeline.push(batch)
-            for table, own in zip(tables, parts, strict=True):
-                own.append(table.rows(messages))
+            tables.add(pipeline.push(batch))
         if pipeline.matching.looks_swapped:
             note(SWAPPED)
         if pipeline.drops:
             counts = ", ".join(f"{count:,} {why.name.lower()}" for why, count in pipeline.drops.most_common())
             note(f"Fixes that were of no use: {counts}.")
-    arrivals, etas = (pl.concat(own).drop("type") for own in parts)
+    arrivals, etas = tables.joined()
     etas = etas.drop_nulls("stop").rename({"stops.time": "eta"})  # a message with no stops only withdraws earlier ones
     return ArrivalTables(as_frame(arrivals, library, given.curved), as_frame(etas, library, given.curved))

@@ -9,12 +9,29 @@ import polars as pl
 
 from stream_core.compiled.arrays import Floats
 from trackmatch.errors import UserError
+from trackmatch.formats.output.table import MessageTable
 from trackmatch.formats.readers.content import Source
 
 Frame: TypeAlias = Any
 FrameLibrary: TypeAlias = Literal["polars", "pandas", "geopandas"]
 
 _TIMES = ("time", "started", "arrived", "eta", "departure")
+
+
+class MessageTables:
+    """Collects messages as a table for each of their types."""
+
+    def __init__(self, kinds: Iterable[type], curved: bool) -> None:
+        self._tables = [MessageTable(kind, curved) for kind in kinds]
+        self._parts = [[table.rows([])] for table in self._tables]
+
+    def add(self, messages: Iterable[Any]) -> None:
+        listed = list(messages)
+        for table, parts in zip(self._tables, self._parts, strict=True):
+            parts.append(table.rows(listed))
+
+    def joined(self) -> list[pl.DataFrame]:
+        return [pl.concat(parts).drop("type") for parts in self._parts]
 
 
 def library_for(points: Source, wanted: FrameLibrary | None) -> FrameLibrary:

@@ -2,13 +2,10 @@
 
 from typing import Any, NamedTuple
 
-import polars as pl
-
 from stream_core import Completed, Live, MatchSettings, Trip, Verdict
-from trackmatch.api.frames import Frame, FrameLibrary, as_frame, library_for
+from trackmatch.api.frames import Frame, FrameLibrary, MessageTables, as_frame, library_for
 from trackmatch.api.inputs import ReadOptions, fixes_from, notes_as_warnings, routes_from, settings_from
 from trackmatch.file_matching import FileMatching
-from trackmatch.formats.output.table import MessageTable
 from trackmatch.formats.readers.content import Source
 
 
@@ -37,15 +34,12 @@ def match(
     default that of `points`. Other arguments are matching settings, such as `profile="sea"` or `k=1`.
     """
     given, library = settings_from(settings, [*MatchSettings.model_fields, "emit"]), library_for(points, frames)
-    tables = [MessageTable(kind, given.curved) for kind in (Live, Verdict, Completed, Trip)]
-    parts = [[table.rows([])] for table in tables]
+    tables = MessageTables((Live, Verdict, Completed, Trip), given.curved)
     with notes_as_warnings() as note:
         fixes = fixes_from(points, read_points, given, note)
         matching = FileMatching(routes_from(routes, read_routes, given, note), given, note)
         for _, reports in matching.run(fixes):
-            messages = list(matching.pipeline.emitted(reports))
-            for table, own in zip(tables, parts, strict=True):
-                own.append(table.rows(messages))
+            tables.add(matching.pipeline.emitted(reports))
         for line in matching.summary()[1:]:  # the first only counts the input
             note(line)
-    return MatchTables(*(as_frame(pl.concat(own).drop("type"), library, given.curved) for own in parts))
+    return MatchTables(*(as_frame(table, library, given.curved) for table in tables.joined()))
