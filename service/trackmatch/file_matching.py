@@ -1,7 +1,6 @@
 """Matching a whole table of fixes on every core: what `trackmatch match` does between reading and writing."""
 
-import sys
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,6 +12,7 @@ from trackmatch import route_checks
 from trackmatch.diagnoses import advice
 from trackmatch.errors import UserError
 from trackmatch.formats.points.read import FixTable
+from trackmatch.gil import quick_switching
 from trackmatch.pipeline import SWAPPED, Pipeline
 from trackmatch.points import Points
 from trackmatch.queries import Query
@@ -20,10 +20,9 @@ from trackmatch.settings import Settings
 from trackmatch.wording import counted, listed
 
 _BATCH = 16_384
+_BATCHES_AHEAD = 4  # the writers of tables take several batches at once
 _ENDS_AT_ONCE = 1024
 _REFUSALS_SHOWN = 5
-# A thread that comes back from compiled code waits this long for one that is running Python. The default is 5 ms.
-_SWITCH_INTERVAL_S = 1e-4
 
 
 class FileMatching:
@@ -49,17 +48,16 @@ class FileMatching:
         self._faulty = defaultdict[Symptom, list[str]](list)
 
     def run(self, fixes: FixTable) -> Iterator[tuple[Points | None, Reports]]:
-        """Each batch with what it gave, and then the ends of all trips. It works one batch ahead."""
-        self._sizes, steps, interval = (len(fixes), len(fixes.ids)), self._steps(fixes), sys.getswitchinterval()
-        sys.setswitchinterval(_SWITCH_INTERVAL_S)
-        try:
-            with ThreadPoolExecutor(1, "matching") as pool:
-                coming = pool.submit(next, steps, None)
-                while step := coming.result():
-                    coming = pool.submit(next, steps, None)
+        """Each batch with what it gave, and then the ends of all trips. It works while the caller writes."""
+        self._sizes, steps = (len(fixes), len(fixes.ids)), self._steps(fixes)
+        with quick_switching(), ThreadPoolExecutor(1, "matching") as pool:
+            coming = deque(pool.submit(next, steps, None) for _ in range(_BATCHES_AHEAD))
+            try:
+                while step := coming.popleft().result():
+                    coming.append(pool.submit(next, steps, None))
                     yield step
-        finally:
-            sys.setswitchinterval(interval)
+            finally:
+                pool.shutdown(cancel_futures=True)
 
     def summary(self) -> list[str]:
         """What was matched, which fixes were dropped, and what seems to be wrong with them."""

@@ -15,8 +15,10 @@ from click.testing import CliRunner
 
 from trackmatch.cli import main
 from trackmatch.cli.inputs import load_routes
+from trackmatch.cli.outputs import check_paths
 from trackmatch.demo.town import town_routes
 from trackmatch.demo.traffic import Traffic
+from trackmatch.errors import UserError
 from trackmatch.formats.common.options import Reading
 from trackmatch.formats.output.tabular import as_text
 from trackmatch.pipeline import Pipeline
@@ -215,6 +217,13 @@ def test_mistakes(match, monkeypatch, tmp_path, flags, message):
     result = match(*flags)
     assert (result.exit_code > 0, result.stdout) == (True, "")
     assert message in result.stderr
+
+
+def test_standard_input_and_devices_are_no_files_to_overwrite():
+    check_paths([Path("-")], [])
+    check_paths([Path("-"), Path(os.devnull)], [Path(os.devnull), Path(os.devnull)])
+    with pytest.raises(UserError, match="only one"):
+        check_paths([Path("-"), Path("routes.csv"), Path("-")], [])
 
 
 def test_help_loads_no_heavy_library():

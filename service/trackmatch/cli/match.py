@@ -1,6 +1,7 @@
 """`trackmatch match`: the worker's pipeline, on files."""
 
 import gc
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,7 @@ from trackmatch.cli.inputs import FILE, load_points, load_routes, with_point_fla
 from trackmatch.cli.options import MATCHING, with_settings
 from trackmatch.cli.outputs import FORMATS, NEW_FILE, check_paths, form_of, open_writer
 from trackmatch.formats.common.options import Reading
+from trackmatch.gil import quick_switching
 from trackmatch.settings import Settings
 
 if TYPE_CHECKING:
@@ -48,7 +50,12 @@ def command(
     output = None if str(output) == "-" else output
     check_paths([queries, points], [path for path in (output, page) if path])
     form = form or form_of(output)
-    routes, fixes = load_routes(queries, route_reading, settings), load_points(points, point_reading, settings)
+    gc.set_threshold(200_000)  # imports and messages make many objects, and hardly any cycles
+    routes = load_routes(queries, route_reading, settings)
+    with quick_switching(), ThreadPoolExecutor(1, "loading") as pool:
+        loading = pool.submit(_load_compiled_matcher)
+        fixes = load_points(points, point_reading, settings)
+        loading.result()
 
     from trackmatch.file_matching import FileMatching
     from trackmatch.pipeline import compile_matcher
@@ -58,7 +65,6 @@ def command(
         matching = FileMatching(bars.track(routes, description="Indexing routes"), settings, console.print)
     view = _view_of(matching.routes, settings) if page else None
     gc.freeze()  # or each collection that the messages cause would walk through all of the compiler's objects
-    gc.set_threshold(200_000)
     with open_writer(output, form, matching.routes, fixes, settings) as writer, progress() as bars:
         task = bars.add_task("Matching", total=len(fixes))
         for batch, reports in matching.run(fixes):
@@ -73,6 +79,14 @@ def command(
 
         write_page(view, page)
     console.print(*matching.summary(), sep="\n")
+
+
+def _load_compiled_matcher() -> None:
+    """A first compile is left until the points are read, so that a mistake in them is reported at once."""
+    from stream_core import Matcher, is_cached
+
+    if is_cached():
+        Matcher.compile()
 
 
 def _view_of(routes: "list[Query]", settings: Settings) -> "FleetView":

@@ -29,10 +29,11 @@ _EVENTS_SHOWN = 40
 
 
 def check_paths(inputs: list[Path], outputs: list[Path]) -> None:
-    if all(str(path) == "-" for path in inputs):
-        raise UserError("only one of --queries and --points can be standard input: give the other as a file")
+    named = [path for path in inputs if str(path) != "-"]
+    if len(inputs) - len(named) > 1:
+        raise UserError("only one of the inputs can be standard input: give the other as a file")
     for number, path in enumerate(outputs):
-        if any(path.resolve() == other.resolve() for other in (*inputs, *outputs[:number])):
+        if not path.is_char_device() and any(path.resolve() == other.resolve() for other in named + outputs[:number]):
             raise UserError(f"{path} would be overwritten while it is in use: choose another name for the output")
         if not path.parent.is_dir():
             raise UserError(f"cannot write {path}: create its folder first")

@@ -1,7 +1,9 @@
 """Messages as Parquet, or as CSV that is safe to open in a spreadsheet. Each row ends with its query's properties."""
 
+import io
 import re
 import shutil
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -42,11 +44,30 @@ def _properties(routes: Sequence[Query]) -> dict[str, list[Any]]:
     return {f"query.{key}": [route.properties.get(key) for route in routes] for key in keys[:_MOST_PROPERTIES]}
 
 
-def _with_properties(rows: pl.DataFrame, ids: pl.Series, properties: pl.DataFrame) -> pl.DataFrame:
-    """`properties` has a row for each of `ids`."""
-    if not properties.width:
-        return rows
-    return rows.hstack(properties[rows["query"].replace_strict(ids, pl.int_range(len(ids), eager=True), default=None)])
+class _RowWriter(ABC):
+    """Collects messages into large parts, since each table costs Polars a fixed time. Rows end with `properties`."""
+
+    def __init__(self, table: MessageTable, routes: Sequence[Query], properties: pl.DataFrame) -> None:
+        self._table, self._properties, self._waiting = table, properties, list[Any]()
+        self._numbers = {route.id: number for number, route in enumerate(routes)}
+
+    def write(self, messages: Iterable[Any]) -> None:
+        self._waiting += messages
+        if len(self._waiting) >= _MESSAGES_IN_A_PART:
+            self._flush()
+
+    def finish(self) -> None:
+        self._flush()
+
+    def _flush(self) -> None:
+        rows, self._waiting = self._table.rows(self._waiting), []
+        if self._properties.width:
+            numbers = rows["query"].replace_strict(self._numbers, default=None, return_dtype=pl.Int64)
+            rows = rows.hstack(self._properties[numbers])
+        self._write_rows(rows)
+
+    @abstractmethod
+    def _write_rows(self, rows: pl.DataFrame) -> None: ...
 
 
 def _guarded(column: pl.Series) -> pl.Series:
@@ -65,27 +86,23 @@ def _property_cell(value: Any) -> str | None:
     return _text(value) if isinstance(value, int | float) else as_text(_text(value) or "") or None
 
 
-class Csv:
+class Csv(_RowWriter):
     """`texts` are the ids that the messages may hold. Unless all are known to be ASCII, it writes a byte-order mark."""
 
     def __init__(
         self, file: IO[bytes], table: MessageTable, routes: Sequence[Query], texts: Iterable[str] | None
     ) -> None:
-        self._file, self._table, self._ids = file, table, pl.Series([route.id for route in routes], dtype=pl.String)
         cells = {as_text(name): list(map(_property_cell, values)) for name, values in _properties(routes).items()}
-        self._properties = pl.DataFrame(cells, dict.fromkeys(cells, pl.String))
-        header = pl.DataFrame(schema=[*table.columns, *cells]).write_csv()
-        known = (header, *self._ids, *(texts or ()), *(cell or "" for column in cells.values() for cell in column))
+        super().__init__(table, routes, pl.DataFrame(cells, dict.fromkeys(cells, pl.String)))
+        self._file, header = file, pl.DataFrame(schema=[*table.columns, *cells]).write_csv()
+        known = (header, *self._numbers, *(texts or ()), *(cell or "" for column in cells.values() for cell in column))
         # Without the mark, Excel misreads all but ASCII.
         file.write(header.encode("ascii" if texts is not None and all(map(str.isascii, known)) else "utf-8-sig"))
 
-    def write(self, messages: Iterable[Any]) -> None:
-        rows = _with_properties(self._table.rows(messages), self._ids, self._properties)
+    def _write_rows(self, rows: pl.DataFrame) -> None:
         rows = rows.with_columns(_guarded(rows[name]) for name in self._table.columns)
-        self._file.write(rows.write_csv(include_header=False).encode())
-
-    def finish(self) -> None:
-        pass
+        rows.write_csv(encoded := io.BytesIO(), include_header=False)  # so that a failed write is Python's own error
+        self._file.write(encoded.getbuffer())
 
 
 def _typed(name: str, values: list[Any]) -> pl.Series:
@@ -96,27 +113,19 @@ def _typed(name: str, values: list[Any]) -> pl.Series:
     return pl.Series(name, map(_text, values), pl.String)
 
 
-class Parquet:
+class Parquet(_RowWriter):
     """Polars cannot append to a Parquet file, so the rows wait in files in `scratch` until `finish` merges them."""
 
     def __init__(self, file: IO[bytes], table: MessageTable, routes: Sequence[Query], scratch: Path) -> None:
-        self._file, self._table, self._ids = file, table, pl.Series([route.id for route in routes], dtype=pl.String)
-        self._properties = pl.DataFrame([_typed(*column) for column in _properties(routes).items()])
-        self._scratch, self._parts, self._waiting = scratch, list[Path](), list[Any]()
-
-    def write(self, messages: Iterable[Any]) -> None:
-        self._waiting += messages
-        if len(self._waiting) >= _MESSAGES_IN_A_PART:
-            self._write_part()
+        super().__init__(table, routes, pl.DataFrame([_typed(*column) for column in _properties(routes).items()]))
+        self._file, self._scratch, self._parts = file, scratch, list[Path]()
 
     def finish(self) -> None:
-        self._write_part()
+        super().finish()
         pl.scan_parquet(self._parts, glob=False).sink_parquet(merged := self._scratch / "merged")
         with merged.open("rb") as file:
             shutil.copyfileobj(file, self._file)
 
-    def _write_part(self) -> None:
+    def _write_rows(self, rows: pl.DataFrame) -> None:
         self._parts.append(path := self._scratch / str(len(self._parts)))
-        rows = _with_properties(self._table.rows(self._waiting), self._ids, self._properties)
         rows.write_parquet(path, compression="lz4", statistics=False)
-        self._waiting.clear()
