@@ -166,6 +166,7 @@ def test_monitoring_has_the_same_jobs_alerts_and_dashboards_as_compose(everythin
         ({"image": {}}, "set image.repository"),
         ({"settings": {}}, "set settings.bootstrap"),
         ({"settings": {"bootstrap": "k:1", "kafka": {"sasl.password": "x"}}}, "under secrets.kafka"),
+        ({"settings": {"bootstrap": "k:1", "schema_registry": "https://a:b@r"}}, "under secrets.schema_registry"),
         ({"serve": {"enabled": True}}, "set serve.tokenSecret.name"),
         ({"ingest": {"buses": {"args": []}}}, "either a source or a sourceSecret"),
         ({"worker": {"replica": 3}}, "replica"),

@@ -99,7 +99,7 @@ def test_the_image_takes_in_the_demo_traffic_unprivileged_and_without_compiling(
 
     processes = [start(service, image.command(service)) for service in (worker, traffic)]
     eventually(is_healthy, timeout_s=300)
-    eventually(has_traffic)
+    eventually(has_traffic, timeout_s=300)
     compiled = list(image.root.glob("var/cache/trackmatch/**/*.nbc"))
     assert compiled
     assert [file.name for file in compiled if not file.is_symlink()] == [], "precompile.py must reach these kernels"

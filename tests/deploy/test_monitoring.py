@@ -3,6 +3,7 @@ import math
 import re
 import subprocess
 from contextlib import suppress
+from functools import partial
 from urllib.parse import urlencode
 from urllib.request import urlopen
 
@@ -101,8 +102,13 @@ def test_every_panel_has_data_with_one_worker_and_with_two(kafka, background, tm
     def panel(title):
         return prometheus.values(dict(panels)[title])
 
-    def without_data():
-        return [title for title, expression in panels if not prometheus.values(expression)]
+    def have_had_data(empty):
+        """A scrape that times out empties the panels until the next, so no check may rest on one moment."""
+        drive()
+        for title, expression in list(empty):
+            if prometheus.values(expression):
+                del empty[title, expression]
+        return not empty
 
     for workers, port in enumerate(ports, 1):
         quick = {"heartbeat.interval.ms": "200"}
@@ -111,12 +117,14 @@ def test_every_panel_has_data_with_one_worker_and_with_two(kafka, background, tm
         eventually(
             lambda workers=workers: drive() or sum(share > 0 for share in panel("Live tracks by worker")) == workers
         )
+        empty = dict.fromkeys(panels)
         with suppress(AssertionError):  # the next line names the panels
-            eventually(lambda: drive() or not without_data())
-        assert without_data() == []
-        assert len(panel("Memory")) == workers
-        assert panel("Queries") == [len(routes)]
-        eventually(lambda: len(panel("Lag by partition")) == 4 and 0.8 * VEHICLES < panel("Live tracks")[0] <= VEHICLES)
+            eventually(partial(have_had_data, empty), timeout_s=180)
+        assert list(empty) == []
+        eventually(lambda workers=workers: len(panel("Memory")) == workers)
+        eventually(lambda: panel("Queries") == [len(routes)])
+        eventually(lambda: len(panel("Lag by partition")) == 4)
+        eventually(lambda: drive() or 0.8 * VEHICLES < sum(panel("Live tracks")) <= VEHICLES)
 
     exported = set(prometheus.ask("label/__name__/values"))
     assert (

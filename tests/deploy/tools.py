@@ -3,11 +3,13 @@
 import os
 import shutil
 import socket
+import sys
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[2]
+_RESERVED = []
 
 
 def missing(what):
@@ -22,5 +24,11 @@ def tool(*names):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as held:
-        return held.getsockname()[1]
+    """On Linux it stays bound, so that no other test is given it. A server can still listen there with SO_REUSEADDR."""
+    _RESERVED.append(held := socket.socket())
+    held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    held.bind(("127.0.0.1", 0))
+    port = held.getsockname()[1]
+    if sys.platform != "linux":
+        held.close()
+    return port
