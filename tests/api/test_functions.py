@@ -117,6 +117,7 @@ def test_reading_options_are_used_and_what_is_left_out_is_warned_of_at_the_calle
         ({"read_points": {"column": {}}}, "'column' is not"),
         ({"read_points": {"columns": {"mmsi": "id"}}}, "'mmsi' is not one of the roles"),
         ({"read_points": {"timezone": "Mars"}}, "no time zone"),
+        ({"read_points": {"encoding": "runes"}}, "no encoding"),
     ],
 )
 def test_a_mistake_is_named(arguments, error):

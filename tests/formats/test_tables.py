@@ -82,6 +82,7 @@ SAVED = {
     "json array": json.dumps(RECORDS, indent=1),
     "json array by line": "[\n" + ",\n".join(map(json.dumps, RECORDS)) + "\n]",
     "entities that are not gtfs-realtime": json.dumps({"header": {}, "entities": RECORDS}),
+    "entities with positions": json.dumps({"header": {}, "entities": [r | {"position": {"n": 1}} for r in RECORDS]}),
     "wrapped json array": json.dumps({"count": 3, "data": RECORDS}),
     "geojson": json.dumps({"type": "FeatureCollection", "features": list(map(feature, RECORDS))}),
     "geojson sequence": lines(*("\x1e" + json.dumps(feature(record)) for record in RECORDS)),
@@ -183,6 +184,11 @@ def test_a_unit_in_the_name_counts(points, name):
 def test_the_columns_that_were_taken_are_named_and_acc_is_not_one(points, notes):
     assert np.isnan(points("MMSI,ts,Latitude,lon,acc\na,1,2,3,0.4", ["accuracy"])).all()
     assert notes.columns == "'Latitude' as lat, 'ts' as time, 'MMSI' as id"
+
+
+def test_a_loggers_changing_provider_is_not_taken_for_an_id(points):
+    rows = (f"{n},47,8,{'gps' if n % 3 else 'network'}" for n in range(9))
+    assert points(lines("time,lat,lon,provider", *rows), ["ids"]) == [("sample",)] * 9
 
 
 def test_trips(points, save):

@@ -4,15 +4,14 @@ import os
 import warnings
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, TypeAlias
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import ValidationError
 
 from trackmatch.errors import UserError
-from trackmatch.formats.common.options import PLAN_ROLES, ROLES, Note, Reading
+from trackmatch.formats.common.options import PLAN_ROLES, ROLES, Note, Reading, known_encoding, known_zone
 from trackmatch.formats.points.read import FixTable, read_fixes
 from trackmatch.formats.readers.content import Source
 from trackmatch.formats.routes.read import read_routes
@@ -58,11 +57,9 @@ def reading_from(options: ReadOptions) -> Reading:
     reading = Reading(**options or {})
     _refuse_unknown(reading.columns, (*ROLES, *PLAN_ROLES), "one of the roles of columns")
     try:
-        if reading.timezone != "UTC":
-            ZoneInfo(reading.timezone)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise UserError(f"{reading.timezone!r} is no time zone: give one such as Europe/Berlin") from None
-    return reading
+        return replace(reading, encoding=known_encoding(reading.encoding), timezone=known_zone(reading.timezone))
+    except ValueError as error:
+        raise UserError(str(error)) from None
 
 
 def as_source(given: Source) -> Source:

@@ -1,17 +1,15 @@
 """The flags that say how to read a file of routes or points, and the reading itself, for every command."""
 
 import functools
-import zoneinfo
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
-import webencodings
 
 from trackmatch.cli.console import console, progress
 from trackmatch.cli.options import Command
-from trackmatch.formats.common.options import PLAN_ROLES, ROLES, Reading
+from trackmatch.formats.common.options import PLAN_ROLES, ROLES, Reading, known_encoding, known_zone
 from trackmatch.settings import Settings
 
 if TYPE_CHECKING:
@@ -27,19 +25,6 @@ def _columns(_context: click.Context, flag: click.Parameter, pairs: tuple[str, .
     if not all(role in roles and sign for role, sign, _ in parts):
         raise click.BadParameter(f"give ROLE=NAME, where ROLE is one of {', '.join(roles)}")
     return {role: name for role, _, name in parts}
-
-
-def _encoding(_context: click.Context, _flag: click.Parameter, label: str) -> str:
-    if not (encoding := webencodings.lookup(label) or webencodings.lookup(label.replace("-", ""))):
-        raise click.BadParameter("give an encoding such as utf-8, windows-1252 or shift_jis")
-    return encoding.name
-
-
-def _timezone(_context: click.Context, _flag: click.Parameter, name: str) -> str:
-    try:
-        return name if name == "UTC" else zoneinfo.ZoneInfo(name).key
-    except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
-        raise click.BadParameter("give a zone such as Europe/Berlin or America/Chicago") from None
 
 
 def _time_format(_context: click.Context, _flag: click.Parameter, text: str | None) -> str | None:
@@ -62,7 +47,7 @@ def _file_flags(prefix: str, noun: str) -> _Flags:
         ),
         "encoding": (
             f"{prefix}encoding",
-            {"default": "utf-8", "metavar": "NAME", "callback": _encoding, "help": encoding},
+            {"default": "utf-8", "metavar": "NAME", "type": known_encoding, "help": encoding},
         ),
         "decimal_mark": (f"{prefix}decimal-mark", {"type": click.Choice(".,"), "help": mark}),
         "crs": (f"{prefix}crs", {"metavar": "EPSG:CODE", "help": crs}),
@@ -77,7 +62,7 @@ def _time_flags(prefix: str, noun: str) -> _Flags:
     return {
         "date_order": (f"{prefix}date-order", {"type": click.Choice(["dmy", "mdy"]), "help": order}),
         "time_format": (f"{prefix}time-format", {"metavar": "PATTERN", "callback": _time_format, "help": spelling}),
-        "timezone": (f"{prefix}timezone", {"default": "UTC", "metavar": "ZONE", "callback": _timezone, "help": zone}),
+        "timezone": (f"{prefix}timezone", {"default": "UTC", "metavar": "ZONE", "type": known_zone, "help": zone}),
     }
 
 

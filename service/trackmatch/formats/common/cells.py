@@ -26,8 +26,8 @@ def single_values(column: pl.Series) -> pl.Series:
 
 def trimmed(column: pl.Series) -> pl.Series:
     """A column as text without padding, and null where that leaves nothing."""
-    text = column.cast(pl.String).str.strip_chars()
-    return text.set(text == "", None) if (text == "").any() else text
+    text = column.alias("").cast(pl.String).str.strip_chars()  # Polars would take a name such as ^a$ for a pattern
+    return (text.set(text == "", None) if (text == "").any() else text).alias(column.name)
 
 
 def trimmed_if_text(column: pl.Series) -> pl.Series:

@@ -57,6 +57,7 @@ _LONGEST_NAME = 100
 _UNIT = re.compile(r"[(\[].*[)\]]$|[\s_-](utc|gmt|deg|degrees|dd|wgs84|m|ft|feet|s|ms|us|ns|sec|millis|iso)$")
 _FEET = re.compile(r"[\W_](ft|feet)\W*$", re.IGNORECASE)
 _ID_ENDING = re.compile(r"(id|ids|no|nr|number|ref)$")
+_ABOUT_A_FIX = re.compile(r"(provider|source|activity|status|mode|fix|fixtype|profilename|annotation|charging)$")
 _TIME_WORD = re.compile("time|stamp|date|utc|epoch", re.IGNORECASE)
 _YEAR_1990 = 631_152_000
 _METRES_IN_A_FOOT = 0.3048
@@ -262,7 +263,9 @@ def _repeats(column: pl.Series) -> bool:
 
 
 def _looks_like_ids(column: pl.Series) -> bool:
-    if column.dtype.is_nested() or column.n_unique() < 2 or not _repeats(column):
+    if column.dtype.is_nested() or _ABOUT_A_FIX.search(_plain(column.name)):
+        return False
+    if column.n_unique() < 2 or not _repeats(column):
         return False
     is_text = column.dtype == pl.String and column.str.contains(r"^[\s\d.,+-]*$").not_().mean() > 0.5  # type: ignore[operator]
     return bool(is_text or _ID_ENDING.search(_plain(column.name)))

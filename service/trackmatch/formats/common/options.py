@@ -4,7 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, tzinfo
 from typing import Literal
-from zoneinfo import ZoneInfo
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import webencodings
 
 from trackmatch import wording
 
@@ -40,6 +42,21 @@ class Reading:
     def flag(self, name: str) -> str:
         """How the user spells a flag for this file, since one command may read both routes and points."""
         return self.flag_prefix + name
+
+
+def known_encoding(label: str) -> str:
+    """The standard name of an encoding. Raises ValueError."""
+    if not (encoding := webencodings.lookup(label) or webencodings.lookup(label.replace("-", ""))):
+        raise ValueError(f"{label!r} is no encoding: give one such as utf-8, windows-1252 or shift_jis")
+    return encoding.name
+
+
+def known_zone(name: str) -> str:
+    """Raises ValueError."""
+    try:
+        return name if name == "UTC" else ZoneInfo(name).key
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise ValueError(f"{name!r} is no time zone: give one such as Europe/Berlin") from None
 
 
 class FormatError(Exception):

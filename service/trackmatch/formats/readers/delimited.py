@@ -75,10 +75,16 @@ def _find_header(opening: str, reading: Reading, is_header: Callable[[list[str]]
         tried.append(option)
     if not tried:
         raise FormatError(f"it has no header in its first {_MAX_TITLE_LINES} lines")
-    widest = max(tried, key=lambda option: min(len(option.cells), 1.5 if option.delimiter == " " else _MAX_COLUMNS))
+    widest = max(tried, key=_width)
     if any(name.isdecimal() for name in reading.columns.values()):
         return _Header(0, widest.delimiter, [""] * len(widest.cells))
     return next(one for one in tried if one.delimiter == widest.delimiter and 2 * len(one.cells) > len(widest.cells))
+
+
+def _width(option: _Header) -> float:
+    """Words between spaces, and the pieces of a quoted cell that was cut off, count as little more than one cell."""
+    is_doubtful = option.delimiter == " " or any(cell.startswith('"') for cell in option.cells)
+    return min(len(option.cells), 1.5) if is_doubtful else len(option.cells)
 
 
 def _distinct(cells: list[str]) -> list[str]:

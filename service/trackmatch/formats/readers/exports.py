@@ -22,6 +22,7 @@ _JSON_MARKS = (
     (b'"entity":[', b'"entities":['),
     (b'"header":{', b'"vehicle":{'),
     (b'realtime_version"', b'realtimeversion"', b'"position":{'),
+    (b'realtime_version"', b'realtimeversion"', b'"latitude"'),
 )
 _FIX = {"id": pl.String, "time": pl.Float64, "lat": pl.Float64, "lon": pl.Float64, "trip": pl.String}
 

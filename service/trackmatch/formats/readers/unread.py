@@ -27,12 +27,18 @@ _BY_CONTENT = {
     "a Google Timeline export of visits": (b'"placelocation":"geo:',),
     "TopoJSON": (b'"type":"topology"',),
     "Esri JSON": (b'"geometrytype":"esrigeometrypolyline"',),
-    "OpenStreetMap data": (b"<osm>", b"<osmversion", b"osmheader\x18", b'"osm3s":'),
+    "OpenStreetMap data": (b"<osm>", b"<osmversion", b"<osmgenerator", b"osmheader\x18", b'"osm3s":'),
     "GML": (b"<wfs:featurecollection", b"<gml:featurecollection", b"<ogr:featurecollection"),
     "an IGC flight log": (b"hfdtedate:", b"hfdte0", b"hfdte1", b"hfdte2", b"hfdte3"),
+    "a MapInfo MIF file": (b"coordsysearth", b"coordsysnonearth"),
+    "a DXF drawing": (b"0section2header", b"0section2entities"),
     "a tar archive": (b"\0ustar\0",),
 }
-_BY_MEMBER = {"a spreadsheet": ("workbook.xml", "content.xml"), "an Esri File Geodatabase": (".gdbtable",)}
+_BY_MEMBER = {
+    "a spreadsheet": ("workbook.xml", "content.xml"),
+    "an Esri File Geodatabase": (".gdbtable",),
+    "a Google Takeout archive": ("archive_browser.html",),
+}
 _CONTROLS = "".join(map(chr, [*range(9), *range(14, 26)]))
 
 
