@@ -26,6 +26,7 @@ from stream_core.compiled.jit import inline, stage
 from stream_core.compiled.scalars import float64
 from stream_core.compiled.vectors import Point, cosine, distance, minus, plus, project, scaled
 from stream_core.index.queries import Queries, last_vertex, sample_at
+from stream_core.stages.movement import WAYPOINT_STEPS
 from stream_core.stages.placement import nearest_on, point_on
 from stream_core.stages.progress import Advance, has_left, plausible_steps, terminal_steps
 from stream_core.stages.tolerances import WINDING, Leg, Tolerances
@@ -98,7 +99,8 @@ def _is_nearer(candidate: Record, leg: Leg, elapsed_s: float, to_end: float, tol
     """Whether the object has come nearer to the end by more than a creep, or noise while it stands, would explain."""
     crept = tolerances.creep_speed * max(elapsed_s - candidate.elapsed_s, 0.0)
     has_stood = leg.departed - candidate.started - candidate.elapsed_s > tolerances.stop_s / 3
-    return bool(to_end < candidate.to_end_m - min(crept, tolerances.noise * (1.0 if has_stood else 0.25)))
+    is_slight = has_stood or leg.length < WAYPOINT_STEPS * tolerances.step
+    return bool(to_end < candidate.to_end_m - min(crept, tolerances.noise * (1.0 if is_slight else 0.25)))
 
 
 @inline
@@ -194,7 +196,8 @@ def _arrive(queries: Queries, candidate: Record, leg: Leg, step: Advance, tolera
         elapsed_s = _arrival_time(candidate, leg, step, share, tolerances) - candidate.started
         is_past = share < 1 and (not is_on_lap or rest <= 1e-3)
         later_s = elapsed_s - candidate.elapsed_s
-        has_driven_past = is_past and later_s < min(tolerances.stop_s / 3, share * leg.length / tolerances.creep_speed)
+        is_soon = later_s < min(tolerances.stop_s / 3, share * leg.length / tolerances.creep_speed)
+        has_driven_past = is_past and is_soon and leg.length >= WAYPOINT_STEPS * tolerances.step
         if not has_arrived(candidate) or has_driven_past or _is_nearer(candidate, leg, elapsed_s, to_end, tolerances):
             candidate.run, candidate.to_end_m, candidate.elapsed_s = ARRIVING, to_end, elapsed_s
         elif later_s >= tolerances.stop_s:
@@ -210,14 +213,15 @@ def _arrive(queries: Queries, candidate: Record, leg: Leg, step: Advance, tolera
 
 
 @inline
-def _note_early_end(queries: Queries, candidate: Record, leg: Leg, tolerances: Tolerances) -> None:
+def _note_early_end(queries: Queries, candidate: Record, leg: Leg, step: Advance, tolerances: Tolerances) -> None:
     query, was_there = queries.table[candidate.query], candidate.is_at_early_end
     to_end = distance(leg.end, last_vertex(queries, query))
     candidate.is_at_early_end = to_end <= tolerances.corridor and candidate.position >= 0.75 * query.length
     candidate.stood_at_early_end |= was_there and leg.stood_s >= tolerances.stop_s
-    is_nearer = _is_nearer(candidate, leg, leg.arrived - candidate.started, to_end, tolerances)
-    if candidate.is_at_early_end and (is_nearer or not was_there):
-        candidate.elapsed_s, candidate.to_end_m = leg.arrived - candidate.started, to_end
+    if candidate.is_at_early_end:
+        elapsed_s = _arrival_time(candidate, leg, step, 1.0, tolerances) - candidate.started
+        if not was_there or _is_nearer(candidate, leg, elapsed_s, to_end, tolerances):
+            candidate.elapsed_s, candidate.to_end_m = elapsed_s, to_end
 
 
 @stage
@@ -225,7 +229,9 @@ def update_run(queries: Queries, candidate: Record, leg: Leg, step: Advance, tol
     """Take a leg that `advance` has placed."""
     query, result, shares = queries.table[candidate.query], CompletedRun(False, 0.0, 0.0, 0.0), (0.0, 1.0)
     # A plan that was cut down to what is left of it has the object at its start too, but after a long way.
-    is_back_at_start = candidate.position <= _start_zone(query, tolerances) and candidate.weight <= 4 * tolerances.end_zone
+    is_back_at_start = (
+        candidate.position <= _start_zone(query, tolerances) and candidate.weight <= 4 * tolerances.end_zone
+    )
     if candidate.run == RUNNING and is_back_at_start and not step.is_new_lap:
         candidate.run = WAITING
     if candidate.run == WAITING and not step.is_new_lap:
@@ -240,7 +246,7 @@ def update_run(queries: Queries, candidate: Record, leg: Leg, step: Advance, tol
         if (step.fits or is_over) and step.follows_fit and last_share > shares[0] and candidate.run != STOPPED:
             _measure(queries, candidate, leg, (shares[0], last_share), step.before, tolerances.step)
         if candidate.run == RUNNING and step.before + step.span >= 0.75 * query.length:
-            _note_early_end(queries, candidate, leg, tolerances)
+            _note_early_end(queries, candidate, leg, step, tolerances)
         if is_over or (candidate.stood_at_early_end and has_left(candidate, tolerances)):
             result = complete(candidate)
             candidate.position = candidate.position if step.fits else query.length

@@ -98,7 +98,11 @@ def _repeated_steps(
 
     Published shapes hold such loops by mistake. Any fixes may skip one that goes nowhere new, and sparse ones any.
     """
-    longest, at, is_sparse = 0.0, max(since - _REPEAT_STEPS, 0.0), leg.unseen_s >= _LONG_SILENCE_STOPS * tolerances.stop_s
+    longest, at, is_sparse = (
+        0.0,
+        max(since - _REPEAT_STEPS, 0.0),
+        leg.unseen_s >= _LONG_SILENCE_STOPS * tolerances.stop_s,
+    )
     while at < until - longest - _REPEAT_STEPS:
         here, span = point_on(queries, query, at), (at + 2 * _REPEAT_STEPS, until)
         offset_m, again = nearest_on(queries, query, here, span, tolerances.noise, tolerances.step)
@@ -121,6 +125,10 @@ def _note_leap(
     is_terminal = query.length - before <= forgiven or position - metres / tolerances.step <= forgiven
     plausible = plausible_steps(metres, step.seconds, leg, tolerances)
     is_skip = position - before > plausible and not is_terminal
+    if is_skip and candidate.has_stayed:  # or so it seemed: it may have been to the tip of a spur and back to there
+        here, ahead = point_on(queries, query, before), (before + _STAYED_STEPS, before + plausible)
+        before = max(before, nearest_on(queries, query, here, ahead, tolerances.noise, tolerances.step)[1])
+        is_skip = position - before > plausible
     if is_skip and not step.is_new_lap:
         is_skip = position - before - _repeated_steps(queries, query, before, position, leg, tolerances) > plausible
     candidate.skipped_to = candidate.position if is_skip else 0.0
@@ -185,6 +193,7 @@ def advance(queries: Queries, candidate: Record, leg: Leg, tolerances: Tolerance
     elif confirmed > tolerances.end_zone:
         candidate.floor = max(candidate.floor, confirmed - _FLOOR_SLACK_STEPS)
     _note_leap(queries, query, candidate, step, metres, leg, tolerances)
+    candidate.has_stayed = has_stayed and leg.unseen_s >= tolerances.stop_s / 2
     return step
 
 

@@ -112,6 +112,7 @@ CANDIDATE = record(
     last_fit="f4",  # the time of the latest fix that was on the query
     misses="u1",
     has_leapt="?",  # too far ahead, or back, since the last verdict
+    has_stayed="?",  # the latest fix was about where the one before was, some time later
     # Verdict
     is_weighed="?",
     doubt="u1",
