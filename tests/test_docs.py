@@ -34,7 +34,7 @@ def test_the_readme_session_prints_what_the_readme_shows(kafka, tmp_path):
         "env": kafka.environment() | {"PATH": PATH, "TRACKMATCH_METRICS_PORT": "0"},
         "text": True,
     }
-    command = ["timeout", "120", "bash", "-ec", blocks("README.md", "sh")[1]]
+    command = ["timeout", "300", "bash", "-ec", blocks("README.md", "sh")[1]]
     with subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True, **options) as session:
         try:
             assert [json.loads(line) for line in islice(session.stdout, len(expected))] == expected

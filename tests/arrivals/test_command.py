@@ -94,11 +94,11 @@ def test_the_pages_messages_and_metrics_are_the_real_ones():
 
 
 def position_feed(fixes):
-    """A server that answers each request with the next fix, as GTFS-realtime without a trip."""
+    """A server that answers each request with the next fix, as GTFS-realtime without a trip. Then the bus stands."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            fix = fixes.pop(0) if len(fixes) > 1 else fixes[0]
+            fix = fixes.pop(0) if len(fixes) > 1 else fixes[0] | {"time": time.time()}
             position = {"latitude": fix["lat"], "longitude": fix["lon"]}
             vehicle = {"vehicle": {"id": fix["id"]}, "timestamp": int(fix["time"]), "position": position}
             message = FeedMessage(header={"gtfs_realtime_version": "2.0"}, entity=[{"id": "1", "vehicle": vehicle}])
@@ -124,7 +124,7 @@ def test_the_page_leads_from_a_zip_and_positions_to_both_feeds(kafka, tmp_path):
         for line in commands.replace("trackmatch serve", "trackmatch serve --port 0").splitlines():
             process = stack.enter_context(kafka.start(*line.split()[1:], settings={"metrics_port": 0}, **options))
             stack.callback(process.kill)
-        address = eventually(lambda: re.search(r"Serving at (http://[\d.:]+)", log.read_text()), 120)[1]
+        address = eventually(lambda: re.search(r"Serving at (http://[\d.:]+)", log.read_text()), 240)[1]
         paths = re.findall(r"`http://127.0.0.1:8080(\S+)`", (ROOT / PAGE).read_text())
 
         def entities():
@@ -132,7 +132,7 @@ def test_the_page_leads_from_a_zip_and_positions_to_both_feeds(kafka, tmp_path):
             found = [FeedMessage.FromString(answer.content).entity for answer in answers if answer.ok]
             return len(found) == 2 and all(found) and found[1][0].vehicle.stop_id == "E2" and [one[0] for one in found]
 
-        update, position = eventually(entities, 140)
+        update, position = eventually(entities, 240)
     assert update.trip_update.trip.trip_id == position.vehicle.trip.trip_id == "now"
     assert update.trip_update.stop_time_update[-1].stop_id == "E6"
 

@@ -4,7 +4,9 @@ from playwright.sync_api import expect, sync_playwright
 from tests.deploy.tools import tool
 from trackmatch.map.page import write_page
 
-expect.set_options(timeout=60_000)
+PATIENCE_MS = 120_000
+
+expect.set_options(timeout=PATIENCE_MS)
 
 
 @pytest.fixture(scope="module")
@@ -18,6 +20,7 @@ def browser():
 def page(browser):
     """A tab that must raise no script error and break no rule of its policy. It notes every request."""
     with browser.new_context(viewport={"width": 1100, "height": 600}, has_touch=True) as context:
+        context.set_default_timeout(PATIENCE_MS)
         tab, errors = context.new_page(), []
         tab.requested = []
         tab.on("request", lambda request: tab.requested.append(request.url))

@@ -13,6 +13,8 @@ BEST_MATCH, SECOND_MATCH, TRAIL = (77, 163, 255), (214, 122, 255), (255, 255, 25
 
 
 def screenshot(page):
+    """Taken after the frame that the page has asked for, if any, has been drawn."""
+    page.evaluate("new Promise((drawn) => requestAnimationFrame(() => requestAnimationFrame(drawn)))")
     return np.asarray(Image.open(io.BytesIO(page.screenshot())).convert("RGB"), int)
 
 
@@ -22,6 +24,11 @@ def pixels(page, colour, within=2):
     found = np.argwhere((np.abs(screenshot(page) - colour) <= within).all(axis=2))[:, ::-1]
     inside = (found[:, 0] > area["x"]) & (found[:, 0] < (card["x"] if card and card["x"] else np.inf))
     return found[inside & (found[:, 1] < area["height"] - 30)]
+
+
+def width_of(page, colour):
+    """In pixels, from the leftmost of this colour to the rightmost. It is 0 while none has been drawn."""
+    return np.ptp(found[:, 0]) if len(found := pixels(page, colour)) else 0
 
 
 def spot(page, colour):

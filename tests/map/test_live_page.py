@@ -71,6 +71,7 @@ def test_a_new_event_keeps_the_focus_and_does_not_swallow_a_click(page, view):
     expect(row).to_be_focused()
     row.hover()
     page.mouse.down()
+    page.wait_for_timeout(2100)  # a slow click, which outlasts the rest that a moving pointer gives the list
     view.apply([left("bus-2", 110)])
     expect(page.locator("[data-state=off_route] b")).to_have_text("3")
     page.mouse.up()
@@ -106,7 +107,8 @@ def test_it_follows_5000_objects_and_notices_its_server_stop(page):
     with served(view) as client:
         page.goto(address := str(client.base_url))
         expect(page.locator("#notice")).to_have_text("Waiting for points.")
-        view.move(fixes(ids, 0, lat, lon))
+        with view.lock:  # the page is fitted to the first objects that it sees
+            view.move(fixes(ids, 0, lat, lon))
         expect(page.locator("#summary")).to_have_text("5,000 objects, 0 routes")
         eventually(lambda: len(pixels(page, NO_ROUTE)) > 5 * 5000)
         find(page, "bus-4999")

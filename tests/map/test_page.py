@@ -20,6 +20,7 @@ from tests.map.looking import (
     pixels,
     search,
     spot,
+    width_of,
 )
 from tests.view.scenes import PLANAR, date_line, depot, fixes, fork, left, matched, report
 from trackmatch.map.trips import DrawnTrip, write_trips_page
@@ -101,7 +102,7 @@ def test_a_followed_route_is_shown_although_it_is_no_match(page, open_file):
     find(page, "bus")
     expect(page.locator("#detail")).to_contain_text("Following: zigzag")
     expect(page.locator("#detail")).not_to_contain_text("near", ignore_case=True)
-    eventually(lambda: np.ptp(pixels(page, FOLLOWING)[:, 0]) > 300)
+    eventually(lambda: width_of(page, FOLLOWING) > 300)
 
 
 def test_a_click_among_overlapping_dots_selects_the_one_in_the_tooltip(page, open_file):
@@ -220,4 +221,4 @@ def test_a_page_of_trips_marks_the_unusual_ones(page, tmp_path):
     page.click("[data-state=unusual]")
     page.click("#list button")
     expect(page.locator("#detail")).to_contain_text(odd.note)
-    eventually(lambda: np.ptp(pixels(page, TRAIL)[:, 0]) > 300)
+    eventually(lambda: width_of(page, TRAIL) > 300)

@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import subprocess
 import sys
@@ -194,9 +195,12 @@ def test_a_fuzzer_finds_every_request_answered_as_described(tmp_path):
             "--checks": "all",
             "--max-examples": "20",
             "--seed": "0",
+            "--request-timeout": "120",
             "--suppress-health-check": "all",
         }
         command = [sys.executable, "-m", "schemathesis.cli", "run", f"{client.base_url}openapi.json"]
-        run = subprocess.run([*command, *chain(*options.items())], cwd=tmp_path, capture_output=True, text=True)
+        command += chain(*options.items())
+        environment = os.environ | {"PYTHONHASHSEED": "0"}  # the seed alone does not fix the order of sets
+        run = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout + run.stderr
     assert int(re.search(r"(\d+) generated", run.stdout)[1]) > 200

@@ -25,6 +25,8 @@ _HEADERS = [
     ("X-Content-Type-Options", "nosniff"),
 ]
 _SHUTDOWN_S = 2
+# Longer than clients and proxies keep an idle connection, or a request could cross with its closing and be lost.
+_KEEP_ALIVE_S = 130
 # A request waits this long for the interpreter, several times over, while another thread is busy. The default is 5 ms.
 _SWITCH_INTERVAL_S = 0.0005
 _GC_THRESHOLD = 50_000  # an answer about all objects makes tens of thousands that are freed at once
@@ -45,6 +47,7 @@ def serving(view: FleetView, listener: socket.socket, access: Access, tiles: Til
             log_level=logging.ERROR,
             lifespan="off",
             ws="none",
+            timeout_keep_alive=_KEEP_ALIVE_S,
             timeout_graceful_shutdown=_SHUTDOWN_S,
         )
         server, (host, port, *_) = uvicorn.Server(config), listener.getsockname()

@@ -163,7 +163,8 @@ async function refresh() {
   Object.assign(data, { objects, events: overview.events, routeCount: overview.route_count });
   if ((hasNewRoutes || hasFirstObjects) && !canvas.isSteered) fitAll(false);
   showNotice(overview.problem || (!objects.length && !given.stored && "Waiting for points."), Boolean(overview.problem));
-  if (performance.now() > listHeldUntil || hasFirstObjects) showLists();
+  const isListInUse = performance.now() < listHeldUntil || byId("lists").matches(":active");
+  if (!isListInUse || hasFirstObjects) showLists();
   await refreshSelection();
 }
 
