@@ -1,18 +1,19 @@
-"""The HTTP server for /metrics, /healthz and /readyz."""
+"""/metrics, /healthz and /readyz, on prometheus-client's server."""
 
 import math
 import socket
 import time
 from collections.abc import Callable, Iterable
-from socketserver import ThreadingMixIn
 from threading import Thread
 from typing import Any
-from wsgiref.simple_server import WSGIRequestHandler, WSGIServer
+from wsgiref.simple_server import WSGIRequestHandler
 from wsgiref.types import StartResponse, WSGIEnvironment
 
 from prometheus_client import CollectorRegistry, Gauge, make_wsgi_app
+from prometheus_client.exposition import ThreadingWSGIServer
 
 from trackmatch.errors import UserError
+from trackmatch.wording import http_url
 
 UNREADY_AFTER_S, UNHEALTHY_AFTER_S = 10.0, 60.0
 
@@ -49,10 +50,11 @@ class _QuietHandler(WSGIRequestHandler):
         pass
 
 
-class MonitoringServer(ThreadingMixIn, WSGIServer):
-    """Serves from the moment it is made. `checks` maps each other path to whether all is well."""
+class MonitoringServer(ThreadingWSGIServer):
+    """Serves from the moment it is made. `checks` maps each other path to whether all is well.
 
-    daemon_threads = True
+    `start_http_server` would answer those paths with the metrics, and keep a thread for each idle client for ever.
+    """
 
     def __init__(
         self, host: str, port: int, registry: CollectorRegistry, checks: dict[str, Callable[[], bool]]
@@ -64,7 +66,7 @@ class MonitoringServer(ThreadingMixIn, WSGIServer):
             raise UserError(
                 f"cannot serve metrics on {host}:{port} ({error.strerror}): change --metrics-host or --metrics-port"
             ) from None
-        self.url = f"http://{f'[{host}]' if ':' in host else host}:{self.server_port}"
+        self.url = http_url(host, self.server_port)
         self._metrics, self._checks = make_wsgi_app(registry), checks
         self.set_app(self._answer)
         Thread(target=self.serve_forever, args=(0.2,), name="monitoring", daemon=True).start()

@@ -15,3 +15,7 @@ def counted(number: int, one: str, many: str | None = None) -> str:
 def listed(names: Sequence[str], most: int = 5, show: Callable[[str], str] = printable) -> str:
     shown = ", ".join(map(show, names[:most]))
     return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
+
+
+def http_url(host: str, port: int) -> str:
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

@@ -94,7 +94,7 @@ def _run_town(vehicles: int, speed: float, keep_running: bool, port: int | None)
         cluster, worker = Cluster(settings), Worker(settings)
         sender = TownSender(cluster, vehicles, past_s=_STORY_S, speed=speed)
         follower = stack.enter_context(TopicFollower(view, cluster, history_s=0))
-        services = [stack.enter_context(running(service)) for service in (worker, ArrivalService(settings))]  # type: ignore[arg-type]
+        services = [stack.enter_context(running(worker)), stack.enter_context(running(ArrivalService(settings)))]
         address = stack.enter_context(serving(view, listener, Access()))
         _introduce(settings, vehicles, len(sender.routes), address, worker.metrics_url)
         if on_terminal := sys.stdout.isatty():

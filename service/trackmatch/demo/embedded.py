@@ -1,4 +1,4 @@
-"""A broker and a worker inside this process."""
+"""A broker, a worker and the arrivals stage inside this process."""
 
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -6,6 +6,7 @@ from contextlib import closing, contextmanager
 
 from confluent_kafka import Producer, TopicPartition
 
+from trackmatch.arrivals.service import ArrivalService
 from trackmatch.kafka.cluster import REQUEST_TIMEOUT_S, Cluster
 from trackmatch.kafka.topics import partition_count
 from trackmatch.kafka.watermarks import end_offsets
@@ -21,18 +22,18 @@ def embedded_broker() -> Iterator[str]:
 
 
 @contextmanager
-def running(worker: Worker) -> Iterator[Future[None]]:
-    """Run a worker in a thread, from when it is ready. The future is done only if it has failed."""
-    with ThreadPoolExecutor(1, "worker") as pool:
-        work = pool.submit(worker.run)
+def running(service: Worker | ArrivalService) -> Iterator[Future[None]]:
+    """Run it in a thread, from when it is ready. The future is done only if it has failed."""
+    with ThreadPoolExecutor(1, type(service).__name__) as pool:
+        work = pool.submit(service.run)
         try:
-            while not worker.ready.wait(0.05) and not work.done():
+            while not service.ready.wait(0.05) and not work.done():
                 pass
             if work.done():
                 work.result()
             yield work
         finally:
-            worker.stop()
+            service.stop()
         work.result()
 
 

@@ -37,9 +37,8 @@ def listen(host: str, port: int, access: Access) -> socket.socket:
     if access.token is not None and not _TOKEN.fullmatch(access.token):
         raise UserError("the token needs 16 or more ASCII characters and no space: make one with openssl rand -hex 32")
     try:
-        family, *_, address = socket.getaddrinfo(host or None, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)[
-            0
-        ]
+        found = socket.getaddrinfo(host or None, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)
+        family, *_, address = found[0]
         if access.token is None and not ip_address(address[0]).is_loopback:
             raise UserError(
                 f"other machines can reach --host {host}, and positions are personal data: "

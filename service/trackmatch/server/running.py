@@ -17,6 +17,7 @@ from trackmatch.server.app import create_app
 from trackmatch.settings import Settings
 from trackmatch.view.fleet import FleetView
 from trackmatch.view.topics import TopicFollower
+from trackmatch.wording import http_url
 
 _HEADERS = [
     ("Cache-Control", "no-store"),
@@ -54,7 +55,7 @@ def serving(view: FleetView, listener: socket.socket, access: Access, tiles: Til
         thread = threading.Thread(target=server.run, args=([listener],), name="HTTP server", daemon=True)
         thread.start()
         try:
-            yield f"http://{f'[{host}]' if ':' in host else host}:{port}/"
+            yield f"{http_url(host, port)}/"
         finally:
             stopping.set()
             server.should_exit = True
