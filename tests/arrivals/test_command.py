@@ -7,6 +7,7 @@ import shlex
 import subprocess
 import threading
 import time
+import zipfile
 from contextlib import ExitStack
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -135,6 +136,26 @@ def test_the_page_leads_from_a_zip_and_positions_to_both_feeds(kafka, tmp_path):
         update, position = eventually(entities, 240)
     assert update.trip_update.trip.trip_id == position.vehicle.trip.trip_id == "now"
     assert update.trip_update.stop_time_update[-1].stop_id == "E6"
+
+
+def test_a_feed_is_registered_with_the_stops_of_most_trips_also_over_routes_that_had_none(kafka, tmp_path):
+    stops = [{"stop_id": name, "stop_name": f"Gate {name}", "stop_lat": 52.5, "stop_lon": 13.4} for name in "abc"]
+    trips = [trip("short", "7:00", stops=list("ab")), *(trip(f"t{n}", f"8:0{n}", stops=list("cab")) for n in range(2))]
+    feed = write_feed(tmp_path, trips)
+    with zipfile.ZipFile(feed) as old, zipfile.ZipFile(named := tmp_path / "named.zip", "w") as new:
+        for name in old.namelist():
+            new.writestr(name, pl.DataFrame(stops).write_csv() if name == "stops.txt" else old.read(name))
+
+    def registered():
+        rows = map(json.loads, kafka.invoke("queries", "list").stdout.splitlines())
+        return {row["id"]: row["properties"].get("stops") for row in rows}
+
+    assert kafka.invoke("queries", "add", named, "--route-column", "stops=").exit_code == 0
+    assert registered() == {"east": None, "west": None}
+    assert "1 replaced, 1 unchanged" in kafka.invoke("queries", "add", named).stderr
+    expected = [{"id": name, "name": f"Gate {name}", "lat": 52.5, "lon": 13.4} for name in "cab"]
+    assert registered() == {"east": expected, "west": None}
+    assert "pass --replace" in kafka.invoke("queries", "add", write_feed(tmp_path, [trip("t", "8:00")])).stderr
 
 
 @needs_real_data

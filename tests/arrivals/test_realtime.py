@@ -4,7 +4,7 @@ import pytest
 from google.transit.gtfs_realtime_pb2 import FeedMessage, TripDescriptor, TripUpdate, VehiclePosition
 
 from tests.arrivals.town import EAST, WEST, at, drive, in_time_order, predict, trip, write_feed
-from trackmatch.arrivals.gtfs_realtime import RealtimeFeeds, VehicleFix
+from trackmatch.arrivals.gtfs_realtime import USUAL_MAX_AGE_S, RealtimeFeeds, VehicleFix
 
 
 def feeds_at(now, messages, fixes):
@@ -14,10 +14,9 @@ def feeds_at(now, messages, fixes):
         if message.time <= now:
             feeds.apply(message)
     latest = {fix["id"]: VehicleFix(**fix) for fix in in_time_order(fixes) if fix["time"] <= now}
-    snapshot = feeds.copy()
-    updates, positions = map(
-        FeedMessage.FromString, (snapshot.trip_updates(now), snapshot.vehicle_positions(latest.values(), now))
-    )
+    snapshot, max_age_s = feeds.copy(), lambda _: USUAL_MAX_AGE_S
+    updates = FeedMessage.FromString(snapshot.trip_updates(now, max_age_s))
+    positions = FeedMessage.FromString(snapshot.vehicle_positions(latest.values(), now, max_age_s))
     for feed in (updates, positions):
         header = feed.header
         assert feed.IsInitialized() and header.HasField("incrementality")
@@ -75,6 +74,23 @@ def test_a_trip_that_ended_early_stays_until_its_last_stop_is_due(tmp_path):
     calls = [(call.stop_id, call.arrival.time) for call in update.stop_time_update]
     assert (update.trip.trip_id, calls) == ("t", [("E6", at("08:06:58"))])
     assert feeds_at(at("08:10:30"), messages, fixes)[0] == {}
+
+
+def test_the_stops_that_a_detour_went_round_are_skipped_for_the_rest_of_the_trip(tmp_path):
+    fixes = drive("bus", [(0, 0), (1500, 0), (1500, 500), (3500, 500), (3500, 0), (6000, 0)], at("08:00"))
+    messages = predict(write_feed(tmp_path, [trip("t", "8:00")]), fixes)
+
+    def calls(time):
+        found = feeds_at(at(time), messages, fixes)[0]["bus"].stop_time_update
+        return [(call.stop_id, call.schedule_relationship == call.SKIPPED, call.HasField("arrival")) for call in found]
+
+    assert calls("08:04:50") == [(f"E{n}", False, True) for n in (3, 4, 5, 6)]  # it may yet turn back for E2
+    assert calls("08:10:20") == [("E2", True, False), ("E3", True, False), ("E6", False, True)]
+
+
+def test_a_feed_of_many_vehicles_has_each_once():
+    fixes = [{"id": f"bus{number}", "time": 1000, "lat": 47, "lon": 8} for number in range(350)]
+    assert list(feeds_at(1000, [], fixes)[1]) == [fix["id"] for fix in fixes]
 
 
 def test_a_trip_by_headway_is_unscheduled_and_has_no_delay(tmp_path):

@@ -73,11 +73,20 @@ def test_a_van_that_never_moves_gets_nothing():
 def test_a_detour_makes_the_eta_later_and_reaches_no_stop_that_it_misses():
     way = [(0, 0), (2400, 0), (2400, 800), (3600, 800), (3600, 0), (6000, 0)]
     messages = predict(LINE, drive("van", way, T))
-    ends = [eta_at(messages, "van", T + seconds).stops[-1].time - T for seconds in (220, 340, 420, 600)]
-    assert ends[0] == pytest.approx(598, abs=2) and ends[0] + 60 < ends[1] < ends[2] - 60
+    said = [eta_at(messages, "van", T + seconds) for seconds in (220, 340, 420, 600)]
+    ends = [eta.stops[-1].time - T for eta in said]
+    assert ends[0] == pytest.approx(598, abs=2) and ends[1:3] == pytest.approx([758, 758], abs=45)
+    assert [eta.stops[0].stop for eta in said] == ["b", "b", "c", "c"]
+    assert [[skipped.stop for skipped in eta.skipped] for eta in said] == [[], [], [], ["b"]]
     assert eta_at(messages, "van", T + 380).stops[0].time > T + 380 + 80 + 50  # 800 m back, and then on to b
     assert ends[3] == pytest.approx(758, abs=30)
     assert reached(messages) == [("a", 148), ("c", 608), ("d", 758)]
+
+
+def test_a_detour_that_comes_back_before_the_next_stop_skips_none():
+    messages = predict(LINE, drive("van", [(0, 0), (2000, 0), (2000, 900), (2400, 900), (2400, 0), (6000, 0)], T))
+    assert {eta.stops[0].stop for eta in etas(messages) if 200 < eta.time - T < 470} == {"b"}
+    assert not any(eta.skipped for eta in etas(messages))
 
 
 def test_jitter_at_a_stop_does_not_reach_it_again():

@@ -16,6 +16,8 @@ from stream_core import Trip
 from tests.server.servers import TOKEN, served
 from tests.view.scenes import PLANAR, depot, fixes, left
 from trackmatch.queries import Query
+from trackmatch.server import feeds
+from trackmatch.server.changes import ChangeCursor
 from trackmatch.server.selection import ObjectFilter
 from trackmatch.settings import Settings
 from trackmatch.view.fleet import FleetView
@@ -159,8 +161,25 @@ def test_the_stream_starts_with_the_present_and_then_gives_the_changes():
         assert ("status", {"problem": "Kafka is away."}) in events
 
 
+def test_the_stream_gives_the_event_of_an_object_that_leaves_the_filter_in_mid_round():
+    view, arriving = depot(), []
+
+    class Interrupted(ObjectFilter):
+        def select(self, view):
+            view.apply(arriving)
+            arriving.clear()
+            return super().select(view)
+
+    cursor = ChangeCursor(view, Interrupted(state=["off_route"]))
+    list(cursor.advance())
+    view.move(fixes("car", [100], 47.03, 8.015))
+    arriving.append(Trip("bus-3", 90, 0, 900, "end", []))
+    names = [event.split()[1] for _ in range(2) for event in cursor.advance()]
+    assert [name for name in names if name != b"status"] == [b"trip", b"gone"]
+
+
 def test_the_feeds_have_the_buses_but_not_the_van_on_its_plan():
-    start = round(time.time()) - 90
+    start = round(time.time()) + 600  # in the future, so that nothing is out of date however slow the machine
     with served(depot(start)) as client:
         answers = [client.get(f"/gtfs-realtime/{name}.pb") for name in ("vehicle-positions", "trip-updates")]
     positions, updates = (FeedMessage.FromString(answer.content).entity for answer in answers)
@@ -171,9 +190,20 @@ def test_the_feeds_have_the_buses_but_not_the_van_on_its_plan():
     assert all(answer.headers["Last-Modified"] for answer in answers)
 
 
+@pytest.mark.parametrize(("every_s", "delay_s", "kept_s"), [(10, 2, 90), (30, 20, 90), (120, 0, 180), (30, 100, 195)])
+def test_the_feeds_keep_a_silent_vehicle_for_90_s_unless_its_fixes_are_usually_older(every_s, delay_s, kept_s):
+    view, times = FleetView(Settings(), live=True), every_s * np.arange(5)
+    view.move(fixes("bus", times, 47, 8), heard_at=(times + delay_s).tolist())
+
+    def count_after(seconds):
+        return len(FeedMessage.FromString(feeds._vehicle_positions(view, times[-1] + seconds)).entity)
+
+    assert (count_after(kept_s), count_after(kept_s + 1)) == (1, 0)
+
+
 def test_one_vehicle_with_an_absurd_time_does_not_break_the_feed():
     view = FleetView(Settings(), live=True)
-    view.move(fixes(["bus", "early", "late"], [time.time(), -1e300, 1e300], 47, 8))
+    view.move(fixes(["bus", "early", "late"], [time.time() + 600, -1e300, 1e300], 47, 8))
     with served(view) as client:
         feed = FeedMessage.FromString(client.get("/gtfs-realtime/vehicle-positions.pb").content)
     assert feed.entity[0].id == "bus"

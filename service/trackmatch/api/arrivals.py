@@ -72,5 +72,6 @@ def predict_arrivals(
             counts = ", ".join(f"{count:,} {why.name.lower()}" for why, count in pipeline.drops.most_common())
             note(f"Fixes that were of no use: {counts}.")
     arrivals, etas = (pl.concat(own).drop("type") for own in parts)
-    etas = etas.drop_nulls("stop").rename({"stops.time": "eta"})  # a message with no stops only withdraws earlier ones
+    # A row without a time is a skipped stop, or a message that only withdraws earlier ones.
+    etas = etas.rename({"stops.time": "eta"}).drop_nulls("eta").drop("skipped.sequence")
     return ArrivalTables(as_frame(arrivals, library, given.curved), as_frame(etas, library, given.curved))

@@ -7,7 +7,7 @@ import numpy as np
 
 from stream_core.compiled.arrays import Floats
 from stream_core.settings import MatchSettings
-from trackmatch.arrivals.messages import Eta, StopEta
+from trackmatch.arrivals.messages import Eta, SkippedStop, StopEta
 from trackmatch.arrivals.network import Network, TripRun
 from trackmatch.arrivals.patterns import StopPattern
 from trackmatch.arrivals.state import Passage, Vehicle
@@ -23,12 +23,15 @@ _LEAST_TIMED_STEPS = 2
 class EtaEstimator:
     def __init__(self, settings: MatchSettings, network: Network, travel_times: TravelTimes, early: bool) -> None:
         self._network, self._travel_times, self._step, self._errs_early = network, travel_times, settings.step, early
+        self._corridor = settings.corridor
 
     def estimate(
         self, vehicle: Vehicle, pattern: StopPattern, run: TripRun | None, passage: Passage | None, now: float
     ) -> Eta | None:
         """With no passage, the vehicle is waiting at the run's first stop. None if there is nothing to go by yet."""
         progress_m = passage.progress_m if passage else pattern.stops_m[0]
+        if passage and passage.is_off and passage.had_detour:
+            progress_m = self._progress_on_detour(vehicle, pattern, progress_m)
         first = bisect_right(pattern.arrival_m, progress_m)
         if first == len(pattern.stops) or (prior_s := self._prior_s(pattern, run, passage)) is None:
             return None
@@ -43,9 +46,26 @@ class EtaEstimator:
         departures = self._wait_for_departures(vehicle, run, progress_m, first, times) if run else {}
         sequences = pattern.sequences[first:] if run else repeat(None)
         eta.stops = list(map(StopEta, pattern.stops[first:], np.maximum(times, now).round(1).tolist(), sequences))
+        skipped = vehicle.journey.skipped if vehicle.journey else ()
+        eta.skipped = [SkippedStop(pattern.stops[stop], pattern.sequences[stop]) for stop in skipped]
         if run:
             self._add_trip(eta, vehicle, run, progress_m, first, departures)
         return eta
+
+    def _progress_on_detour(self, vehicle: Vehicle, pattern: StopPattern, left_at_m: float) -> float:
+        """Where to count from: the last of the stops that it has left behind since it turned off, if there is one.
+
+        A stop is behind once the vehicle is a corridor beyond it, both in the direction from the stop before and in
+        that to the stop after. So one at a corner or a turn-round is kept, and so is the last.
+        """
+        progress_m = left_at_m
+        for stop in range(bisect_right(pattern.arrival_m, left_at_m), len(pattern.stops) - 1):
+            legs = np.diff(pattern.positions[max(stop - 1, 0) : stop + 2], axis=0)
+            from_stop = np.subtract(vehicle.position, pattern.positions[stop])
+            if not (legs @ from_stop > self._corridor * np.linalg.norm(legs, axis=1)).all():
+                break
+            progress_m = pattern.stops_m[stop]
+        return progress_m
 
     def _prior_s(self, pattern: StopPattern, run: TripRun | None, passage: Passage | None) -> Floats | None:
         if run:

@@ -1,6 +1,7 @@
-"""Reading the timetable of a GTFS feed. A trip that cannot be used is left out and counted, and the rest still are."""
+"""Reading the timetable and the stops of a GTFS feed. A trip that cannot be used is left out and counted."""
 
 from collections import Counter, defaultdict
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -10,9 +11,11 @@ import polars as pl
 
 from stream_core.compiled.arrays import Floats
 from trackmatch.arrivals.timetable import DAY_S, Calendar, Departure, ScheduledTrip, StopList, Timetable, WeeklyService
+from trackmatch.errors import UserError
 from trackmatch.formats.common.options import FormatError, Note, Reading, quoted
 from trackmatch.formats.readers.gtfs import GtfsFeed, open_gtfs
 from trackmatch.formats.routes.gtfs import trip_queries
+from trackmatch.queries import Query
 from trackmatch.wording import counted
 
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
@@ -29,6 +32,35 @@ def read_timetable(path: Path, reading: Reading, note: Note) -> Timetable | None
             note(f"{path} has no stop times, so each route's only stop is its end")
             return None
         return Timetable(_calendar(feed, note), _trips(feed, calls, note))
+
+
+def with_feed_stops(routes: list[Query], path: Path, reading: Reading, note: Note) -> list[Query]:
+    """The routes that were read from `path`. If that is a GTFS feed, each gets the `stops` of most of its trips."""
+    if reading.columns.get("stops") == "" or not (path.is_file() or path.is_dir()):
+        return routes
+    try:
+        with open_gtfs(path, reading) as feed:
+            stops = _usual_stops(feed) if feed else {}
+    except UserError as error:
+        note(f"The routes get no stops: {error}")
+        return routes
+    return [
+        replace(route, properties=route.properties | {"stops": stops[route.id]}) if route.id in stops else route
+        for route in routes
+    ]
+
+
+def _usual_stops(feed: GtfsFeed) -> dict[str, list[dict[str, object]]]:
+    """By query, in the form of the property `stops`."""
+    calls, queries = _calls(feed, lambda _: None), trip_queries(feed)
+    patterns = calls.group_by("trip_id", maintain_order=True).agg(pl.col("stop_id").str.join("\0"))
+    counts = Counter((queries[trip], stops) for trip, stops in patterns.iter_rows() if trip in queries)
+    usual = {query: stops.split("\0") for (query, stops), _ in reversed(counts.most_common())}
+    names = feed.table("stops", "stop_id", "stop_name").unique("stop_id", keep="first")
+    rows = calls.unique("stop_id").join(names, "stop_id")
+    described = rows.select(id="stop_id", name="stop_name", lat="stop_lat", lon="stop_lon").iter_rows(named=True)
+    by_id = {row["id"]: {key: value for key, value in row.items() if value is not None} for row in described}
+    return {query: [by_id[stop] for stop in stops] for query, stops in usual.items()}
 
 
 def _seconds(column: str) -> pl.Expr:

@@ -1,4 +1,4 @@
-"""Moving a vehicle along its stop pattern: the stops that it reaches, and the travel times that it teaches."""
+"""Moving a vehicle along its stop pattern: the stops that it reaches, and the travel times that are learnt from it."""
 
 from bisect import bisect_right
 from typing import TypeAlias
@@ -53,6 +53,8 @@ class JourneyRecorder:
             reached, entered = passage.time_at(pattern.arrival_m[stop]), journey.link_entered
             journey.next_stop, journey.link_entered = stop + 1, reached
             if reached is None:
+                if passage.had_detour:
+                    journey.skipped.append(stop)
                 continue
             if entered is not None and pattern.link_lengths_m[stop] > 0:
                 self._learn_link(pattern, run, stop, reached - entered, reached)

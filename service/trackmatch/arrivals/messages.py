@@ -36,6 +36,13 @@ class StopEta(Struct, omit_defaults=True, gc=False):
     waiting: bool = False  # the object is there now, so `time` is when it should leave
 
 
+class SkippedStop(Struct, omit_defaults=True, gc=False):
+    """A stop that the object went round on a detour."""
+
+    stop: str
+    sequence: int | None = None
+
+
 class Eta(Struct, tag_field="type", tag="eta", omit_defaults=True, kw_only=True, gc=False):
     """The stops ahead of the object, in order. It replaces the object's previous `eta`; with no stops, it withdraws it.
 
@@ -53,6 +60,7 @@ class Eta(Struct, tag_field="type", tag="eta", omit_defaults=True, kw_only=True,
     start_time: str | None = None
     by_headway: bool = False
     stops: list[StopEta]
+    skipped: list[SkippedStop] = []
 
 
 ArrivalMessage: TypeAlias = Arrived | Eta

@@ -56,6 +56,7 @@ class PassageUpdater:
             if is_off:
                 if passage:
                     passage.is_off, passage.is_followed, passage.unplaced = True, placed.state != Standing.CANDIDATE, 0
+                    passage.had_detour |= placed.state == Standing.LEFT_ON_DETOUR
                     passage.off_m = placed.offset_m if math.isfinite(placed.offset_m) else self._corridor
             elif not passage:
                 passages[placed.query] = self._begin(vehicle, placed, query, leg)
@@ -101,6 +102,7 @@ class PassageUpdater:
         if is_shortcut and query.is_loop and gained_m > query.length_m - _GONE_BACK_STEPS * self._step:
             gained_m, is_shortcut = 0.0, False  # it only went back across the point where the loop closes
         progress_m = trace[-1][1] + gained_m
+        passage.had_detour &= passage.is_off
         if passage.is_off or is_shortcut:
             trace.clear()  # it did not pass the stops in between
         elif seconds > 0:

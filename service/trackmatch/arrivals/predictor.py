@@ -16,11 +16,15 @@ from trackmatch.arrivals.state import ChangeTrackingDict, Passage, Vehicle
 from trackmatch.arrivals.travel_times import TravelTimes
 from trackmatch.arrivals.trip_costs import TripCosts, is_under_way
 
-_ETA_EVERY_S = 15.0  # at most, unless a stop is reached
+_ETA_EVERY_S = 15.0  # at most, unless a stop is reached or skipped
 _ASSIGN_EVERY_S = 100.0
 _LEAST_PARKED_S = 900.0
 _STANDING_STEPS, _RESUME_STEPS, _SAME_STOP_STEPS = 4, 6, 4
 _HISTORY_KEPT_S = 60 * 86_400.0
+
+
+def _count_skipped(vehicle: Vehicle) -> int:
+    return len(vehicle.journey.skipped) if vehicle.journey else 0
 
 
 class ArrivalPredictor:
@@ -50,7 +54,7 @@ class ArrivalPredictor:
         leg = self._move(vehicle, time, position)
         if trip and trip != vehicle.told_trip:
             vehicle.told_trip, vehicle.assigned_at = trip, -math.inf
-        before, had_passages = len(self.messages), bool(vehicle.passages)
+        before, had_passages = (len(self.messages), _count_skipped(vehicle)), bool(vehicle.passages)
         restarted = self._passages.update(vehicle, placements, leg)
         self._advance(vehicle, time)
         query = vehicle.journey.query if vehicle.journey and not vehicle.journey.is_waiting else None
@@ -58,7 +62,7 @@ class ArrivalPredictor:
             self._leave(vehicle)
             vehicle.estimated_at = -math.inf
         vehicle.passages |= restarted
-        has_news = len(self.messages) > before or (bool(vehicle.passages) and not had_passages)
+        has_news = (len(self.messages), _count_skipped(vehicle)) > before or (vehicle.passages and not had_passages)
         if has_news or abs(time - vehicle.estimated_at) >= _ETA_EVERY_S:
             vehicle.estimated_at = time
             for mover, run in reversed(self._assign(vehicle)):  # each lets go before the next takes over

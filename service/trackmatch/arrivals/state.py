@@ -26,6 +26,7 @@ class Passage(Struct, array_like=True, gc=False):
     timed_s: float = 0.0  # with `timed_m`, the vehicle's own recent pace
     timed_m: float = 0.0
     off_m: float = 0.0  # how far the vehicle is from the query, while it is off it
+    had_detour: bool = False  # from the verdict of a detour up to and including the first fix back on the query
 
     @property
     def progress_m(self) -> float:
@@ -52,6 +53,7 @@ class StopJourney(Struct, array_like=True, gc=False):
     next_bound: int = 0  # of the pattern's street pieces
     piece_entered: float | None = None
     is_waiting: bool = False  # at the first stop of its run, and not yet placed on the run's line
+    skipped: list[int] = []  # the stops that it went round on detours
 
 
 class Vehicle(Struct, array_like=True, gc=False):

@@ -18,6 +18,7 @@ from trackmatch.wording import counted, listed, printable
 
 if TYPE_CHECKING:
     from trackmatch.kafka.registration import QueriesTopic, QueryChanges
+    from trackmatch.queries import Query
 
 _TOPIC = ("bootstrap", "kafka", "queries_topic")
 # Queries are checked against these, so give them as the workers have them.
@@ -37,11 +38,14 @@ def command() -> None:
 @with_settings(*_TOPIC, *_LIMITS)
 def add(settings: Settings, file: Path, replace: bool, route_reading: Reading) -> None:
     """Register the routes in FILE, all or none."""
-    registry, plan = _plan(settings, file, route_reading, remove_others=False)
-    if plan.replaced and not replace:
+    from trackmatch.kafka.conflicts import conflicts
+
+    routes, registry = _read(settings, file, route_reading), _open(settings)
+    plan = _plan(settings, registry, routes, remove_others=False)
+    if not replace and (changed := conflicts(registry, routes, plan)):
         raise UserError(
-            f"the file would change {counted(len(plan.replaced), 'registered query', 'registered queries')} "
-            f"({listed(plan.replaced)}): pass --replace or use other ids; nothing was changed"
+            f"the file would change {counted(len(changed), 'registered query', 'registered queries')} "
+            f"({listed(changed)}): pass --replace or use other ids; nothing was changed"
         )
     _apply(registry, plan)
 
@@ -54,7 +58,8 @@ def add(settings: Settings, file: Path, replace: bool, route_reading: Reading) -
 @with_settings(*_TOPIC, *_LIMITS)
 def sync(settings: Settings, file: Path, yes: bool, dry_run: bool, route_reading: Reading) -> None:
     """Make the registered routes equal those in FILE. It shows what would change, and asks."""
-    registry, plan = _plan(settings, file, route_reading, remove_others=True)
+    routes, registry = _read(settings, file, route_reading), _open(settings)
+    plan = _plan(settings, registry, routes, remove_others=True)
     for verb, names in ("add", plan.added), ("replace", plan.replaced), ("remove", plan.removed):
         for name in names:
             click.echo(f"{verb:8}{printable(name)}")
@@ -104,18 +109,22 @@ def _open(settings: Settings) -> "QueriesTopic":
     return QueriesTopic(Cluster(settings))
 
 
+def _read(settings: Settings, file: Path, reading: Reading) -> "list[Query]":
+    from trackmatch.arrivals.gtfs import with_feed_stops
+
+    return with_feed_stops(load_routes(file, reading, settings), file, reading, console.print)
+
+
 def _plan(
-    settings: Settings, file: Path, reading: Reading, *, remove_others: bool
-) -> tuple["QueriesTopic", "QueryChanges"]:
+    settings: Settings, registry: "QueriesTopic", queries: "list[Query]", *, remove_others: bool
+) -> "QueryChanges":
     from trackmatch.route_checks import warnings
 
-    queries = load_routes(file, reading, settings)
-    registry = _open(settings)
     with progress() as bars:
         plan = registry.plan(bars.track(queries, description="Checking"), remove_others=remove_others)
     for warning in warnings([query for query in queries if query.id in plan.values], settings):
         console.print(warning)
-    return registry, plan
+    return plan
 
 
 def _apply(registry: "QueriesTopic", plan: "QueryChanges") -> None:
@@ -141,6 +150,11 @@ def _rows(registry: "QueriesTopic", settings: Settings) -> Iterator[dict[str, An
             yield {"id": name, "length_m": length, "vertices": len(vertices), "properties": query.properties}
 
 
+def _brief(name: str, value: object) -> object:
+    """Of stops, only how many there are."""
+    return len(value) if name == "stops" and isinstance(value, list) else value
+
+
 def _print_table(rows: list[dict[str, Any]]) -> None:
     width = max(len(printable(row["id"])) for row in [{"id": "id"}, *rows])
     click.secho(f"{'id':{width}}  {'length (m)':>10}  {'vertices':>8}  properties", bold=True)
@@ -148,6 +162,6 @@ def _print_table(rows: list[dict[str, Any]]) -> None:
         if "error" in row:
             rest = click.style(printable(row["error"]), fg="red")
         else:
-            properties = ", ".join(f"{name}={value}" for name, value in row["properties"].items())
+            properties = ", ".join(f"{name}={_brief(name, value)}" for name, value in row["properties"].items())
             rest = f"{row['length_m']:10,.0f}  {row['vertices']:8,}  {printable(properties)}"
         click.echo(f"{printable(row['id']):{width}}  {rest}")

@@ -6,6 +6,7 @@ from trackmatch.demo.town import delivery_plan, town_routes, with_stops
 from trackmatch.demo.traffic import Traffic
 from trackmatch.errors import UserError
 from trackmatch.kafka.cluster import Cluster
+from trackmatch.kafka.conflicts import conflicts
 from trackmatch.kafka.points import send_points
 from trackmatch.kafka.registration import QueriesTopic
 from trackmatch.kafka.topics import ensure_topic
@@ -24,9 +25,8 @@ class TownSender:
     def __init__(self, cluster: Cluster, vehicles: int, *, past_s: int = 0, speed: float = 1.0) -> None:
         self.routes, self.fixes, delivery = list(map(with_stops, town_routes())), 0, delivery_plan()
         registry = QueriesTopic(cluster)
-        changes = registry.plan([*self.routes, delivery])
-        # The same routes without their stops are the town's own, from release 0.1.0, and may be replaced.
-        if theirs := set(changes.replaced) & set(registry.plan([*town_routes(), delivery]).replaced):
+        changes = registry.plan(queries := [*self.routes, delivery])
+        if theirs := conflicts(registry, queries, changes):
             raise UserError(f"the town would replace your query {min(theirs)}: give it another --queries-topic")
         registry.apply(changes)
         ensure_topic(cluster, cluster.settings.points_topic)

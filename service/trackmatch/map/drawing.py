@@ -72,7 +72,7 @@ def route_shape(route: RouteLine) -> Json:
     ]
     return {
         "id": query.id,
-        "line": route.line(),
+        "line": route.encoded_line,
         "length_m": route.length_m,
         "plan_of": query.objects,
         "stops": stops,

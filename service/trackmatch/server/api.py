@@ -12,6 +12,7 @@ from typing import Annotated, Any, TypeVar, get_args
 from fastapi import APIRouter, HTTPException, Path, Query, Response
 from fastapi.responses import StreamingResponse
 from msgspec import Struct
+from msgspec.structs import asdict
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from trackmatch.server.changes import stream_changes
@@ -138,7 +139,7 @@ def api_router(view: FleetView, schemas: ResponseSchemas, stopping: threading.Ev
         """A route with its vehicles and its line."""
         with view.lock:
             status, route = _found(route_status(view, id), "route"), view.routes[id]
-        return json_response(RouteWithLine(id, status.length_m, status.properties, status.vehicles, route.line()))
+        return json_response(asdict(status) | {"coordinates": route.encoded_line})
 
     @router.get("/stops/{id:text}", responses={200: schemas.describe(StopArrivals)})
     def get_stop(

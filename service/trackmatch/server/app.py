@@ -16,7 +16,7 @@ from trackmatch.monitoring import UNHEALTHY_AFTER_S
 from trackmatch.server.access import Access
 from trackmatch.server.api import api_router
 from trackmatch.server.feeds import feeds_router
-from trackmatch.server.responses import ResponseSchemas, json_response
+from trackmatch.server.responses import ResponseSchemas, encoded_in_parts, json_response
 from trackmatch.view.fleet import FleetView
 
 _NOT_READY = "The server is still reading the topics."
@@ -92,12 +92,15 @@ def _map_router(view: FleetView, tiles: Tiles | None) -> APIRouter:
 
     @router.get("/overview")
     def get_overview() -> Response:
-        return json_response(overview(view))
+        drawn = overview(view)
+        return json_response(drawn | {"objects": encoded_in_parts(drawn["objects"], 500)})
 
     @router.get("/routes")
     def get_routes() -> Response:
+        drawn = drawn_routes(view)
+        drawn["routes"] = encoded_in_parts(drawn["routes"], 1)
         # The tiles' address often holds a key, so it is sent here and not with the page.
-        return json_response(drawn_routes(view) | {"tiles": tiles and tiles._asdict()})
+        return json_response(drawn | {"tiles": tiles and tiles._asdict()})
 
     @router.get("/object")
     def get_object(id: str) -> Response:

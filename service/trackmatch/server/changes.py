@@ -56,6 +56,9 @@ class ChangeCursor:
                 yield from self._events(tracked.id, seen, version)
                 yield _event("object", object_status(view, tracked))
         for name in self._sent - names:
+            if (latest := view.objects.get(name)) and latest.version > version:
+                names.add(name)  # it has changed during this round, so its events are in the next
+                continue
             yield from self._events(name, seen, version)  # they say why it is no longer chosen
             yield _event("gone", {"id": name})
         self._sent = names

@@ -48,13 +48,13 @@ def _vehicle_positions(view: FleetView, now: float) -> bytes:
         return not view.plans_by_object[name] or bool((eta := feeds.etas.get(name)) and eta.trip)
 
     fixes = (VehicleFix(each.id, at.time, at.north, at.east) for each in objects if (at := each.trail))
-    return feeds.vehicle_positions((fix for fix in fixes if is_transit(fix.id)), now)
+    return feeds.vehicle_positions((fix for fix in fixes if is_transit(fix.id)), now, view.max_age_s)
 
 
 def _trip_updates(view: FleetView, now: float) -> bytes:
     with view.lock:
         feeds = view.feeds.copy()
-    return feeds.trip_updates(now)
+    return feeds.trip_updates(now, view.max_age_s)
 
 
 def feeds_router(view: FleetView, schemas: ResponseSchemas) -> APIRouter:

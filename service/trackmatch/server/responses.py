@@ -1,5 +1,6 @@
 """JSON answers and their place in the OpenAPI description. They are msgspec structs, which FastAPI does not know."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -16,6 +17,12 @@ class ApiError(msgspec.Struct):
 
 def json_response(content: object) -> Response:
     return Response(msgspec.json.encode(content), media_type="application/json")
+
+
+def encoded_in_parts(items: Sequence[object], part_size: int) -> msgspec.Raw:
+    """A long list as JSON. No other thread runs during a call of the encoder, so each call gets only a part."""
+    parts = (msgspec.json.encode(items[first : first + part_size]) for first in range(0, len(items), part_size))
+    return msgspec.Raw(b"[%s]" % b",".join(part[1:-1] for part in parts))
 
 
 class ResponseSchemas:

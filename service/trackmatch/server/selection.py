@@ -1,5 +1,6 @@
 """Choosing objects by the parameters of a request."""
 
+import heapq
 import math
 from collections.abc import Iterable
 from typing import Annotated, Any
@@ -67,7 +68,7 @@ class Paging(BaseModel):
     def page_of(self, names: Iterable[str]) -> tuple[list[str], str | None]:
         """The ids of this page, and the `after` of the next page if there is one."""
         after = self.after
-        later = sorted([name for name in names if name > after])
+        later = heapq.nsmallest(self.limit + 1, (name for name in names if name > after))
         return later[: self.limit], later[self.limit - 1] if len(later) > self.limit else None
 
 

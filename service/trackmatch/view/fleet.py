@@ -8,13 +8,13 @@ import itertools
 import math
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from operator import attrgetter, itemgetter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from stream_core.messages import Live, Message, Trip, Verdict
 from stream_core.settings import MAX_ID_LENGTH, MatchSettings
-from trackmatch.arrivals.gtfs_realtime import MAX_AGE_S, RealtimeFeeds
+from trackmatch.arrivals.gtfs_realtime import MAX_AGE_S, RealtimeFeeds, allowed_age_s
 from trackmatch.arrivals.messages import ArrivalMessage, Arrived, Eta
 from trackmatch.view.index import AreaIndex, ReverseIndex
 from trackmatch.view.objects import Event, TrackedObject
@@ -32,6 +32,10 @@ MAX_OBJECT_EVENTS = 20
 MAX_TRAIL_POINTS = 200
 
 _STALLED_S = 15.0
+_CHANGES_PER_LOCK = 100  # about half a millisecond's work, which is then the longest that a reader waits
+_AGE_KEPT = 0.9  # of an object's `usual_age_s`, at each fix
+
+Item = TypeVar("Item")
 
 
 class FleetView:
@@ -85,6 +89,10 @@ class FleetView:
             return None
         return None if tracked.trail and tracked.trail.time - eta.time > MAX_AGE_S else eta
 
+    def max_age_s(self, name: str) -> float:
+        """How old this object's data may be in the GTFS-realtime feeds."""
+        return allowed_age_s(tracked.usual_age_s if (tracked := self.objects.get(name)) else 0.0)
+
     def plans_of(self, tracked: TrackedObject) -> list[str]:
         """Those that are valid at its latest fix."""
         plans = (self.routes[name].query for name in sorted(self.plans_by_object[tracked.id]))
@@ -124,29 +132,32 @@ class FleetView:
         usable &= ~(points.accuracy > self.settings.max_accuracy)
         east, north = (points.second, points.first) if curved else (points.first, points.second)
         fixes = zip(points.ids, east.tolist(), north.tolist(), points.time.tolist(), _or_now(heard_at), strict=False)
-        with self.lock:
-            for name, east_of, north_of, at, heard in itertools.compress(fixes, usable.tolist()):
-                if tracked := self._hear(name, heard):
-                    self._place(tracked, east_of, north_of, at)
+        for part in _in_parts(itertools.compress(fixes, usable.tolist())):
+            with self.lock:
+                for name, east_of, north_of, at, heard in part:
+                    if tracked := self._touch(name, heard):
+                        self._place(tracked, east_of, north_of, at)
 
     def apply(self, messages: Iterable[Message | ArrivalMessage], heard_at: Iterable[float] | None = None) -> None:
         """Take in messages of the matches and arrivals topics. `heard_at` has their wall-clock times, if not now."""
-        with self.lock:
-            for message, heard in zip(messages, _or_now(heard_at), strict=False):
-                if not (tracked := self._hear(message.id, 0.0 if _may_mean_silence(message) else heard)):
-                    continue
-                if isinstance(message, Eta | Arrived):
-                    self._apply_arrival(tracked, message)
-                else:
-                    self._apply_match(tracked, message, heard)
-            self._recent.sort(key=itemgetter(0))
-            del self._recent[:-MAX_RECENT_EVENTS]
+        for part in _in_parts(zip(messages, _or_now(heard_at), strict=False)):
+            with self.lock:
+                for message, heard in part:
+                    if not (tracked := self._touch(message.id, 0.0 if _may_mean_silence(message) else heard)):
+                        continue
+                    if isinstance(message, Eta | Arrived):
+                        self._apply_arrival(tracked, message)
+                    else:
+                        self._apply_match(tracked, message, heard)
+                self._recent.sort(key=itemgetter(0))
+                del self._recent[:-MAX_RECENT_EVENTS]
 
     def forget_silent(self, since: float) -> None:
         """Drop the objects that have not been heard since this time on the wall clock."""
-        with self.lock:
-            self._forget([tracked for tracked in self.objects.values() if tracked.heard_at < since])
-            self._overflowed &= len(self.objects) > 0.8 * MAX_OBJECTS
+        for part in _in_parts([tracked for tracked in self.objects.values() if tracked.heard_at < since]):
+            with self.lock:
+                self._forget(part)
+        self._overflowed &= len(self.objects) > 0.8 * MAX_OBJECTS
 
     def _count_route_change(self, query: "Query") -> None:
         if query.objects is None:
@@ -156,7 +167,7 @@ class FleetView:
         for tracked in filter(None, map(self.objects.get, query.objects)):
             self.version = tracked.version = self.version + 1
 
-    def _hear(self, name: str, heard_at: float) -> TrackedObject | None:
+    def _touch(self, name: str, heard_at: float) -> TrackedObject | None:
         """The object of this id, marked as changed. None if it is no id that a worker would take."""
         if (tracked := self.objects.get(name)) is None:
             if not 0 < len(name) <= MAX_ID_LENGTH:
@@ -180,6 +191,8 @@ class FleetView:
             self.version += 1
 
     def _place(self, tracked: TrackedObject, east: float, north: float, at: float) -> None:
+        age_s = tracked.heard_at - (tracked.trail.time if tracked.trail else at)
+        tracked.usual_age_s = min(max(age_s, _AGE_KEPT * tracked.usual_age_s), MAX_AGE_S)
         if tracked.trail:
             tracked.trail.extend(east, north, at)
         else:
@@ -220,6 +233,15 @@ class FleetView:
         events.append((self.version, event))
         if self.live:
             del events[:-MAX_OBJECT_EVENTS]
+
+
+def _in_parts(items: Iterable[Item]) -> Iterator[list[Item]]:
+    """It yields to other threads between parts. A lock is not fair, so its holder would otherwise take it again."""
+    remaining = iter(items)
+    while part := list(itertools.islice(remaining, _CHANGES_PER_LOCK)):
+        yield part
+        if len(part) == _CHANGES_PER_LOCK:
+            time.sleep(0)
 
 
 def _may_mean_silence(message: Message | ArrivalMessage) -> bool:

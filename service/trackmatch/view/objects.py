@@ -18,6 +18,7 @@ class TrackedObject:
     heard_at: float  # on the wall clock, whatever the times of its fixes
     version: int = 0  # the view's version when this last changed
     trail: Trail | None = None  # None until a position is known
+    usual_age_s: float = 0.0  # how old its latest fix gets before the next is heard, as a peak that fades
     state: ObjectState = "no_route"
     following: list[str] = field(default_factory=list)
     report: Live | None = None

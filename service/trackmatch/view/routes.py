@@ -1,7 +1,9 @@
 """A query as a line to draw, whole or between two distances along it."""
 
 import math
+from functools import cached_property
 
+import msgspec
 import numpy as np
 
 from stream_core import MatchSettings, sample_query
@@ -24,6 +26,11 @@ class RouteLine:
         self._settings = settings
         self.query = query
         self.length_m = round(float(self._along_m[-1]), settings.digits)
+
+    @cached_property
+    def encoded_line(self) -> msgspec.Raw:
+        """All of `line` as JSON, which is far smaller than the lists and costs nothing to send again."""
+        return msgspec.Raw(msgspec.json.encode(self.line()))
 
     def line(self, start_m: float = 0.0, end_m: float = math.inf) -> Line:
         start_m, end_m = np.clip([start_m, end_m], 0.0, self._along_m[-1]).tolist()
