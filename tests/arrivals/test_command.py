@@ -28,7 +28,7 @@ from trackmatch.arrivals.metrics import PREFIX, ArrivalMetrics
 from trackmatch.cli import main
 from trackmatch.queries import encode_query
 
-PAGE = "docs/arrivals.md"
+PAGE, REFERENCE = "docs/arrivals.md", "docs/arrivals-reference.md"
 FIXES = drive("=one", EAST, at("08:01")) + drive("two", EAST, at("08:10"))
 
 
@@ -88,10 +88,11 @@ def test_mistakes_are_named(feed, line, advice):
 
 
 def test_the_pages_messages_and_metrics_are_the_real_ones():
-    for text in blocks(PAGE, "json"):
+    assert blocks(REFERENCE, "json")
+    for text in blocks(REFERENCE, "json"):
         assert json.loads(msgspec.json.encode(msgspec.json.decode(text, type=ArrivalMessage))) == json.loads(text)
     names = [family.name for family in ArrivalMetrics().registry.collect() if family.name.startswith(PREFIX)]
-    assert [name for name in names if f"`{name.removeprefix(PREFIX)}" not in (ROOT / PAGE).read_text()] == []
+    assert [name for name in names if f"`{name.removeprefix(PREFIX)}" not in (ROOT / REFERENCE).read_text()] == []
 
 
 def position_feed(fixes):
@@ -123,7 +124,7 @@ def test_the_page_leads_from_a_zip_and_positions_to_both_feeds(kafka, tmp_path):
         stack.callback(source.shutdown)
         options = {"cwd": tmp_path, "stdout": subprocess.DEVNULL, "stderr": stack.enter_context(log.open("a"))}
         for line in commands.replace("trackmatch serve", "trackmatch serve --port 0").splitlines():
-            process = stack.enter_context(kafka.start(*line.split()[1:], settings={"metrics_port": 0}, **options))
+            process = stack.enter_context(kafka.start(*line.split()[1:], **options))
             stack.callback(process.kill)
         address = eventually(lambda: re.search(r"Serving at (http://[\d.:]+)", log.read_text()), 240)[1]
         paths = re.findall(r"`http://127.0.0.1:8080(\S+)`", (ROOT / PAGE).read_text())

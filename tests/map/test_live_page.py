@@ -6,6 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from PIL import Image
 from playwright.sync_api import expect
 
@@ -13,6 +14,7 @@ from tests.broker import eventually
 from tests.map.looking import BEST_MATCH, FOLLOWING, NO_ROUTE, OFF_ROUTE, TRAIL, find, pixels, screenshot, spot
 from tests.server.servers import TOKEN, served, started
 from tests.view.scenes import date_line, depot, fixes, left
+from trackmatch.arrivals.messages import SkippedStop, StopEta
 from trackmatch.map.page import Tiles
 from trackmatch.settings import Settings
 from trackmatch.view.fleet import FleetView
@@ -43,6 +45,8 @@ def test_the_card_shows_progress_etas_and_the_plan(page, view):
     expect(page.locator("#progress")).to_contain_text("2 km of 4 km")
     expect(page.locator("#etas")).to_contain_text("Trip t1, 3 min late")
     expect(page.locator("#etas li")).to_have_text(["Middle00:03:10, in 100 s", "top00:04:50, in 3 min"])
+    view.apply([replace(view.feeds.etas["bus-1"], stops=[StopEta("top", 290)], skipped=[SkippedStop("mid")])])
+    expect(page.locator("#etas")).to_contain_text("Skipped on a detour: Middle")
     find(page, "van")
     page.click("#plans button")
     expect(page.locator("#detail")).to_contain_text("Plan of van/7, 4 km")
@@ -131,7 +135,7 @@ def test_the_page_tells_of_a_frozen_server_and_of_a_kafka_outage_and_recovers(pa
         expect(page.locator("#notice")).to_contain_text("The server does not answer")
         client.process.send_signal(signal.SIGCONT)
         expect(page.locator("#notice")).to_be_hidden()
-        kafka.broker.stop(kill=True)
+        kafka.broker.stop()
         try:
             expect(page.locator("#notice")).to_contain_text("Kafka does not answer")
             assert client.get("/v1/objects/before").status_code == client.get("/readyz").status_code == 200

@@ -61,7 +61,7 @@ class PointIntake:
         self._queues: dict[int, deque[_QueuedFix]] = {}
         self._paused: set[int] = set()
         self._waiting_since: dict[int, float] = {}
-        self._look()
+        self._ask_for_ends()
 
     def close(self) -> None:
         self.reader.close()
@@ -93,10 +93,10 @@ class PointIntake:
         self._ends |= ends
         self.lag = sum(max(end - offsets.get(partition, 0), 0) for partition, end in self._ends.items())
         is_caught_up = not self.lag and self._asked.problem is None and seconds < _LONGEST_LOOK_S
-        self._look()
+        self._ask_for_ends()
         return seconds if is_caught_up else 0.0
 
-    def _look(self) -> None:
+    def _ask_for_ends(self) -> None:
         self._looked_at = time.monotonic()
         self._asked = Watermarks(self._cluster, self._topic, self.reader.positions(), committed=True)
 

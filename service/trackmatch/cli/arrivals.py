@@ -11,6 +11,7 @@ from stream_core.settings import MatchSettings
 from trackmatch.arrivals.messages import ArrivalMessage, Arrived
 from trackmatch.cli.console import console, progress, start_logging
 from trackmatch.cli.inputs import FILE, load_points, load_routes, with_point_flags, with_route_flags
+from trackmatch.cli.metrics_port import start_on_metrics_port
 from trackmatch.cli.options import with_settings
 from trackmatch.cli.outputs import NEW_FILE, check_paths, form_of, open_output
 from trackmatch.cli.stopping import run_until_signalled
@@ -23,8 +24,6 @@ if TYPE_CHECKING:
     from trackmatch.arrivals.accuracy import AccuracyMeter
     from trackmatch.arrivals.timetable import Timetable
     from trackmatch.queries import Query
-
-METRICS_PORT = 9109  # not the worker's, so that both can run on one machine
 
 _FORMATS = ("jsonl", "csv", "parquet")
 _BATCH = 4096
@@ -60,7 +59,8 @@ def command(
     """Work out when each vehicle reached its stops, and when it will reach the next.
 
     With --points it prints `arrived` and `eta` messages as JSON lines; CSV and Parquet hold the arrivals alone.
-    Without, it publishes them to the arrivals topic, exactly once, and serves its metrics on port 9109 by default.
+    Without, it publishes them to the arrivals topic, exactly once. Unless --metrics-port is given, its metrics
+    are on port 9109, or on a free one if that is taken.
     """
     if points is None and (output or form):
         raise UserError("--output and --format are for files: add --points, or leave them out to run on Kafka")
@@ -97,9 +97,13 @@ def _run_on_kafka(routes: "list[Query]", timetable: "Timetable | None", errs_ear
 
     start_logging()
     disable_created_metrics()  # type: ignore[no-untyped-call]
-    if "metrics_port" not in settings.model_fields_set:
-        settings = settings.model_copy(update={"metrics_port": METRICS_PORT})
-    run_until_signalled(ArrivalService(settings, routes, timetable, errs_early=errs_early))
+
+    def service_on(port: int) -> ArrivalService:
+        on_port = settings.model_copy(update={"metrics_port": port})
+        return ArrivalService(on_port, routes, timetable, errs_early=errs_early)
+
+    given_port = settings.metrics_port if "metrics_port" in settings.model_fields_set else None
+    run_until_signalled(start_on_metrics_port(service_on, given_port))
     logging.info("Stopped.")
 
 

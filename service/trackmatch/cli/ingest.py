@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 import click
 
 from trackmatch.cli.console import console, start_logging
+from trackmatch.cli.metrics_port import DEFAULT_PORT, start_on_metrics_port
 from trackmatch.cli.options import REGISTRY, Finite, pairs, with_settings
 from trackmatch.cli.stopping import until_stopped
 from trackmatch.errors import UserError
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
     from trackmatch.feeds.polling import Poller
 
 _SECONDS = Finite(0, 86_400, min_open=True)
-_METRICS_PORT = 9109  # not the worker's, since the two often share a machine and a settings file
 _SHOWN_MESSAGES, _SHOWN_FIXES = 10, 5
 
 
@@ -70,7 +70,7 @@ def mapping_from(preset: str | None, records: str | None, when: str | None, fiel
     type=click.IntRange(0, 65535),
     envvar="TRACKMATCH_METRICS_PORT",
     metavar="N",
-    help=f"The port of /metrics, /healthz and /readyz.  [default: {_METRICS_PORT}, or a free one if that is taken]",
+    help=f"The port of /metrics, /healthz and /readyz.  [default: {DEFAULT_PORT}, or a free one if that is taken]",
 )
 @with_settings("bootstrap", "kafka", *REGISTRY, "points_topic", "rejects_topic", "group", "space", "metrics_host")
 def command(
@@ -124,12 +124,7 @@ def _relay(settings: Settings, converter: "Converter", topic: str, poller: "Poll
         if not poller:
             existing_partitions(cluster, topic)
         relay = stack.enter_context(closing(Republisher(cluster, converter, f"{settings.group}.ingest.{name}")))
-        try:
-            server = relay.serve_metrics(settings.metrics_host, _METRICS_PORT if port is None else port)
-        except UserError:
-            if port is not None:
-                raise
-            server = relay.serve_metrics(settings.metrics_host, 0)
+        server = start_on_metrics_port(lambda chosen: relay.serve_metrics(settings.metrics_host, chosen), port)
         stack.callback(server.stop)
         console.print(f"Republishing {name} to {settings.points_topic}. Ctrl-C stops.")
         console.print(f"Metrics are at {server.url}/metrics.")

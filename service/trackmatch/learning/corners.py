@@ -34,7 +34,7 @@ def _squared_gap(point: Point, start: Point, end: Point) -> float:
 
 
 @kernel
-def _weigh(line: Floats, off: Array, allowance: Allowance) -> None:
+def _find_cheapest_legs(line: Floats, off: Array, allowance: Allowance) -> None:
     """Find each fix's cheapest leg, and by how many metres it is within the allowance there."""
     for number in range(len(off)):
         fix, point, least = off[number], as_point(off[number].point), np.inf
@@ -63,7 +63,7 @@ def with_corners(line: Floats, placed: Placed, tolerance: float, allowance: Allo
     sides = np.sort([placed.along[before[chosen]], placed.along[after[chosen]]], axis=0)
     off["point"] = placed.points[chosen]
     off["first"], off["last"] = (np.searchsorted(vertex_distances(line), sides) - 1).clip(0, len(line) - 2)
-    _weigh(line, off, allowance)
+    _find_cheapest_legs(line, off, allowance)
     is_changed, inserted = np.zeros(len(line), bool), []
     for number in np.argsort(-off["worth"], kind="stable")[: (off["worth"] > 0).sum()].tolist():
         # Once the line has changed near a fix, what was worked out for that fix no longer holds.

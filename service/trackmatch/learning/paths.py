@@ -1,4 +1,4 @@
-"""The path through a crowd of fixes whose hops are shortest.
+"""The path through many trips' fixes whose hops are shortest.
 
 A hop costs its length squared, so the path visits every fix that is nearly on its way, and none that is far aside. It
 follows the street, and takes the busier side where trips differ, whereas their mean would run between the two.

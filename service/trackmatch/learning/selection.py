@@ -19,13 +19,11 @@ _RARE = 1 / 3  # of the trips of a piece
 
 
 def _is_along(piece: Floats, line: Floats, scales: Scales) -> bool:
-    """Whether one line is nearly all on another. Its sparse trips alone can hide a difference."""
+    """Whether one line is nearly all on another. The lines are compared, since sparse trips can hide a difference."""
     samples, only = resample(piece, scales.step, curved=False).copy(), np.zeros(1, np.int64)
     as_trip = PastTrips(only, np.array([0, len(samples)]), samples, np.zeros(len(samples)))
-    return bool(
-        np.isfinite(place_fixes(with_second_lap(line, scales), as_trip, only, scales.corridor, scales).gap).mean()
-        >= 0.85
-    )
+    placed = place_fixes(with_second_lap(line, scales), as_trip, only, scales.corridor, scales)
+    return bool(np.isfinite(placed.gap).mean() >= 0.85)
 
 
 def select_routes(groups: list[TripGroup], fits: list[Array], trip_count: int, scales: Scales) -> list[int]:

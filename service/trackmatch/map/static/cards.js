@@ -55,7 +55,9 @@ function etaSection({ eta, time }, routes, most) {
   };
   const delay = eta.delay_s === undefined ? "" : `, ${duration(Math.abs(eta.delay_s))} ${eta.delay_s < 0 ? "early" : "late"}`;
   const rows = firstRows(eta.stops, stopRow, most - LIST_STEP + NEXT_STOPS, "card");
-  return section("etas", "Next stops", eta.trip && small(`Trip ${eta.trip}${delay}`), element("ul", {}, rows));
+  const skipped = eta.skipped?.map(({ stop }) => stopName(routes.get(eta.query), stop));
+  const notes = [eta.trip && `Trip ${eta.trip}${delay}`, skipped && `Skipped on a detour: ${listed(skipped, "and")}`];
+  return section("etas", "Next stops", notes.map((note) => note && small(note)), element("ul", {}, rows));
 }
 
 // An object may follow a route that is no match, as when its fixes are so sparse that its track cuts corners.
