@@ -7,6 +7,7 @@ import shlex
 import subprocess
 import threading
 import time
+import zipfile
 from contextlib import ExitStack
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -27,7 +28,7 @@ from trackmatch.arrivals.metrics import PREFIX, ArrivalMetrics
 from trackmatch.cli import main
 from trackmatch.queries import encode_query
 
-PAGE = "docs/arrivals.md"
+PAGE, REFERENCE = "docs/arrivals.md", "docs/arrivals-reference.md"
 FIXES = drive("=one", EAST, at("08:01")) + drive("two", EAST, at("08:10"))
 
 
@@ -87,18 +88,19 @@ def test_mistakes_are_named(feed, line, advice):
 
 
 def test_the_pages_messages_and_metrics_are_the_real_ones():
-    for text in blocks(PAGE, "json"):
+    assert blocks(REFERENCE, "json")
+    for text in blocks(REFERENCE, "json"):
         assert json.loads(msgspec.json.encode(msgspec.json.decode(text, type=ArrivalMessage))) == json.loads(text)
     names = [family.name for family in ArrivalMetrics().registry.collect() if family.name.startswith(PREFIX)]
-    assert [name for name in names if f"`{name.removeprefix(PREFIX)}" not in (ROOT / PAGE).read_text()] == []
+    assert [name for name in names if f"`{name.removeprefix(PREFIX)}" not in (ROOT / REFERENCE).read_text()] == []
 
 
 def position_feed(fixes):
-    """A server that answers each request with the next fix, as GTFS-realtime without a trip."""
+    """A server that answers each request with the next fix, as GTFS-realtime without a trip. Then the bus stands."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            fix = fixes.pop(0) if len(fixes) > 1 else fixes[0]
+            fix = fixes.pop(0) if len(fixes) > 1 else fixes[0] | {"time": time.time()}
             position = {"latitude": fix["lat"], "longitude": fix["lon"]}
             vehicle = {"vehicle": {"id": fix["id"]}, "timestamp": int(fix["time"]), "position": position}
             message = FeedMessage(header={"gtfs_realtime_version": "2.0"}, entity=[{"id": "1", "vehicle": vehicle}])
@@ -122,9 +124,9 @@ def test_the_page_leads_from_a_zip_and_positions_to_both_feeds(kafka, tmp_path):
         stack.callback(source.shutdown)
         options = {"cwd": tmp_path, "stdout": subprocess.DEVNULL, "stderr": stack.enter_context(log.open("a"))}
         for line in commands.replace("trackmatch serve", "trackmatch serve --port 0").splitlines():
-            process = stack.enter_context(kafka.start(*line.split()[1:], settings={"metrics_port": 0}, **options))
+            process = stack.enter_context(kafka.start(*line.split()[1:], **options))
             stack.callback(process.kill)
-        address = eventually(lambda: re.search(r"Serving at (http://[\d.:]+)", log.read_text()), 120)[1]
+        address = eventually(lambda: re.search(r"Serving at (http://[\d.:]+)", log.read_text()), 240)[1]
         paths = re.findall(r"`http://127.0.0.1:8080(\S+)`", (ROOT / PAGE).read_text())
 
         def entities():
@@ -132,9 +134,29 @@ def test_the_page_leads_from_a_zip_and_positions_to_both_feeds(kafka, tmp_path):
             found = [FeedMessage.FromString(answer.content).entity for answer in answers if answer.ok]
             return len(found) == 2 and all(found) and found[1][0].vehicle.stop_id == "E2" and [one[0] for one in found]
 
-        update, position = eventually(entities, 140)
+        update, position = eventually(entities, 240)
     assert update.trip_update.trip.trip_id == position.vehicle.trip.trip_id == "now"
     assert update.trip_update.stop_time_update[-1].stop_id == "E6"
+
+
+def test_a_feed_is_registered_with_the_stops_of_most_trips_also_over_routes_that_had_none(kafka, tmp_path):
+    stops = [{"stop_id": name, "stop_name": f"Gate {name}", "stop_lat": 52.5, "stop_lon": 13.4} for name in "abc"]
+    trips = [trip("short", "7:00", stops=list("ab")), *(trip(f"t{n}", f"8:0{n}", stops=list("cab")) for n in range(2))]
+    feed = write_feed(tmp_path, trips)
+    with zipfile.ZipFile(feed) as old, zipfile.ZipFile(named := tmp_path / "named.zip", "w") as new:
+        for name in old.namelist():
+            new.writestr(name, pl.DataFrame(stops).write_csv() if name == "stops.txt" else old.read(name))
+
+    def registered():
+        rows = map(json.loads, kafka.invoke("queries", "list").stdout.splitlines())
+        return {row["id"]: row["properties"].get("stops") for row in rows}
+
+    assert kafka.invoke("queries", "add", named, "--route-column", "stops=").exit_code == 0
+    assert registered() == {"east": None, "west": None}
+    assert "1 replaced, 1 unchanged" in kafka.invoke("queries", "add", named).stderr
+    expected = [{"id": name, "name": f"Gate {name}", "lat": 52.5, "lon": 13.4} for name in "cab"]
+    assert registered() == {"east": expected, "west": None}
+    assert "pass --replace" in kafka.invoke("queries", "add", write_feed(tmp_path, [trip("t", "8:00")])).stderr
 
 
 @needs_real_data

@@ -17,6 +17,7 @@ from trackmatch.server.app import create_app
 from trackmatch.settings import Settings
 from trackmatch.view.fleet import FleetView
 from trackmatch.view.topics import TopicFollower
+from trackmatch.wording import http_url
 
 _HEADERS = [
     ("Cache-Control", "no-store"),
@@ -25,6 +26,8 @@ _HEADERS = [
     ("X-Content-Type-Options", "nosniff"),
 ]
 _SHUTDOWN_S = 2
+# Longer than clients and proxies keep an idle connection, or a request could cross with its closing and be lost.
+_KEEP_ALIVE_S = 130
 # A request waits this long for the interpreter, several times over, while another thread is busy. The default is 5 ms.
 _SWITCH_INTERVAL_S = 0.0005
 _GC_THRESHOLD = 50_000  # an answer about all objects makes tens of thousands that are freed at once
@@ -45,13 +48,14 @@ def serving(view: FleetView, listener: socket.socket, access: Access, tiles: Til
             log_level=logging.ERROR,
             lifespan="off",
             ws="none",
+            timeout_keep_alive=_KEEP_ALIVE_S,
             timeout_graceful_shutdown=_SHUTDOWN_S,
         )
         server, (host, port, *_) = uvicorn.Server(config), listener.getsockname()
         thread = threading.Thread(target=server.run, args=([listener],), name="HTTP server", daemon=True)
         thread.start()
         try:
-            yield f"http://{f'[{host}]' if ':' in host else host}:{port}/"
+            yield f"{http_url(host, port)}/"
         finally:
             stopping.set()
             server.should_exit = True
