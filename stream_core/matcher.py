@@ -16,6 +16,7 @@ from stream_core.search.live.workspace import COUNTS
 from stream_core.search.registry import QueryOptions, QueryRegistry
 from stream_core.settings import MatchSettings, axis_names
 from stream_core.stages.cleaning import CleaningTables, clean, end_silent
+from stream_core.stages.move_order import MOST_MOVES
 from stream_core.stages.movement import limits_of
 from stream_core.stages.moves import DROPPED, Drop, Fixes, Move, Symptom, new_cleaned
 from stream_core.stages.runner import LoopRunners
@@ -49,9 +50,9 @@ class Matcher:
         self._registry.on_plans_changed.append(self.objects.set_plans)
         places = place_every_fix and settings.verdicts
         self._runners = LoopRunners(settings, self._registry, self.objects, places, max(threads, 1))
-        self._summariser = TripSummariser(settings, self._registry, self.objects)
+        self._summariser = TripSummariser(settings, self._registry, self.objects, max(threads, 1))
         self._limits = limits_of(settings, place_every_fix)
-        self._cleaned = new_cleaned(_SLICE * max(threads, 1))
+        self._cleaned = new_cleaned(min(_SLICE * max(threads, 1), MOST_MOVES // 2))
         self._recycle_at = 1024
 
     @classmethod

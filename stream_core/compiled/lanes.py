@@ -74,6 +74,12 @@ def _pick(symbol: str) -> Callable[..., Any]:
     return lambda builder, a, b, floats: builder.select(_compare(builder, symbol, a, b, floats), a, b)
 
 
+def _pick_lesser_bits(builder: Any, a: Any, b: Any, _: bool) -> Any:
+    integers = ir.VectorType(ir.IntType(32 if a.type.element == ir.FloatType() else 64), a.type.count)
+    pair = builder.bitcast(a, integers), builder.bitcast(b, integers)
+    return builder.bitcast(builder.select(builder.icmp_signed("<", *pair), *pair), a.type)
+
+
 def _unary(name: str) -> Callable[..., Any]:
     def typed(_: Any, a: Any) -> Any:
         return a(a), lambda context, builder, signature, values: _call(builder, name, values[0])
@@ -147,6 +153,8 @@ _overload(_comparison(">="), operator.ge, is_mask=True)
 # Where the first operand is NaN, these two give the second.
 minimum = _binary(_pick("<"))
 maximum = _binary(_pick(">"))
+# For lanes of floats that are not negative. They compare as their bits do, which takes a CPU less time.
+lesser_cost = _binary(_pick_lesser_bits)
 least = _reduction(_pick("<"))
 greatest = _reduction(_pick(">"))
 total = _reduction(lambda builder, a, b, _: builder.fadd(a, b))

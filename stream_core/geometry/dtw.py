@@ -20,6 +20,7 @@ from stream_core.compiled.lanes import (
     Lanes,
     as_half,
     bits,
+    lesser_cost,
     load_half,
     local_row,
     minimum,
@@ -75,10 +76,10 @@ def _fill_row(strips: Array, row: Array, strip: int, band: int) -> None:
     left, diagonal = as_half(np.inf, row.dtype), load_half(row, (0, 0))
     for cell in range(2 * band):
         up = load_half(row, (0, (cell + 1) * HALF))
-        left = load_half(strips, (strip, cell)) + minimum(minimum(diagonal, up), left)
+        left = load_half(strips, (strip, cell)) + lesser_cost(lesser_cost(diagonal, up), left)
         store(row, (0, cell * HALF), left)
         diagonal = up
-    store(row, (0, 2 * band * HALF), load_half(strips, (strip, 2 * band)) + minimum(diagonal, left))
+    store(row, (0, 2 * band * HALF), load_half(strips, (strip, 2 * band)) + lesser_cost(diagonal, left))
 
 
 @inline

@@ -30,6 +30,8 @@ QUERY = record(
     watch="?",
     is_plan="?",
     sigma="f8",
+    start=("f8", 3),  # these two are in the arena too, but far apart
+    end=("f8", 3),
 )
 PLAN_LINK = record(query="i4", next="i4")
 NO_LINK = -1
@@ -54,8 +56,12 @@ def sample_at(queries: Queries, query: Record, offset: int) -> Point:
 
 
 @inline
-def last_vertex(queries: Queries, query: Record) -> Point:
-    return sample_at(queries, query, query.count)
+def way_between(queries: Queries, query: Record, first: int, last: int) -> Point:
+    """From one sample to another within NEAR_STEPS. It reads the grid, which is more often in the CPU's cache."""
+    stride, grid = query.count + 1, queries.grid[query.base :]
+    x, y = np.int32(grid[last] - grid[first]), np.int32(grid[last + stride] - grid[first + stride])
+    z = np.int32(grid[last + 2 * stride] - grid[first + 2 * stride])
+    return x * queries.unit, y * queries.unit, z * queries.unit
 
 
 @inline
@@ -191,7 +197,7 @@ class QueryStore:
         self._serial += 1
         query = self.arrays.table[number]
         query["base"], query["count"], query["own_count"] = base, len(points) - 1, len(line.samples)
-        query["serial"], query["name_length"] = self._serial, len(name)
+        query["serial"], query["name_length"], query["start"], query["end"] = self._serial, len(name), *points[[0, -1]]
         # Rounded to float32, because the last bit of a sine differs between machines.
         query["checksum"] = zlib.crc32(np.concatenate([*line.samples.T, letters]).astype(np.float32).tobytes())
         self.closed_laps_m[number] = line.lap_m if len(line.second_lap) else np.inf

@@ -12,9 +12,9 @@ from stream_core.compiled.arrays import Array, Record
 from stream_core.compiled.jit import inline, stage
 from stream_core.compiled.lanes import LANES
 from stream_core.compiled.scalars import int64
-from stream_core.compiled.vectors import minus
+from stream_core.compiled.vectors import as_point, minus
 from stream_core.index.eligibility import Subject, is_eligible, is_valid
-from stream_core.index.queries import NO_LINK, Queries, prefetch_samples, sample_at
+from stream_core.index.queries import NO_LINK, Queries, prefetch_samples
 from stream_core.stages.completion import (
     DONE,
     NONE,
@@ -129,7 +129,7 @@ def _move_to_new_line(queries: Queries, view: TripView, candidate: Record, leg: 
 
 @inline
 def _passes_start(queries: Queries, number: int, leg: Leg, tolerances: Tolerances) -> bool:
-    return approach(leg, sample_at(queries, queries.table[number], 0))[0] <= tolerances.corridor
+    return approach(leg, as_point(queries.table[number].start))[0] <= tolerances.corridor
 
 
 @inline
@@ -184,13 +184,24 @@ def add_plans(queries: Queries, view: TripView, leg: Leg, blank: Record, toleran
             place_afresh(queries, candidate, leg.end, (0.0, 0.0, 0.0), tolerances)
 
 
+@inline
+def put_off_lookbacks(queries: Queries, view: TripView, is_crowded: bool, tolerances: Tolerances) -> None:
+    """Most queries of a crowd fall away before their end, and the others are found there. So none is looked at yet."""
+    for candidate in view.candidates[: view.trip.candidates]:
+        if candidate.needs_lookback or candidate.awaits_lookback:
+            query = queries.table[candidate.query]
+            can_wait = query.length - candidate.position > 2 * tolerances.end_zone and not query.lap
+            candidate.awaits_lookback = is_crowded and can_wait and not is_special(query)
+            candidate.needs_lookback = not candidate.awaits_lookback
+
+
 @stage
 def look_back_for_new(
     queries: Queries, view: TripView, since: float, trial: Record, tolerances: Tolerances, buffer: EventBuffer
 ) -> None:
     for candidate in view.candidates[: view.trip.candidates]:
         if candidate.needs_lookback:
-            candidate.needs_lookback = False
+            candidate.needs_lookback = candidate.awaits_lookback = False
             run = look_back(queries, view.trip, view.waypoints, (candidate, trial), since, view.known, tolerances)
             candidate.is_followed = _counts_as_listed(queries, view, candidate)
             _announce(queries, view, candidate, run, buffer)

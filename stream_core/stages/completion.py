@@ -24,8 +24,8 @@ import numpy as np
 from stream_core.compiled.arrays import Record
 from stream_core.compiled.jit import inline, stage
 from stream_core.compiled.scalars import float64
-from stream_core.compiled.vectors import Point, cosine, distance, minus, plus, project, scaled
-from stream_core.index.queries import Queries, last_vertex, sample_at
+from stream_core.compiled.vectors import Point, as_point, cosine, distance, minus, plus, project, scaled
+from stream_core.index.queries import Queries
 from stream_core.stages.movement import WAYPOINT_STEPS
 from stream_core.stages.placement import nearest_on, point_on
 from stream_core.stages.progress import Advance, has_left, plausible_steps, terminal_steps
@@ -34,7 +34,9 @@ from stream_core.state.records import RunState
 
 NONE, WAITING, RUNNING, ARRIVING, STOPPED, DONE = (state.value for state in RunState)
 SAME_DIRECTION = 0.6  # the least cosine
-_MEASURE_EVERY_STEPS = 4.0
+# The distance to the query is taken about this many times along it, but every so few to so many steps.
+_MEASURES, _LEAST_MEASURE_STEPS, _MOST_MEASURE_STEPS = 24, 4.0, 16.0
+_GOLDEN = (5**0.5 - 1) / 2
 _SLOWING = 1.25
 
 
@@ -112,7 +114,7 @@ def _start_zone(query: Record, tolerances: Tolerances) -> float:
 def _wait(queries: Queries, candidate: Record, leg: Leg, step: Advance, tolerances: Tolerances) -> float:
     """Keep the time at which the object last set out from the start. Return the share of the leg before that."""
     query, before = queries.table[candidate.query], 0.0 if step.is_new_lap else step.before
-    start, reach = sample_at(queries, query, 0), tolerances.corridor + leg.slack
+    start, reach = as_point(query.start), tolerances.corridor + leg.slack
     to_start, share = approach(leg, start)
     if step.follows_fit and _is_still_waiting(candidate, leg.departed, before, tolerances):
         set_out(candidate, leg.departed, before)
@@ -134,17 +136,20 @@ def _measure(
 ) -> None:
     """Add the distances from a part of a leg to the query, taken every few steps."""
     query, steps = queries.table[candidate.query], (shares[1] - shares[0]) * leg.length / step
-    if steps <= _MEASURE_EVERY_STEPS and shares[1] - shares[0] == 1 and candidate.offset_m < np.inf:
+    if steps <= _LEAST_MEASURE_STEPS and shares[1] - shares[0] == 1 and candidate.offset_m < np.inf:
         candidate.squares += candidate.offset_m**2 * steps
         candidate.weight += steps
         return
-    count = math.ceil(steps / _MEASURE_EVERY_STEPS)
+    count = math.ceil(steps / min(max(query.length / _MEASURES, _LEAST_MEASURE_STEPS), _MOST_MEASURE_STEPS))
+    # A leg is furthest from a corner in its middle, so the points that stand for it must not always lie there.
+    phase = candidate.weight * _GOLDEN + 0.5
+    phase -= math.floor(phase)
     until = float64(query.length) if shares[1] < 1 else float64(candidate.position)
     for i in range(count):
-        share = shares[0] + (shares[1] - shares[0]) * (i + 0.5) / count
+        share = shares[0] + (shares[1] - shares[0]) * (i + phase) / count
         point = plus(leg.start, scaled(minus(leg.end, leg.start), share))
         # A long leg is compared with the part of the query that is about as far along as the point is.
-        middle = before + (until - before) * (i + 0.5) / count
+        middle = before + (until - before) * (i + phase) / count
         reach = max(7.0, until - before - steps)
         span = max(middle - reach, before - 1.0), min(middle + reach, until + 1.0)
         metres, _ = nearest_on(queries, query, point, span, np.inf, step)
@@ -157,7 +162,7 @@ def _measure(
 def _passes_end(queries: Queries, candidate: Record, leg: Leg, step: Advance, tolerances: Tolerances) -> bool:
     """Whether a leg whose end is not on this lap of the query can have run the rest of it."""
     query = queries.table[candidate.query]
-    rest, way = query.length - step.before, minus(last_vertex(queries, query), point_on(queries, query, step.before))
+    rest, way = query.length - step.before, minus(as_point(query.end), point_on(queries, query, step.before))
     if rest <= 2 * tolerances.end_zone and step.before - candidate.entered >= query.length / 2:
         return True
     metres = distance(way, (0.0, 0.0, 0.0))
@@ -183,7 +188,7 @@ def _arrival_time(candidate: Record, leg: Leg, step: Advance, share: float, tole
 def _arrive(queries: Queries, candidate: Record, leg: Leg, step: Advance, tolerances: Tolerances) -> tuple[bool, float]:
     """Keep the time of the nearest approach to the end. Return if the run is over, and its share of the leg."""
     query, reach = queries.table[candidate.query], tolerances.corridor + leg.slack
-    end, is_on_lap = last_vertex(queries, query), step.fits and not step.is_new_lap
+    end, is_on_lap = as_point(query.end), step.fits and not step.is_new_lap
     (to_end, share), rest = approach(leg, end), query.length - candidate.position
     if is_on_lap:
         is_last_part = rest <= terminal_steps(query, step.span, tolerances) and not candidate.skipped_to
@@ -215,7 +220,7 @@ def _arrive(queries: Queries, candidate: Record, leg: Leg, step: Advance, tolera
 @inline
 def _note_early_end(queries: Queries, candidate: Record, leg: Leg, step: Advance, tolerances: Tolerances) -> None:
     query, was_there = queries.table[candidate.query], candidate.is_at_early_end
-    to_end = distance(leg.end, last_vertex(queries, query))
+    to_end = distance(leg.end, as_point(query.end))
     candidate.is_at_early_end = to_end <= tolerances.corridor and candidate.position >= 0.75 * query.length
     candidate.stood_at_early_end |= was_there and leg.stood_s >= tolerances.stop_s
     if candidate.is_at_early_end:

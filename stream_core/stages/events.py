@@ -102,34 +102,37 @@ class Events(NamedTuple):
     placements: Array
 
 
-def take_events(buffer: EventBuffer) -> Events:
-    sizes, buffer.sizes[0] = buffer.sizes[0].item(), 0
-    return Events(*(copied(table[:size]) for table, size in zip(buffer[:5], sizes, strict=True)))
-
-
-def merged(parts: list[Events]) -> Events:
-    """The events of several buffers, in the order of the moves that caused them."""
-    if len(parts) == 1:
-        return parts[0]
-    numbers = progress = 0
-    for part in parts:
-        part.events["following"] += numbers
-        part.events["previous"] += numbers
-        part.events["progress"] += progress
+def take_events(buffers: list[EventBuffer]) -> Events:
+    """Empty the buffers, and return their events in the order of the moves that caused them."""
+    parts, numbers, progress = [], 0, 0
+    for buffer in buffers:
+        sizes, buffer.sizes[0] = buffer.sizes[0].item(), 0
+        parts.append(part := Events(*(table[:size] for table, size in zip(buffer[:5], sizes, strict=True))))
+        if numbers or progress:
+            part.events["following"] += numbers
+            part.events["previous"] += numbers
+            part.events["progress"] += progress
         numbers, progress = numbers + len(part.numbers), progress + len(part.progress)
-    whole = Events(
-        *(np.concatenate(list(map(raw, tables))).view(tables[0].dtype) for tables in zip(*parts, strict=True))
-    )
+    whole = Events(*map(_joined, zip(*parts, strict=True))) if len(parts) > 1 else parts[0]
     orders = whole.events["order"]
-    return whole._replace(
+    return Events(
         events=_sorted_by(whole.events, orders),
         rankings=_sorted_by(whole.rankings, orders[whole.events["kind"] == Kind.LIVE.value]),
+        numbers=whole.numbers.copy(),
+        progress=copied(whole.progress),
         placements=_sorted_by(whole.placements, whole.placements["batch_row"]),
     )
 
 
+def _joined(tables: tuple[Array, ...]) -> Array:
+    return np.concatenate(list(map(raw, tables))).view(tables[0].dtype)
+
+
 def _sorted_by(table: Array, keys: Array) -> Array:
-    return np.asarray(raw(table)[np.argsort(keys, kind="stable")].view(table.dtype))
+    """A sorted copy. Each key is packed with its row, which sorts several times faster than a stable argsort."""
+    packed = (keys - keys.min(initial=2**62)) << 32 | np.arange(len(keys))
+    packed.sort()
+    return np.asarray(raw(table).take(packed & 0xFFFFFFFF, axis=0).view(table.dtype))
 
 
 @inline

@@ -11,7 +11,7 @@ from stream_core.compiled.jit import inline, stage
 from stream_core.compiled.lanes import LANES, bits, first_bits, pulled
 from stream_core.compiled.scalars import float64, int64
 from stream_core.compiled.vectors import Point, as_point, assign, distance, load_points, minus, point_at, project
-from stream_core.index.queries import Queries, sample_at
+from stream_core.index.queries import Queries
 from stream_core.stages.completion import (
     DONE,
     RUNNING,
@@ -46,15 +46,15 @@ def _legs_near(trip: Record, waypoints: Array, point: Point, within: float) -> i
 
 
 @inline
-def has_passed_start(queries: Queries, query: Record, trip: Record, waypoints: Array, tolerances: Tolerances) -> bool:
-    return _legs_near(trip, waypoints, sample_at(queries, query, 0), tolerances.corridor + trip.slack_m) != 0
+def has_passed_start(query: Record, trip: Record, waypoints: Array, tolerances: Tolerances) -> bool:
+    return _legs_near(trip, waypoints, as_point(query.start), tolerances.corridor + trip.slack_m) != 0
 
 
 @inline
 def _second_start(queries: Queries, query: Record, tolerances: Tolerances) -> float:
     """Where a query that begins with a loop or a spur is back at its start, within its first quarter; or else 0."""
     span = 4 * tolerances.end_zone, query.length / 4.0
-    return nearest_on(queries, query, sample_at(queries, query, 0), span, tolerances.corridor, tolerances.step)[1]
+    return nearest_on(queries, query, as_point(query.start), span, tolerances.corridor, tolerances.step)[1]
 
 
 @inline
@@ -127,7 +127,7 @@ def look_back(
     """
     (candidate, trial), number, last_near = candidates, int64(trip.waypoints), 0
     query, trial.query = queries.table[candidate.query], candidate.query
-    start, reach = sample_at(queries, query, 0), tolerances.corridor + trip.slack_m
+    start, reach = as_point(query.start), tolerances.corridor + trip.slack_m
     near = _legs_near(trip, waypoints, start, reach)
     # Noise at the corridor's edge must not cut one pass by the start in two.
     nearly = _legs_near(trip, waypoints, start, reach + tolerances.noise) if near & (near - 1) else near

@@ -26,6 +26,7 @@ from stream_core.stages.candidates import (
     follow_leg,
     look_back_for_new,
     pause_longest_run,
+    put_off_lookbacks,
     sweep,
 )
 from stream_core.stages.events import EventBuffer, Kind, has_room, post
@@ -179,6 +180,7 @@ def _update_verdict(
         since = view.move.time
     if judge(queries, index, view, context.verdict, context.spares[0], tolerances):  # type: ignore[arg-type]
         following = post_verdict(queries, view, following, along, tolerances, buffer)
+        put_off_lookbacks(queries, view, longest_unlisted(view, tolerances) == np.inf, tolerances)
         look_back_for_new(queries, view, since, context.spares[1], tolerances, buffer)
         sweep(queries, view)
     return following
@@ -222,6 +224,8 @@ def _finish(queries: Queries, trips: Trips, view: TripView, context: LoopContext
     if move.ending == Ending.END.value:
         forget_paused(view.known)
     elif context.verdicts:
+        put_off_lookbacks(queries, view, False, context.tolerances)
+        look_back_for_new(queries, view, move.time, context.spares[1], context.tolerances, buffer)
         pause_longest_run(queries, view, view.trip.samples * context.tolerances.step <= context.tolerances.resume_m)
     if view.trip.samples > context.report_every:
         post(buffer, Kind.TRIP.value, move).reason = move.ending
@@ -268,6 +272,7 @@ def _take_fix(
 @kernel
 def advance(
     moves: Array,
+    order: Array,
     index: SearchIndex,
     regions: Regions,
     objects: ObjectColumns,
@@ -276,8 +281,9 @@ def advance(
     work: Workspace,
     buffer: EventBuffer,
 ) -> tuple[int, int]:
-    """Apply moves in order. Return how many are done, and what is needed to go on."""
-    for done, move in enumerate(moves):
+    """Apply the moves whose numbers are in `order`. Return how many are done, and what is needed to go on."""
+    for done, number in enumerate(order):
+        move = moves[number]
         if not has_room(buffer):
             return done, Need.ROOM.value
         row, subject = move.row, subject_at(index.queries, objects.plans[move.slot], move.time)
@@ -291,4 +297,4 @@ def advance(
             _finish(index.queries, trips, view, context, buffer)
         elif not _take_fix(index, regions, trips, view, context, work, buffer):
             return done, Need.REGION.value
-    return len(moves), Need.NOTHING.value
+    return len(order), Need.NOTHING.value

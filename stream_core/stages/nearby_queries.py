@@ -10,13 +10,14 @@ from stream_core.compiled.lanes import LANES, bits, first_lane, root
 from stream_core.compiled.scalars import float32, float64, int64
 from stream_core.compiled.vectors import Point, cosine, distance, dot, minus
 from stream_core.index.eligibility import Subject, is_eligible
-from stream_core.index.queries import NO_LINK, Queries, prefetch_samples, sample_at, shuffled_before
+from stream_core.index.queries import NO_LINK, Queries, prefetch_samples, sample_at, shuffled_before, way_between
 from stream_core.index.tree import TreeMemory, begin_walk, leaf_chords, next_leaf, owner, probe_around
 from stream_core.stages.completion import SAME_DIRECTION
 from stream_core.stages.placement import nearest_on
 from stream_core.stages.tolerances import Tolerances
 
 _STRAIGHT_SHARE, _LEAST_BLOCK_COSINE = 0.9, 0.25
+_WINDS_STEPS = 8  # by which a query may be longer than the direct way, and still be quick to check
 NEWCOMER = record(query="i4", position="f4", offset_m="f4")
 
 
@@ -66,13 +67,20 @@ def _enter(queries: Queries, found: Array, count: int, number: int, position: fl
 def _runs_along(queries: Queries, query: Record, stretch: Stretch, position: float, tolerances: Tolerances) -> bool:
     """Whether the query passes the stretch's start before `position`, and runs the same way from there."""
     at = min(int64(position), query.own_count - 1)
-    here, moved = sample_at(queries, query, at), minus(stretch.end, stretch.start)
+    moved = minus(stretch.end, stretch.start)
     # Half of all queries on a street run the other way, which shows without reading further.
-    if cosine(minus(sample_at(queries, query, at + 1), here), moved) < -SAME_DIRECTION:
+    if cosine(way_between(queries, query, at, at + 1), moved) < -SAME_DIRECTION:
         return False
-    span = at - stretch.most, at - stretch.least
-    offset_m, before = nearest_on(queries, query, stretch.start, span, tolerances.corridor, tolerances.step)
-    return offset_m < np.inf and cosine(minus(here, sample_at(queries, query, int64(before))), moved) > SAME_DIRECTION
+    # Nearly always, the start is among the sixteen segments where a direct way has it.
+    latest = at - stretch.least
+    direct = at - 2 * stretch.least - _WINDS_STEPS
+    for attempt in range(2):
+        span = (at - stretch.most, latest) if attempt else (direct, min(direct + LANES - 1, latest))
+        within = tolerances.corridor if attempt else tolerances.noise
+        offset_m, before = nearest_on(queries, query, stretch.start, span, within, tolerances.step)
+        if offset_m < np.inf:
+            return bool(cosine(way_between(queries, query, int64(before), at), moved) > SAME_DIRECTION)
+    return False
 
 
 @inline
@@ -85,7 +93,7 @@ def _leads_elsewhere(chord: Point, moved: Point, step: float, margin: float) -> 
 
 @inline
 def _block_leads(queries: Queries, query: Record, first: int, stretch: Stretch, step: float) -> bool:
-    chord = minus(sample_at(queries, query, min(first + LANES, query.count - 1)), sample_at(queries, query, first))
+    chord = way_between(queries, query, first, min(first + LANES, query.count - 1))
     return not _leads_elsewhere(chord, minus(stretch.end, stretch.start), step, 0.0)
 
 
@@ -127,7 +135,7 @@ def find_newcomers(
     """Fill `search.found`, and return how many. The result does not depend on the order of the index."""
     count = _search_plans(queries, search, tolerances) if search.subject.has_valid_plan else 0
     probe, frontier, found = probe_around(tree, search.stretch.end), begin_walk(search.pending, tree), search.found
-    moved = minus(search.stretch.end, search.stretch.start)
+    moved, behind = minus(search.stretch.end, search.stretch.start), int64(2 * search.stretch.least)
     while frontier:
         limit = 1.001 * (found[count - 1].offset_m if count == len(found) else search.reach) ** 2
         leaf, near, _, frontier = next_leaf(forest, search.pending, tree, probe, limit, frontier)
@@ -140,6 +148,7 @@ def find_newcomers(
             number, block = owner(forest, leaf, place)
             if search.marks[number] != search.mark and is_eligible(queries, number, search.subject):
                 prefetch_samples(queries, queries.table[number], block * LANES, LANES + 1)
+                prefetch_samples(queries, queries.table[number], block * LANES - behind, LANES + 1)
                 wanted |= 1 << place
         while wanted:
             (number, block), wanted = owner(forest, leaf, first_lane(wanted)), wanted & (wanted - 1)

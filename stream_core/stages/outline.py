@@ -3,10 +3,8 @@
 A bucket starts as one sample. Whenever the outline is full, neighbours merge and the bucket size doubles.
 """
 
-import numpy as np
-
 from stream_core.compiled.arrays import Array, Floats, Record
-from stream_core.compiled.jit import inline
+from stream_core.compiled.jit import inline, kernel
 from stream_core.compiled.vectors import as_point, assign, minus, plus, point_at, scaled
 from stream_core.search.whole.preparation import equalise_buckets
 
@@ -28,13 +26,18 @@ def extend_outline(trip: Record, outline: Array, samples: Array, count: int) -> 
     trip.outlined += count
 
 
-def outline_points(trip: Record, outline: Array, points: int) -> Floats:
-    """The trip's samples, brought to this many points. Until buckets have merged, that is what `equalise` gives."""
-    samples, size = int(trip["samples"]), 1 << int(trip["bucket_shift"])
-    full, rest = divmod(samples, size)
-    means, equalised = np.empty((full + (rest > 0), 3)), np.empty((points, 3))
-    means[:full] = outline[:full]
-    if rest:
-        means[full] = trip["bucket_sum"] / rest
-    equalise_buckets(means, size, samples, equalised)
-    return np.asarray(equalised + trip["origin"])
+@kernel
+def outline_points(trips: Array, outlines: Array, rows: Array, means: Floats, points: Floats) -> None:
+    """Fill `points` with the samples of these rows' trips. Until buckets have merged, that is what `equalise` gives.
+
+    `means` is working memory, with room for an outline and one more bucket.
+    """
+    for number, row in enumerate(rows):
+        trip, equalised = trips[row], points[number]
+        full, rest = divmod(trip.samples, 1 << trip.bucket_shift)
+        for bucket in range(full):
+            assign(means[bucket], as_point(outlines[row, bucket]))
+        assign(means[full], scaled(as_point(trip.bucket_sum), 1.0 / max(rest, 1)))
+        equalise_buckets(means[: full + (rest > 0)], 1 << trip.bucket_shift, trip.samples, equalised)
+        for point in range(len(equalised)):
+            assign(equalised[point], plus(as_point(equalised[point]), as_point(trip.origin)))

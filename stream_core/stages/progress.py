@@ -152,10 +152,10 @@ def advance(queries: Queries, candidate: Record, leg: Leg, tolerances: Tolerance
     cost, offset, position, near = np.inf, np.inf, 0.0, max(expected - _NEAR_BEHIND_STEPS, low, 0.0) // 1
     for attempt in range(3 if plausible < before + span else 2):
         since, until = (near, min(near + LANES - 1, plausible)) if attempt == 0 else (low, plausible)
-        until = before + span if attempt == 2 else until
-        cost, offset, position = likeliest_on(
-            queries, query, leg.end, (since, until), expected, within, tolerances, has_stayed
-        )
+        since, until = (plausible, before + span) if attempt == 2 else (since, until)
+        found = likeliest_on(queries, query, leg.end, (since, until), expected, within, tolerances, has_stayed)
+        if attempt < 2 or found[0] <= cost:
+            cost, offset, position = found
         if offset <= tolerances.noise and position < until and (position > since or since <= low or not since):
             break
     is_new_lap = False

@@ -8,9 +8,9 @@ from stream_core.compiled.arrays import Array, Record
 from stream_core.compiled.jit import inline, stage
 from stream_core.compiled.lanes import LANES, first_lane
 from stream_core.compiled.scalars import int64
-from stream_core.compiled.vectors import Point, distance, minus, plus, scaled
+from stream_core.compiled.vectors import Point, as_point, distance, minus, plus, scaled
 from stream_core.index.eligibility import is_eligible
-from stream_core.index.queries import Queries, last_vertex, sample_at, shuffled_before
+from stream_core.index.queries import Queries, shuffled_before
 from stream_core.index.regions import END_POINTS, Regions, region_at
 from stream_core.index.tree import begin_walk, next_leaf, owner, probe_around
 from stream_core.stages.candidates import TripView, find_candidate, spare_place, start_candidate
@@ -53,10 +53,10 @@ def _may_be_run(queries: Queries, number: int, view: TripView, leg: Leg, toleran
     query = queries.table[number]
     if not ((query.watch or query.length <= view.trip.longest_unlisted) and is_eligible(queries, number, view.subject)):
         return False
-    point = sample_at(queries, query, 0) if query.watch else last_vertex(queries, query)
+    point = as_point(query.start if query.watch else query.end)
     if approach(leg, point)[0] > tolerances.corridor:
         return False
-    if not (query.watch or has_passed_start(queries, query, view.trip, view.waypoints, tolerances)):
+    if not (query.watch or has_passed_start(query, view.trip, view.waypoints, tolerances)):
         return False
     at = find_candidate(view, number)
     return at < 0 or not is_under_way(view.candidates[at])

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 
-from stream_core.compiled.arrays import Array, raw, reserve
+from stream_core.compiled.arrays import Array, reserve
 from stream_core.compiled.lanes import LANES
 from stream_core.index.tree import TREE
 from stream_core.search.live.ablation import Ablation
@@ -13,8 +13,9 @@ from stream_core.search.live.sums import Sums, new_sums, slot_bytes
 from stream_core.search.live.workspace import new_workspace
 from stream_core.search.registry import QueryRegistry
 from stream_core.settings import MatchSettings
-from stream_core.stages.events import Events, make_room, merged, new_event_buffer, take_events
+from stream_core.stages.events import Events, make_room, new_event_buffer, take_events
 from stream_core.stages.loop import LoopContext, Need, ObjectColumns, advance
+from stream_core.stages.move_order import MoveOrder
 from stream_core.stages.tolerances import tolerances_of
 from stream_core.stages.track import Sampler, rebuild_rings
 from stream_core.stages.verdict import new_verdict_memory
@@ -54,8 +55,8 @@ class LoopRunner:
         """Turn off some of the search's ways of saving work, to measure or test what they do."""
         self.work = new_workspace(self._settings, ablation)
 
-    def apply(self, moves: Array) -> Array:
-        """Apply moves, adding their events to the buffer. Return those that must wait for the region at `wanted`."""
+    def apply(self, moves: Array, order: Array) -> Array:
+        """Apply the moves in `order`, with events to the buffer. Return those that wait for the region at `wanted`."""
         objects, store, regions = self._objects, self._registry.store, self._registry.regions
         self._size_sums()
         for table in (self.work.best, self._context.verdict.marks):
@@ -64,10 +65,10 @@ class LoopRunner:
         index = SearchIndex(store.arrays, regions.arrays.forest, self._sums, store.longest_step)
         tables = regions.arrays, ObjectColumns(objects.records, objects.plans), objects.trips
         while True:
-            done, need = advance(moves, index, *tables, self._context, self.work, self.buffer)
-            moves = moves[done:]
+            done, need = advance(moves, order, index, *tables, self._context, self.work, self.buffer)
+            order = order[done:]
             if need != Need.ROOM:
-                return moves
+                return order
             make_room(self.buffer)
 
     @property
@@ -103,20 +104,20 @@ class LoopRunners:
         threads: int,
     ) -> None:
         self.each = [LoopRunner(settings, registry, objects, places_every_fix) for _ in range(threads)]
-        self._regions = registry.regions
+        self._regions, self._objects, self._order = registry.regions, objects, MoveOrder(settings.step)
         self._pool = ThreadPoolExecutor(threads - 1, "matcher") if threads > 1 else None
 
     def apply(self, moves: Array) -> None:
         self._regions.tidy()
-        parts = [moves]
+        parts = [order := self._order.of(moves, len(self._objects.ids))]
         if self._pool:
-            shares = moves["slot"] % len(self.each)
-            parts = [raw(moves)[shares == number].view(moves.dtype) for number in range(len(self.each))]
+            shares = moves["slot"][order] % len(self.each)
+            parts = [order[shares == number] for number in range(len(self.each))]
         while busy := [number for number, part in enumerate(parts) if len(part)]:
             # This thread takes the first part, and the index changes only once all threads have stopped.
-            others = [self._pool.submit(self.each[n].apply, parts[n]) for n in busy[1:]] if self._pool else []
+            others = [self._pool.submit(self.each[n].apply, moves, parts[n]) for n in busy[1:]] if self._pool else []
             try:
-                parts[busy[0]] = self.each[busy[0]].apply(parts[busy[0]])
+                parts[busy[0]] = self.each[busy[0]].apply(moves, parts[busy[0]])
             finally:
                 wait(others)
             for number, other in zip(busy[1:], others, strict=True):
@@ -126,4 +127,4 @@ class LoopRunners:
                     self._regions.build(self.each[number].wanted)
 
     def take_events(self) -> Events:
-        return merged([take_events(runner.buffer) for runner in self.each])
+        return take_events([runner.buffer for runner in self.each])

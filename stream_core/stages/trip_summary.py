@@ -1,6 +1,7 @@
 """The `trip` message: each trip that has ended, against the whole of every query that counts for it."""
 
 import math
+from itertools import islice
 from typing import cast
 
 import numpy as np
@@ -10,7 +11,7 @@ from stream_core.geometry.similarity import similarity_at
 from stream_core.index.eligibility import keep_eligible
 from stream_core.messages import Trip, TripEnd, TripMatch
 from stream_core.search.registry import QueryRegistry
-from stream_core.search.whole.collection import Collection
+from stream_core.search.whole.collection import Collection, Neighbours
 from stream_core.search.whole.preparation import centre, deviation
 from stream_core.search.whole.warping import dtw_distance
 from stream_core.settings import MatchSettings
@@ -22,40 +23,45 @@ _REASONS = {ending.value: cast(TripEnd, ending.name.lower()) for ending in Endin
 
 
 class TripSummariser:
-    def __init__(self, settings: MatchSettings, registry: QueryRegistry, objects: ObjectTable) -> None:
-        self._settings, self._registry, self._objects = settings, registry, objects
+    def __init__(self, settings: MatchSettings, registry: QueryRegistry, objects: ObjectTable, threads: int) -> None:
+        self._settings, self._registry, self._objects, self._threads = settings, registry, objects, threads
 
     def summarise(self, ends: Array) -> list[Trip]:
         """The messages for these END moves, whose rows must not have been freed yet. Very short trips get none."""
-        settings, trips, messages = self._settings, self._objects.trips, []
+        settings, trips = self._settings, self._objects.trips
         ends = ends[trips.state["samples"][ends["row"]] > settings.steps(settings.report_every)]
-        for slot, row, time, ending in ends[["slot", "row", "time", "ending"]].tolist():
-            trip, name = trips.state[row], self._objects.ids[slot]
-            length = float(trips.vertices[row, (trip["vertices"] - 1) % trips.vertices.shape[1], 3])
-            matches = self._matches(outline_points(trip, trips.outline[row], settings.trip_points), name, time)
-            messages.append(
-                Trip(name, time, float(trip["started"]), round(length, settings.digits), _REASONS[ending], matches)
-            )
-        return messages
+        rows, names, times = ends["row"].copy(), self._objects.ids[ends["slot"]].tolist(), ends["time"].tolist()
+        points = np.empty((len(rows), settings.trip_points, 3))
+        outline_points(trips.state, trips.outline, rows, np.empty((trips.outline.shape[1] + 1, 3)), points)
+        found = self._registry.whole.nearest_many(points, settings.k, threads=self._threads)
+        matches = self._matches(points, list(map(self._nearest, points, found, names, times)))
+        lengths = trips.vertices[rows, (trips.state["vertices"][rows] - 1) % trips.vertices.shape[1], 3]
+        columns = trips.state["started"][rows].tolist(), lengths.round(settings.digits).tolist()
+        return list(map(Trip, names, times, *columns, map(_REASONS.__getitem__, ends["ending"].tolist()), matches))
 
-    def _matches(self, points: Floats, name: str, time: float) -> list[TripMatch]:
-        settings, store = self._settings, self._registry.store
-        nearest = self._nearest(points, name, time)
-        # Shapes have no unit, so they are measured at the size of the trip.
-        size = deviation(centre(points)) if settings.trip_normalise else 1.0
-        distances = [distance * size / math.sqrt(len(points)) for distance, _ in nearest]
-        sigmas = store.arrays.table["sigma"][[store.number(query) for _, query in nearest]]
-        columns = np.round(distances, settings.digits), similarity_at(distances, settings.sigma, sigmas).round(4)
-        return list(map(TripMatch, [query for _, query in nearest], *(column.tolist() for column in columns)))
+    def _matches(self, points: Floats, nearest: list[list[tuple[float, str]]]) -> list[list[TripMatch]]:
+        settings, store, counts = self._settings, self._registry.store, list(map(len, nearest))
+        queries = [query for own in nearest for _, query in own]
+        distances = np.array([distance for own in nearest for distance, _ in own]) / math.sqrt(settings.trip_points)
+        if settings.trip_normalise:  # shapes have no unit, so they are measured at the size of the trip
+            distances *= np.repeat([deviation(centre(own)) for own in points], counts)
+        sigmas = store.arrays.table["sigma"][list(map(store.number, queries))]
+        columns = distances.round(settings.digits), similarity_at(distances, settings.sigma, sigmas).round(4)
+        matches = map(TripMatch, queries, *(column.tolist() for column in columns))
+        return [list(islice(matches, count)) for count in counts]
 
-    def _nearest(self, points: Floats, name: str, time: float) -> list[tuple[float, str]]:
-        registry, whole = self._registry, self._registry.whole
-        plans, has_valid_plan = self._eligible(registry.plans.numbers(name), name, time)
+    def _nearest(self, points: Floats, among_all: Neighbours, name: str, time: float) -> list[tuple[float, str]]:
+        """The k nearest of the queries that count, given the k nearest of all that are not plans."""
+        registry, whole, k = self._registry, self._registry.whole, self._settings.k
+        numbers = [*map(registry.store.number, among_all.names), *registry.plans.numbers(name)]
+        eligible, has_valid_plan = self._eligible(numbers, name, time)
+        if not has_valid_plan and len(eligible) == len(among_all.names):
+            return list(zip(among_all.distances, among_all.names, strict=True))
         found = self._nearest_in(registry.whole_watched if has_valid_plan else whole, points, name, time)
-        for number in plans:
+        for number in set(eligible).intersection(numbers[len(among_all.names) :]):
             pair = whole.prepare(points), whole.prepare(registry.store.samples(number))
             found.append((dtw_distance(*pair, self._settings.trip_band), registry.store.names[number]))
-        return sorted(found)[: self._settings.k]
+        return sorted(found)[:k]
 
     def _nearest_in(self, collection: Collection, points: Floats, name: str, time: float) -> list[tuple[float, str]]:
         """Asks for ever more neighbours until k of them are eligible."""

@@ -196,7 +196,8 @@ def _choose_listed(view: TripView, outsider: int, tolerances: Tolerances) -> Non
     if best >= 0 and not is_any_kept and candidates[best].is_weighed:
         candidates[best].is_listed = candidates[best].missed_reports < REPORTS_TO_LEAVE
     for candidate in candidates:
-        candidate.is_weighed &= candidate.doubt < CAP or candidate.is_listed
+        is_like_outsider = candidate.doubt >= (min(outsider - least, CAP) if candidate.missed_reports else CAP)
+        candidate.is_weighed &= candidate.is_listed or not is_like_outsider
     view.trip.outsider_doubt = min(outsider - least, CAP - MISS * tolerances.is_placing)
 
 
@@ -224,16 +225,21 @@ def judge(
     _forget_history_after_end(queries, view, slack, tolerances)
     (unbeatable, least), outsider = _weigh(queries, view, slack, memory, tolerances), int64(trip.outsider_doubt)
     headroom = CAP + min(least, outsider + MISS) - outsider
+    # Any part of a crowd of ties is as good an answer as another, so a small one is followed.
+    few = tolerances.max_following if tolerances.is_placing else (tolerances.max_following + 3) // 4
+    places = few if trip.is_crowded else tolerances.max_following
     # The index is asked only if an outsider could get below the cap, and three quarters of the places are to be had.
-    if headroom > 0 and 4 * unbeatable < tolerances.max_following:
+    if headroom > 0 and 4 * unbeatable < places:
         reach = tolerances.noise + (tolerances.corridor - tolerances.noise) * min(headroom / MISS, 1.0)
-        room = tolerances.max_following - unbeatable
-        room = room if headroom >= CAP - KEEP_WITHIN else min(room, _CHALLENGERS)
-        search = NewcomerSearch(
-            stretch, view.subject, reach, memory.marks, memory.calls[0], index[2], memory.newcomers[:room]
-        )
+        can_tie = headroom >= CAP - KEEP_WITHIN
+        newcomers = memory.newcomers[: places - unbeatable if can_tie else min(places - unbeatable, _CHALLENGERS)]
+        search = NewcomerSearch(stretch, view.subject, reach, memory.marks, memory.calls[0], index[2], newcomers)
         found = find_newcomers(queries, index[0], index[1], search, tolerances)
-        had_room = _admit(queries, view, memory.newcomers[:found], slack, blank, tolerances) and found < room
-        outsider += _doubt_from(np.inf if had_room else memory.newcomers[found - 1].offset_m - slack, tolerances)
+        is_full = found == len(newcomers)
+        if can_tie:
+            trip.is_crowded = is_full and _doubt_from(newcomers[-1].offset_m - slack, tolerances) <= LIST_WITHIN
+            found = few - unbeatable if trip.is_crowded else found
+        had_room = _admit(queries, view, newcomers[:found], slack, blank, tolerances) and not is_full
+        outsider += _doubt_from(np.inf if had_room else newcomers[found - 1].offset_m - slack, tolerances)
     _choose_listed(view, outsider, tolerances)
     return True

@@ -81,6 +81,7 @@ TRIP = record(
     judged_at=("f8", 3),  # the fix of the last verdict
     judged_time="f8",
     detour_along="f8",  # the track's length when the detour was noticed
+    is_crowded="?",  # more queries have tied than the verdict has room for
     has_matched="?",  # at the last report
     has_whole_minutes="?",  # the fixes' times seem cut to the minute
     outsider_doubt="u1",  # of every query that the verdict is not weighing
@@ -122,6 +123,7 @@ CANDIDATE = record(
     is_detour="?",  # the object turned off this query, and may come back
     is_replaced="?",  # the line changed, and the object is not on the new one
     needs_lookback="?",
+    awaits_lookback="?",  # it needs one when it is no longer in a crowd of ties
     # Completion
     run="u1",  # a RunState
     is_followed="?",  # it was listed when the run neared the end

@@ -21,7 +21,7 @@ from stream_core.compiled.lanes import (
     store,
     where,
 )
-from stream_core.compiled.vectors import distance, dot, minus, point_at, squared_distance, store_points
+from stream_core.compiled.vectors import as_point, distance, dot, minus, point_at, squared_distance, store_points
 from stream_core.geometry.dtw import DtwMemory, banded_dtw
 from stream_core.geometry.end_points import SAFETY
 from stream_core.index.queries import NEAR_STEPS, Queries, load_samples, offsets_from, sample_at
@@ -46,6 +46,8 @@ def ceiling(number: int, work: Workspace, ranking: Array) -> float:
 @inline
 def is_far_off(queries: Queries, query: Record, sample: int, window: Window, step: float) -> bool:
     """Whether the query is so far from the window there that only float64 can measure it."""
+    if distance(as_point(query.start), window.origin) + query.count * step <= NEAR_STEPS * step:
+        return False
     at = max(min(sample, query.count - 1), 0)
     return bool(distance(sample_at(queries, query, at), window.origin) > NEAR_STEPS * step)
 

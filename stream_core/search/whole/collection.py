@@ -194,16 +194,14 @@ class Collection:
             raise ValueError("k must be at least 1")
         given = None if trajectories is None else self._as_stored(list(trajectories))
         with self._lock:
-            k, name_order = min(operator.index(k), len(self)), np.argsort(np.argsort(np.array(self._names, object)))
-            queries, rows = (self._stored, self._slots_in_use()) if given is None else (given, np.arange(len(given)))
+            k = min(operator.index(k), len(self))
+            if given is None:
+                queries, rows = self._stored, np.column_stack([self._slots_in_use()] * 2)
+            else:
+                queries, rows = given, np.column_stack([np.arange(len(given)), np.full(len(given), -1)])
 
             def search(first: int) -> list[Neighbours]:
-                work, own = self._take_memory(), rows[first : first + _SEARCHES_PER_JOB]
-                found, counts = np.zeros((len(own), k), FOUND), np.zeros(len(own), COUNTS)
-                excluded = own if given is None else np.full(len(own), -1)
-                search_each(work, self._stored, self._index.pages, name_order, queries, own, excluded, found, counts)
-                self._spare_memory.append(work)
-                return [self._neighbours(row[: of[0]], of, k) for row, of in zip(found, counts.tolist(), strict=True)]
+                return self._search_each(queries, rows[first : first + _SEARCHES_PER_JOB], k)
 
             jobs = map_on_threads(search, range(0, len(rows), _SEARCHES_PER_JOB), threads)
         return [found for job in jobs for found in job]
@@ -245,6 +243,17 @@ class Collection:
 
             map_on_threads(fill, reversed(range(0, len(slots), LANES)), threads)  # the longest jobs first
         return matrix
+
+    def _search_each(self, queries: Floats, rows: Array, k: int) -> list[Neighbours]:
+        work, results = self._take_memory(), list[Neighbours]()
+        found, counts = np.empty(len(rows) * k + len(self._stored), FOUND), np.empty(len(rows), COUNTS)
+        while len(rest := rows[len(results) :]):
+            done, start = search_each(work, self._stored, self._index.pages, queries, rest, k, found, counts), 0
+            for own in counts[:done].tolist():
+                results.append(self._neighbours(found[start : start + own[0]], own, k))
+                start += own[0]
+        self._spare_memory.append(work)
+        return results
 
     def _remove(self, name: str) -> bool:
         slot = self._slots.pop(name, None)

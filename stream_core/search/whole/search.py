@@ -159,32 +159,22 @@ def best_bound_first(work: SearchMemory, stored: Floats, pages: Pages, excluded:
 
 @kernel
 def search_each(
-    work: SearchMemory,
-    stored: Floats,
-    pages: Pages,
-    name_order: Array,
-    queries: Floats,
-    rows: Array,
-    excluded: Array,
-    found: Array,
-    counts: Array,
-) -> None:
-    """Search for these `rows` of `queries`, and fill a row of `found` and of `counts` for each.
+    work: SearchMemory, stored: Floats, pages: Pages, queries: Floats, rows: Array, k: int, found: Array, counts: Array
+) -> int:
+    """Search for these `rows`, each a query's number and a slot to leave out, for as long as `found` has room.
 
-    `found` is k wide. Of equal distances, it keeps the slots that are lowest in `name_order`.
+    Each search adds its k nearest and their ties to `found`, and fills a row of `counts`. Return how many are done.
     """
-    k = found.shape[1]
+    size = 0
     for number in range(len(rows)):
-        load_query(work, queries[rows[number]])
-        best_bound_first(work, stored, pages, excluded[number], k)
-        kept = found[number]
-        for place in range(work.counts[0].found):
-            new, rank = work.found[place], min(place, k)
-            key = math.sqrt(new.cost), name_order[new.slot]
-            while rank and key < (math.sqrt(kept[rank - 1].cost), name_order[kept[rank - 1].slot]):
-                if rank < k:
-                    kept[rank] = kept[rank - 1]
-                rank -= 1
-            if rank < k:
-                kept[rank] = new
+        if size + len(stored) > len(found):
+            return number
+        load_query(work, queries[rows[number, 0]])
+        best_bound_first(work, stored, pages, rows[number, 1], k)
         counts[number] = work.counts[0]
+        counts[number].found = 0
+        for place in range(work.counts[0].found):
+            if place < k or work.found[place].cost <= work.found[k - 1].cost * _SAME_ROOT:
+                found[size] = work.found[place]
+                size, counts[number].found = size + 1, place + 1
+    return len(rows)
