@@ -6,12 +6,12 @@ from pathlib import Path
 
 import click
 
-from benchmarks import footprint, growth, library
+from benchmarks import feed, footprint, growth, library, plans
 from benchmarks.workloads import city, from_files
 from stream_core import Matcher
 
-_OWN_PARTS = ("library", "yardstick", "peer", "ablation", "growth", "memory", "start")
-_PROGRAMS = ("files", "whole_trips", "kafka", "avro", "arrivals", "serve", "map")
+_OWN_PARTS = ("library", "feed", "yardstick", "peer", "ablation", "growth", "plans", "memory", "start")
+_PROGRAMS = ("files", "whole_trips", "learning", "kafka", "avro", "arrivals", "serve", "map")
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
@@ -31,6 +31,10 @@ def main(parts: tuple[str, ...], data: tuple[tuple[Path, Path], ...], tracks: in
         match part:
             case "library":
                 library.interface(workloads)
+            case "feed":
+                feed.interfaces(data)
+            case "plans":
+                plans.against_routes(middling)
             case "yardstick":
                 library.against_yardstick(workloads)
             case "peer":

@@ -35,6 +35,11 @@ def show(name: str, figure: str) -> None:
     print(f"{name:<58}{figure}", flush=True)
 
 
+def new_producer(deployment: Deployment) -> Producer:
+    client = {"bootstrap.servers": deployment.settings.bootstrap, "partitioner": "murmur2_random"}
+    return Producer(client | {"enable.idempotence": True, "queue.buffering.max.messages": 0})
+
+
 class Publisher:
     """Publishes one fix of each vehicle for each simulated second."""
 
@@ -44,8 +49,7 @@ class Publisher:
             deployment.settings.points_topic,
             Traffic(deployment.routes, vehicles, detour=False),
         )
-        client = {"bootstrap.servers": deployment.settings.bootstrap, "partitioner": "murmur2_random"}
-        self._producer = Producer(client | {"enable.idempotence": True, "queue.buffering.max.messages": 0})
+        self._producer = new_producer(deployment)
 
     def publish(self, seconds: int, *, live: bool, rename: Callable[[list[str]], list[str]] = list) -> None:
         started = time.monotonic()
@@ -83,22 +87,22 @@ def catch_up(worker: Process, fixes: int) -> None:
     eventually(lambda: time.sleep(0.2) or worker.metric("fixes_total") >= fixes, 3600)
 
 
-def backlog(deployment: Deployment, publisher: Publisher, seconds: int) -> Process:
-    publisher.publish(seconds, live=False)
-    bare, quix = (
-        rival(sys.executable, "bare", deployment, publisher.fixes),
-        rival(quix_python(), "quix", deployment, publisher.fixes),
-    )
-    worker = deployment.start(client={})
+def backlog_rate(deployment: Deployment, fixes: int, **settings: object) -> tuple[Process, float]:
+    """Start a worker, and let it work off the topic. Return it, and its fixes per CPU second."""
+    worker = deployment.start(client={}, **settings)
     eventually(lambda: "Joining" in worker.log, 600)
     before = worker.metric("process_cpu_seconds_total")
-    catch_up(worker, publisher.fixes)
-    own = publisher.fixes / (worker.metric("process_cpu_seconds_total") - before)
+    catch_up(worker, fixes)
+    return worker, fixes / (worker.metric("process_cpu_seconds_total") - before)
+
+
+def backlog(deployment: Deployment, publisher: Publisher, seconds: int) -> Process:
+    publisher.publish(seconds, live=False)
+    bare = rival(sys.executable, "bare", deployment, publisher.fixes)
+    worker, own = backlog_rate(deployment, publisher.fixes)
     print(f"A backlog of {publisher.fixes:,} fixes, in fixes per CPU second")
     show("  consume and decode only", f"{bare:,.0f}")
     show(f"  trackmatch ({worker.metric('messages_total'):,.0f} messages out)", f"{own:,.0f}")
-    show("  Quix Streams, keeping 64 points and matching nothing", f"{quix:,.0f}")
-    show("  trackmatch over Quix Streams", f"{own / quix:.1f}x")
     return worker
 
 

@@ -23,7 +23,7 @@ def compile_matcher(say: Callable[[str], object]) -> None:
     """Load the compiled code. If it must be compiled first, say so, and keep saying so."""
     if is_cached():
         return Matcher.compile()
-    say("Compiling the matcher for this CPU. That happens once, and usually takes under half a minute.")
+    say("Compiling the matcher for this CPU. That happens once, and takes about half a minute.")
     is_done = threading.Event()
 
     def remind() -> None:

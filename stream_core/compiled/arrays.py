@@ -43,7 +43,7 @@ def enlarged(table: Array, rows: int) -> Array:
     if rows <= len(table):
         return table
     larger = aligned_zeros((2 * rows, *table.shape[1:]), table.dtype)
-    raw(larger)[: len(table)] = raw(table)
+    larger[: len(table)] = table
     return larger
 
 

@@ -36,6 +36,7 @@ NONE, WAITING, RUNNING, ARRIVING, STOPPED, DONE = (state.value for state in RunS
 SAME_DIRECTION = 0.6  # the least cosine
 # The distance to the query is taken about this many times along it, but every so few to so many steps.
 _MEASURES, _LEAST_MEASURE_STEPS, _MOST_MEASURE_STEPS = 24, 4.0, 16.0
+_STRAIGHT_SHARE = 0.005
 _GOLDEN = (5**0.5 - 1) / 2
 _SLOWING = 1.25
 
@@ -136,7 +137,9 @@ def _measure(
 ) -> None:
     """Add the distances from a part of a leg to the query, taken every few steps."""
     query, steps = queries.table[candidate.query], (shares[1] - shares[0]) * leg.length / step
-    if steps <= _LEAST_MEASURE_STEPS and shares[1] - shares[0] == 1 and candidate.offset_m < np.inf:
+    # Beside a short or straight part of the query, the leg is about as far off as its end.
+    is_straight = steps <= _MOST_MEASURE_STEPS and abs(candidate.position - before - steps) <= _STRAIGHT_SHARE * steps
+    if (steps <= _LEAST_MEASURE_STEPS or is_straight) and shares[1] - shares[0] == 1 and candidate.offset_m < np.inf:
         candidate.squares += candidate.offset_m**2 * steps
         candidate.weight += steps
         return

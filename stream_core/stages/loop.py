@@ -163,6 +163,7 @@ def _follow(
             work.counts[0].passes_refused += add_by_end_points(queries, regions, view, leg, memory, tolerances)
         look_back_for_new(queries, view, leg.departed, context.spares[1], tolerances, buffer)
         sweep(queries, view)
+    view.trip.was_longest_unlisted = view.trip.longest_unlisted
 
 
 @stage

@@ -56,8 +56,10 @@ def _may_be_run(queries: Queries, number: int, view: TripView, leg: Leg, toleran
     point = as_point(query.start if query.watch else query.end)
     if approach(leg, point)[0] > tolerances.corridor:
         return False
-    if not (query.watch or has_passed_start(query, view.trip, view.waypoints, tolerances)):
-        return False
+    if not query.watch:
+        was_seen = query.length <= view.trip.was_longest_unlisted and distance(leg.start, point) <= tolerances.corridor
+        if was_seen or not has_passed_start(query, view.trip, view.waypoints, tolerances):
+            return False
     at = find_candidate(view, number)
     return at < 0 or not is_under_way(view.candidates[at])
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_core.compiled.arrays import Array, enlarged, raw, reserve
+from stream_core.compiled.arrays import Array, raw, reserve
 from stream_core.settings import MatchSettings
 from stream_core.state.records import OBJECT
-from stream_core.state.trips import NO_TRIP, Trips, in_use, new_rows, new_trips, take_rows
+from stream_core.state.trips import NO_TRIP, in_use, new_rows, new_trips, take_rows
 
 
 class Slots(NamedTuple):
@@ -84,8 +84,8 @@ class ObjectTable(dict[str, int]):
         """Have at least this many vacant rows for trips."""
         before = len(self.trips.state)
         if (missing := count - int(self.rows.tally["vacant"][0])) > 0:
-            self.trips = Trips(*(enlarged(table, before + missing) for table in self.trips))
-            reserve(self.rows.vacant, len(self.trips.state))
+            for table in (*self.trips, self.rows.vacant):
+                reserve(table, before + missing)
             self._vacate(np.arange(before, len(self.trips.state))[::-1])
 
     def occupy(self, slots: Array) -> Array:

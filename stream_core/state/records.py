@@ -77,6 +77,7 @@ TRIP = record(
     top_speed="f4",  # the highest of late, in metres a second
     slack_m="f4",  # the most by which a fix's accuracy has been worse than the usual noise
     longest_unlisted="f4",  # in steps: a query up to this long may complete without being in the verdict
+    was_longest_unlisted="f4",  # on the leg before
     detour_since="f4",  # the time of the last fix before the detour
     judged_at=("f8", 3),  # the fix of the last verdict
     judged_time="f8",

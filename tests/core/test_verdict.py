@@ -42,13 +42,13 @@ def test_an_object_that_follows_nothing_says_nothing():
     assert Town({"main": MAIN}).drive([(4000, -3000), (4000, 3000)], every=300).of(Verdict) == []
 
 
-@pytest.mark.parametrize("rivals", [12, 300])
+@pytest.mark.parametrize("rivals", [12, 60, 300])
 def test_the_true_route_is_not_lost_among_ties(rivals):
     routes = {f"{n:03}": [(0, 0), (3000, 0), (3000 + n, -3000)] for n in range(rivals)}
     true = [(0, 8), (3000, 8), (3000, 3000)]
     town = Town(routes | {"true": true}).drive([(0, 0), *true[1:]])
     assert town.of(Live)[-1].following == ["true"]
-    assert len(town.of(Live)[5].following) == min(rivals + 1, 64)
+    assert len(town.of(Live)[5].following) == (rivals + 1 if rivals < 64 else 16)
     assert len(town.of(Verdict)) <= 3
 
 

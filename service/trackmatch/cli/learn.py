@@ -1,6 +1,5 @@
 """`trackmatch learn`: routes from a file of history."""
 
-import os
 import random
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -62,7 +61,7 @@ def command(
     """
     output = None if str(output) == "-" else output
     # The earlier routes are read first, so the output may replace them.
-    inputs = [points, keep_ids if keep_ids and keep_ids != output else Path(os.devnull)]
+    inputs = [points, keep_ids] if keep_ids and keep_ids != output else [points]
     check_paths(inputs, [path for path in (output, trips, page) if path])
     if output and output.suffix.lower() not in ("", ".geojson", ".json"):
         raise UserError(f"the routes are written as GeoJSON: end the name of {output} in .geojson")

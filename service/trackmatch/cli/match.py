@@ -63,7 +63,7 @@ def command(
     compile_matcher(console.print)
     with progress() as bars:
         matching = FileMatching(bars.track(routes, description="Indexing routes"), settings, console.print)
-    view = _view_of(matching.routes, settings) if page else None
+    view = _view_of(matching.routes, queries, route_reading, settings) if page else None
     gc.freeze()  # or each collection that the messages cause would walk through all of the compiler's objects
     with open_writer(output, form, matching.routes, fixes, settings) as writer, progress() as bars:
         task = bars.add_task("Matching", total=len(fixes))
@@ -89,10 +89,11 @@ def _load_compiled_matcher() -> None:
         Matcher.compile()
 
 
-def _view_of(routes: "list[Query]", settings: Settings) -> "FleetView":
+def _view_of(routes: "list[Query]", file: Path, reading: Reading, settings: Settings) -> "FleetView":
+    from trackmatch.formats.routes.stops import with_feed_stops
     from trackmatch.view.fleet import FleetView
 
     view = FleetView(settings)
-    for route in routes:
+    for route in with_feed_stops(routes, file, reading, console.print):
         view.set_route(route)
     return view

@@ -110,7 +110,7 @@ def _open(settings: Settings) -> "QueriesTopic":
 
 
 def _read(settings: Settings, file: Path, reading: Reading) -> "list[Query]":
-    from trackmatch.arrivals.gtfs import with_feed_stops
+    from trackmatch.formats.routes.stops import with_feed_stops
 
     return with_feed_stops(load_routes(file, reading, settings), file, reading, console.print)
 

@@ -31,12 +31,15 @@ def register_routes_file(cluster: Cluster, path: Path) -> None:
     """Put a file's routes on the queries topic, where every worker and command sees them."""
     from trackmatch.formats.common.options import Reading
     from trackmatch.formats.routes.read import read_routes
+    from trackmatch.formats.routes.stops import with_feed_stops
     from trackmatch.past_trips import cleaned
 
+    reading = Reading(flag_prefix="--route-")
     try:
-        routes = read_routes(path, Reading(flag_prefix="--route-"), cluster.settings.curved, note=_log.warning)
+        routes = read_routes(path, reading, cluster.settings.curved, note=_log.warning)
     except UserError as error:
         raise UserError(f"{error}; a file that needs flags must be registered with `trackmatch queries add`") from None
+    routes = with_feed_stops(routes, path, reading, _log.warning)
     plan = register(cluster, cleaned(routes, cluster.settings.matching))
     counts = len(plan.added), len(plan.replaced), len(plan.unchanged)
     _log.info("Routes in %s: %d added, %d replaced, %d unchanged.", path, *counts)
