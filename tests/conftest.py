@@ -6,7 +6,7 @@ import pytest
 
 from stream_core import Matcher
 from tests.broker import Broker, NoBrokerError, Sandbox
-from tests.broker.hosts import kafka_jars
+from tests.broker.hosts import ATOMIC_VERSION, kafka_jars
 
 
 def pytest_sessionstart(session):
@@ -15,6 +15,7 @@ def pytest_sessionstart(session):
         Matcher.compile()
         with suppress(NoBrokerError):
             kafka_jars()
+            kafka_jars(ATOMIC_VERSION)
 
 
 def started(stack, brokers):

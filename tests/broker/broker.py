@@ -10,6 +10,7 @@ from pathlib import Path
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import (
     AclBinding,
+    AclBindingFilter,
     AclOperation,
     AclPermissionType,
     AdminClient,
@@ -18,6 +19,7 @@ from confluent_kafka.admin import (
 )
 
 from tests.broker.hosts import QUICK_START, NoBrokerError, find_host
+from tests.broker.sandbox import eventually
 
 _SINGLE_NODE = {
     "process.roles": "broker,controller",
@@ -63,6 +65,11 @@ def free_ports(*wanted):
             raise NoBrokerError(f"port {max(wanted)} is taken: stop what listens on it") from None
 
 
+def admin_client(brokers):
+    """Keep a reference to it for as long as you wait on its futures."""
+    return AdminClient({"bootstrap.servers": brokers.bootstrap, "log_level": 0, "reconnect.backoff.max.ms": 200})
+
+
 class Broker:
     """Use it in a `with` block, which raises NoBrokerError if this machine cannot run one.
 
@@ -71,7 +78,7 @@ class Broker:
     suits tests and not benchmarks. `properties` go into server.properties.
     """
 
-    replicas = 1
+    replicas, admin = 1, admin_client
 
     def __init__(self, *, port=0, ports=None, secure=False, hasty=True, heap="512m", properties=None, host=find_host):
         self._ports, self._secure, self._find_host = ports or free_ports(port, 0, 0), secure, host
@@ -118,9 +125,13 @@ class Broker:
         self.stop(kill=kill)
         self.start()
 
-    def admin(self):
-        """Keep a reference to it for as long as you wait on its futures."""
-        return AdminClient({"bootstrap.servers": self.bootstrap, "log_level": 0, "reconnect.backoff.max.ms": 200})
+    def add_acls(self, bindings):
+        """Returns once the broker applies them, which is some time after the controller has answered."""
+        admin = self.admin()
+        for added in admin.create_acls(bindings).values():
+            added.result()
+        every = AclBindingFilter("ANY", None, "ANY", None, None, "ANY", "ANY")
+        eventually(lambda: set(bindings) <= set(admin.describe_acls(every).result()))
 
     def credentials(self, user="admin", mechanism="PLAIN"):
         """Client settings for `secure_bootstrap`. "admin" may do anything; "limited" may only read and write."""
@@ -170,6 +181,4 @@ class Broker:
             AclBinding(kind, "*", ResourcePatternType.LITERAL, "User:limited", "*", operation, AclPermissionType.ALLOW)
             for kind, operation in rights
         ]
-        admin = self.admin()
-        for granted in admin.create_acls(bindings).values():
-            granted.result()
+        self.add_acls(bindings)

@@ -15,6 +15,8 @@ import requests
 
 POM = Path(__file__).with_name("pom.xml")
 VERSION = ElementTree.parse(POM).findtext("{*}dependencies/{*}dependency/{*}version")
+# Kafka 4.3 and 4.4 can end a transaction on only some of its partitions when a lone broker is killed (KAFKA-20734).
+ATOMIC_VERSION = "4.2.0"
 QUICK_START = ("-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1")
 
 
@@ -31,14 +33,15 @@ def _launch(libraries, properties, java_options, format_options):
     return ["sh", "-c", f"{{ test -e {formatted} || {prepare}; }} && touch {formatted} && exec {serve}"]
 
 
-def kafka_jars():
+def kafka_jars(version=VERSION):
+    pom = POM.read_text().replace(f">{VERSION}<", f">{version}<")
     cache = platformdirs.user_cache_path("trackmatch-kafka", ensure_exists=True)
-    folder = cache / hashlib.sha256(POM.read_bytes()).hexdigest()[:16]
+    folder = cache / hashlib.sha256(pom.encode()).hexdigest()[:16]
     if missing := [tool for tool in ["java", *([] if folder.is_dir() else ["mvn"])] if not shutil.which(tool)]:
         raise NoBrokerError(f"no Docker engine and no {' or '.join(missing)}: install Docker, or Java 17+ and Maven")
     if not folder.is_dir():
         with tempfile.TemporaryDirectory(dir=cache) as scratch:
-            shutil.copy(POM, scratch)
+            Path(scratch, POM.name).write_text(pom)
             copy = ["mvn", "--batch-mode", "--quiet", "dependency:copy-dependencies", "-DoutputDirectory=jars"]
             done = subprocess.run(copy, cwd=scratch, capture_output=True, text=True)
             if done.returncode:
@@ -51,8 +54,8 @@ def kafka_jars():
 class JavaHost:
     listens_on = "127.0.0.1"
 
-    def __init__(self, folder):
-        self.data, self._folder, self._libraries, self._process = folder / "data", folder, kafka_jars(), None
+    def __init__(self, folder, version=VERSION):
+        self.data, self._folder, self._libraries, self._process = folder / "data", folder, kafka_jars(version), None
 
     def prepare(self, properties, ports, java_options, format_options):
         file = self._folder / "server.properties"
@@ -81,11 +84,14 @@ class JavaHost:
 class DockerHost:
     listens_on, data = "0.0.0.0", "/tmp/data"
 
+    def __init__(self, version):
+        self._image = f"apache/kafka:{version}"
+
     def prepare(self, properties, ports, java_options, format_options):
         from testcontainers.core.container import DockerContainer
 
         file = "/tmp/server.properties"
-        self._container = DockerContainer(f"apache/kafka:{VERSION}")
+        self._container = DockerContainer(self._image)
         self._container.with_command(_launch("/opt/kafka/libs", file, java_options, format_options))
         self._container.with_copy_into_container(properties.encode(), file)
         for port in ports:
@@ -113,9 +119,9 @@ class DockerHost:
         return self._started.logs().decode()
 
 
-def find_host(folder):
+def find_host(folder, version=VERSION):
     try:
         docker.from_env(timeout=3).ping()
     except (docker.errors.DockerException, requests.RequestException):
-        return JavaHost(folder)
-    return DockerHost()
+        return JavaHost(folder, version)
+    return DockerHost(version)

@@ -61,9 +61,12 @@ class Sandbox:
         command = [sys.executable, "-m", "trackmatch", *map(str, arguments)]
         return subprocess.Popen(command, env=self.environment(**settings or {}), text=True, **options)
 
-    def create(self, topic, partitions=2, config=None):
+    def create(self, topic, partitions=2, config=None, only_on=None):
+        """With `only_on`, that node has the only replica of each partition."""
         admin = self.broker.admin()
-        admin.create_topics([NewTopic(topic, partitions, self.broker.replicas, config=config or {})])[topic].result()
+        replicas = {"replica_assignment": [[only_on]] * partitions} if only_on else {}
+        new = NewTopic(topic, partitions, -1 if only_on else self.broker.replicas, config=config or {}, **replicas)
+        admin.create_topics([new])[topic].result()
         eventually(lambda: topic in admin.list_topics(timeout=30).topics)
 
     def delete(self, topic):
@@ -89,11 +92,14 @@ class Sandbox:
         assert not any(failures), next(filter(None, failures))
 
     def read(self, topic):
-        """All the committed records of a topic as it is now, each partition's in order."""
+        """All the committed records of a topic as it is now, each partition's in order.
+
+        It waits for the transactions that are open now, since a commit returns before its records can be read.
+        """
         reading = {"group.id": "sandbox", "enable.auto.commit": False, "enable.partition.eof": True}
         quick = {"fetch.wait.max.ms": 10, "fetch.queue.backoff.ms": 10, "fetch.error.backoff.ms": 50}
         earliest = {"isolation.level": "read_committed", "auto.offset.reset": "earliest"}
-        records, deadline = [], time.monotonic() + 120
+        records, ends, deadline = [], {}, time.monotonic() + 120
         with closing(Consumer(self._client | reading | quick | earliest)) as consumer:
             unread = set(consumer.list_topics(topic, timeout=30).topics[topic].partitions)
             consumer.assign([TopicPartition(topic, partition, -2) for partition in unread])
@@ -103,7 +109,10 @@ class Sandbox:
                     if not record.error():
                         records.append(record)
                     elif record.error().code() == KafkaError._PARTITION_EOF:
-                        unread.discard(record.partition())
+                        place = TopicPartition(topic, record.partition())
+                        _, end = consumer.get_watermark_offsets(place, cached=True)  # past any open transaction
+                        if record.offset() >= ends.setdefault(place.partition, end):
+                            unread.discard(place.partition)
         return records
 
     def read_json(self, topic):

@@ -4,9 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
 from confluent_kafka import KafkaException
-from confluent_kafka.admin import AdminClient
 
-from tests.broker.broker import Broker, free_ports
+from tests.broker.broker import Broker, admin_client, free_ports
 from tests.broker.hosts import JavaHost
 from tests.broker.sandbox import eventually
 
@@ -33,7 +32,7 @@ def _java_hash(text):
 class ThreeNodes:
     """Use it in a `with` block, like a Broker. `nodes` has each Broker by its id. It needs Java: Docker will not do."""
 
-    replicas = 3
+    replicas, admin = 3, admin_client
 
     def __init__(self, properties=None):
         ports = free_ports(*[0] * 9)
@@ -56,9 +55,6 @@ class ThreeNodes:
 
     def __exit__(self, *_):
         self._stack.close()
-
-    def admin(self):
-        return AdminClient({"bootstrap.servers": self.bootstrap, "log_level": 0, "reconnect.backoff.max.ms": 200})
 
     def wait_until_whole(self):
         """Until all three nodes are up and every replica is in sync."""
