@@ -1,5 +1,6 @@
 import socket
 import time
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -217,6 +218,35 @@ def test_a_replaced_writer_is_fenced(kafka):
     assert kafka.read(topic) == []
 
 
+def test_a_writer_that_is_fenced_with_records_in_its_queue_says_so(kafka):
+    cluster, topic = Cluster(kafka.settings), kafka.prefix
+    kafka.create(topic, 4)
+    for _ in range(5):  # the client reports the fatal error and the failed records in either order
+        old = Writer(cluster, kafka.prefix)
+        Writer(cluster, kafka.prefix)
+        with pytest.raises(FencedError):
+            for partition in range(4):
+                old.send(topic, b"lost", partition=partition)
+            old.flush()
+            old.commit()
+
+
+def test_a_repeated_abort_publishes_nothing_and_moves_no_offset(kafka):
+    cluster, place = Cluster(kafka.settings), TopicPartition(kafka.prefix, 0)
+    kafka.create(place.topic, 1)
+    writer = Writer(cluster, kafka.prefix)
+    with closing(cluster.consumer(kafka.prefix)) as consumer:
+        writer.send(place.topic, b"once")
+        writer.commit(consumer, [TopicPartition(place.topic, 0, 1)])
+        assert consumer.committed([place], timeout=30)[0].offset == 1
+        consumer.commit(offsets=[TopicPartition(place.topic, 0, 2)], asynchronous=False)
+        writer.restart()
+        writer.send(place.topic, b"next")
+        writer.commit()
+        assert consumer.committed([place], timeout=30)[0].offset == 2
+    assert [record.value() for record in kafka.read(place.topic)] == [b"once", b"next"]
+
+
 @pytest.mark.parametrize("transactional", [True, False])
 def test_a_record_that_the_broker_refuses_is_not_worth_a_retry(kafka, transactional):
     kafka.create(kafka.prefix, 1, {"max.message.bytes": "200"})
@@ -241,8 +271,7 @@ def test_a_follower_takes_up_new_partitions(kafka, monkeypatch):
 def test_a_topic_that_may_not_be_written_is_not_worth_a_retry(kafka):
     kafka.create(kafka.prefix, 1)
     denial = AclBinding("TOPIC", kafka.prefix, "LITERAL", "User:limited", "*", "WRITE", "DENY")
-    admin = kafka.broker.admin()
-    admin.create_acls([denial])[denial].result()
+    kafka.broker.add_acls([denial])
     writer = Writer(Cluster(secured(kafka, user="limited")), kafka.prefix)
     writer.send(kafka.prefix, b"{}")
     with pytest.raises(UserError, match="grant this user Read and Write") as raised:

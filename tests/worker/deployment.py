@@ -17,14 +17,16 @@ from tests.broker import eventually
 from trackmatch.demo.town import town_routes
 from trackmatch.queries import encode_query
 
+# For workers that are killed or frozen. Others keep the defaults, which a busy machine does not outlast by chance.
 HASTY = {"session.timeout.ms": 2000, "heartbeat.interval.ms": 200, "transaction.timeout.ms": 4000}
+PATIENT = {"session.timeout.ms": 60_000, "transaction.timeout.ms": 60_000}  # for tests that count aborts
 
 
 class Process:
     """`trackmatch run`. Its output goes to `log`."""
 
-    def __init__(self, sandbox, log, program=("-m", "trackmatch"), client=HASTY, **settings):
-        settings = {"metrics_port": 0, **settings, "kafka": client | settings.get("kafka", {})}
+    def __init__(self, sandbox, log, program=("-m", "trackmatch"), client=None, **settings):
+        settings = {"metrics_port": 0, **settings, "kafka": (client or {}) | settings.get("kafka", {})}
         self._log = log
         with log.open("w") as file:
             command = [sys.executable, *program, "run"]
@@ -84,7 +86,7 @@ class Process:
     def refusal(self):
         """The line that it stops with."""
         assert self.process.wait(240) == 1, self.log
-        assert "Traceback" not in self.log
+        assert "Traceback" not in self.log, self.log
         return self.log.splitlines()[-1]
 
 
@@ -101,14 +103,14 @@ class Deployment:
         for worker in self.workers:
             worker.kill()
 
-    def prepare(self, partitions=4, routes=None, state_config=None):
-        """Make the topics, and register the town's routes or others."""
+    def prepare(self, partitions=4, routes=None, state_config=None, only_on=None):
+        """Make the topics, and register the town's routes or others. The state and matches can be `only_on` a node."""
         settings, compact = self.settings, {"cleanup.policy": "compact"}
         self.routes = town_routes() if routes is None else routes
         self.kafka.create(settings.points_topic, partitions, {"retention.ms": "-1"})
-        self.kafka.create(settings.state_topic, partitions, compact | (state_config or {}))
+        self.kafka.create(settings.state_topic, partitions, compact | (state_config or {}), only_on)
         self.kafka.create(settings.queries_topic, 1, compact)
-        self.kafka.create(settings.matches_topic, 2)
+        self.kafka.create(settings.matches_topic, 2, only_on=only_on)
         self.kafka.create(settings.rejects_topic, 1)
         self.register(self.routes)
         return self
@@ -119,6 +121,10 @@ class Deployment:
     def start(self, **settings):
         self.workers.append(Process(self.kafka, self.folder / f"worker{len(self.workers)}.log", **settings))
         return self.workers[-1]
+
+    def start_faulty(self, faults, **settings):
+        """A worker that suffers these faults, as tests/worker/faulty.py describes."""
+        return self.start(program=("-m", "tests.worker.faulty", ",".join(faults)), **settings)
 
     def send(self, records, **options):
         self.kafka.write(self.settings.points_topic, records, **options)
@@ -162,15 +168,13 @@ class Deployment:
         expected = self.offline(feed.values)
         assert {message["type"] for message in expected} >= {"live", "verdict", "trip"}
         self.drain()
-        # A transaction that a killed worker left open hides what follows it until the broker times it out.
-        eventually(lambda: len(self.messages()) >= len(expected) and len(self.rejects()) >= len(feed.rejects), 30)
         assert by_object(self.messages()) == by_object(expected), "messages were lost, repeated or changed"
         assert sorted(self.rejects()) == sorted(feed.rejects), "rejects were lost, repeated or changed"
         return len(expected)
 
 
-def match_files(routes, points):
-    command = [sys.executable, "-m", "trackmatch", "match", "--queries", routes, "--points", points]
+def match_files(routes, points, *flags):
+    command = [sys.executable, "-m", "trackmatch", "match", "--queries", routes, "--points", points, *flags]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return [json.loads(line) for line in done.stdout.splitlines()]

@@ -120,6 +120,7 @@ class Republisher:
         stalls, self._lacking_schema = StallMonitor(self._cluster, consumer, topic), set()
 
         def take_up(assignee: Consumer, _partitions: list[TopicPartition]) -> None:
+            self._writer.should_repeat_abort |= assignee.memberid() != self._member
             self._member = assignee.memberid()
 
         def give_up(_consumer: Consumer, partitions: list[TopicPartition]) -> None:
@@ -127,7 +128,11 @@ class Republisher:
             batch[:] = [(source, converted) for source, converted in batch if source.partition() not in gone]
             self._lacking_schema -= gone
 
-        consumer.subscribe([topic], on_assign=take_up, on_revoke=give_up, on_lost=give_up)
+        def lose(loser: Consumer, partitions: list[TopicPartition]) -> None:
+            self._member = None
+            give_up(loser, partitions)
+
+        consumer.subscribe([topic], on_assign=take_up, on_revoke=give_up, on_lost=lose)
         while True:
             monitor.check()
             deadline, source = time.monotonic() + _BATCH_S, None
@@ -201,14 +206,17 @@ def _put_back(consumer: Consumer, topic: str, source: Message) -> bool:
 def _rewind(consumer: Consumer, topic: str, batch: ConvertedRecords) -> bool:
     """Go back to the group's offsets, and return whether that worked.
 
-    Going back to the start of the batch could repeat it, because a commit that seemed to fail may have counted.
+    The start of the batch will not do: a commit that seemed to fail may have counted, and an abort can take the commit
+    before it along (see `Writer.repeat_abort`).
     """
     starts = {source.partition() or 0: source.offset() or 0 for source, _ in reversed(batch)}
     try:
-        for place in consumer.committed([TopicPartition(topic, partition) for partition in starts], timeout=_REWIND_S):
+        read = starts.keys() | {at.partition for at in consumer.position(consumer.assignment()) if at.offset >= 0}
+        for place in consumer.committed([TopicPartition(topic, partition) for partition in read], timeout=_REWIND_S):
             if place.error:
                 return False
-            consumer.seek(TopicPartition(topic, place.partition, max(place.offset, starts[place.partition])))
+            if (offset := place.offset if place.offset >= 0 else starts.get(place.partition)) is not None:
+                consumer.seek(TopicPartition(topic, place.partition, offset))
     except KafkaException:
         return False
     return True

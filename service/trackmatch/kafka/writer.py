@@ -2,10 +2,12 @@
 
 import math
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import wait
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
@@ -16,6 +18,7 @@ from trackmatch.kafka.cluster import REQUEST_TIMEOUT_S, Cluster, Config
 from trackmatch.kafka.problems import DENIED, TOO_LARGE
 
 Headers = list[tuple[str, str | bytes | None]]
+_Record = tuple[str, bytes | None, bytes | str | None, int, Headers | None, int]  # the arguments of `Writer.send`
 
 _FENCED = (KafkaError._FENCED, KafkaError.PRODUCER_FENCED, KafkaError.INVALID_PRODUCER_EPOCH, KafkaError._STATE)
 _ATTEMPT_S = 5.0
@@ -60,6 +63,25 @@ def membership(consumer: Consumer, member: str | None) -> bytes:
     return metadata
 
 
+def _destination(record: _Record) -> tuple[str, object]:
+    """Records that are equal in this go to one partition."""
+    topic, _, key, partition, *_ = record
+    return topic, partition if partition >= 0 else key
+
+
+def _kafka_error(raised: BaseException) -> KafkaError:
+    """The client's error in an exception. Any other exception is raised again.
+
+    After a fatal error the client goes on with its callbacks, and Python wraps the error in a SystemError for each.
+    """
+    while isinstance(raised, SystemError) and raised.__cause__:
+        raised = raised.__cause__
+    if not isinstance(raised, KafkaException):
+        raise raised
+    error: KafkaError = raised.args[0]
+    return error
+
+
 class Writer:
     """A producer that reports every failure. `send` opens a transaction if none is open, and `commit` closes it.
 
@@ -81,7 +103,11 @@ class Writer:
         self._id = cluster.backend.transactional_id(transactional_id)
         self.is_transactional = self._id is not None
         self._config: dict[str, Any] = {**(_TRANSACTIONAL if self._id else _PLAIN), **(defaults or {})}
-        self._is_open = False
+        self._is_open, self._aborts_in_a_row = False, 0
+        self._recent = deque[list[_Record]](maxlen=2)  # of the latest transaction and the one before it
+        self._last_offsets: tuple[list[TopicPartition], bytes] | None = None  # and their group's metadata
+        self.should_repeat_abort = False
+        """Set by a failed transaction. Set it too if the brokers may have been away since the last commit."""
         self._new_producer()
         timeout_ms = cluster.client_setting("transaction.timeout.ms", self._config.get("transaction.timeout.ms"))
         self._stuck_after_s = int(timeout_ms, 0) / 1000 + _ATTEMPT_S if self._id else math.inf
@@ -89,8 +115,30 @@ class Writer:
 
     def restart(self) -> None:
         """Go on with a new client. The brokers settle any transaction that the old one left open, and fence it."""
+        self.should_repeat_abort = True
         self._replace_producer()
         self._claim_id()
+
+    def repeat_abort(self) -> None:
+        """If `should_repeat_abort`, abort a transaction on the partitions of the last two. `send` and `commit` do so.
+
+        Kafka 4.3 and 4.4 never end a transaction on a partition that has no leader at that moment (KAFKA-20734). It
+        then holds readers up until this id's next transaction there ends, and is committed if that one is.
+        """
+        if not (self.should_repeat_abort and self.is_transactional and self._recent):
+            self.should_repeat_abort = False
+            return
+        self._open()
+        # Only a record adds its partition to a transaction. A real one cannot upset a reader of aborted records.
+        for record in {_destination(record): record for record in chain(*self._recent)}.values():
+            self._produce(*record)
+        self._await_delivery()
+        aborts = self._aborts_in_a_row
+        if self._last_offsets:
+            with suppress(AbortedError):  # the group may refuse them, but its partition has been added by then
+                self._call(partial(self.producer.send_offsets_to_transaction, *self._last_offsets))
+        self.abort()
+        self.should_repeat_abort, self._aborts_in_a_row = False, aborts
 
     def close(self) -> None:
         """Undo any open transaction, for which readers would wait, if that takes no more than a few seconds."""
@@ -110,15 +158,9 @@ class Writer:
         """Queue a record, waiting if the queue is full. A timestamp of 0 means the present."""
         if not self._is_open:
             self._begin()
-        while True:
-            try:
-                return self.producer.produce(topic, value, key, partition, timestamp=timestamp, headers=headers)
-            except BufferError:
-                self.producer.poll(0.05)
-                if self._undelivered:
-                    raise self._failure(self._undelivered[0][0]) from None
-            except KafkaException as error:
-                raise self._failure(error.args[0]) from None
+        if self.is_transactional:
+            self._recent[-1].append((topic, value, key, partition, headers, timestamp))
+        self._produce(topic, value, key, partition, headers, timestamp)
 
     def commit(
         self, consumer: Consumer | None = None, offsets: Sequence[TopicPartition] = (), group: bytes | None = None
@@ -128,17 +170,16 @@ class Writer:
         `group` is the consumer's group metadata, if it has been taken already.
         """
         if not self._is_open and not offsets:
+            self.repeat_abort()
             return
         self._begin()
         if self.is_transactional:
             if consumer is not None and offsets:
-                group = group or consumer.consumer_group_metadata()
-                self._call(partial(self.producer.send_offsets_to_transaction, list(offsets), group))
+                self._last_offsets = list(offsets), group or consumer.consumer_group_metadata()
+                self._call(partial(self.producer.send_offsets_to_transaction, *self._last_offsets))
             self._call(self.producer.commit_transaction)
         else:
-            self._call(self._flush)
-            if self._undelivered:
-                raise self._failure(self._undelivered[0][0])
+            self._await_delivery()
             if consumer is not None and offsets:
                 self._call(lambda _timeout_s: consumer.commit(offsets=list(offsets), asynchronous=False))
         self._is_open, self._aborts_in_a_row = False, 0
@@ -151,6 +192,7 @@ class Writer:
         """Undo the open transaction, if there is one."""
         was_open, self._is_open = self._is_open, False
         if was_open and self.is_transactional:
+            self.should_repeat_abort = True
             self._call(self.producer.abort_transaction)
         self._undelivered.clear()
 
@@ -185,11 +227,40 @@ class Writer:
         if self.producer.flush(timeout_s):
             raise KafkaException(KafkaError(KafkaError._TIMED_OUT, retriable=True))
 
+    def _await_delivery(self) -> None:
+        self.flush()
+        if self._undelivered:
+            raise self._failure(self._undelivered[0][0])
+
     def _begin(self) -> None:
         if not self._is_open:
-            self._is_open = True  # even if this fails, since an error between transactions needs an abort too
-            if self.is_transactional:
-                self._call(lambda _timeout_s: self.producer.begin_transaction())
+            self.repeat_abort()
+            self._open()
+            self._recent.append([])
+
+    def _open(self) -> None:
+        self._is_open = True  # even if this fails, since an error between transactions needs an abort too
+        if self.is_transactional:
+            self._call(lambda _timeout_s: self.producer.begin_transaction())
+
+    def _produce(
+        self,
+        topic: str,
+        value: bytes | None,
+        key: bytes | str | None,
+        partition: int,
+        headers: Headers | None,
+        timestamp: int,
+    ) -> None:
+        while True:
+            try:
+                return self.producer.produce(topic, value, key, partition, timestamp=timestamp, headers=headers)
+            except BufferError:
+                self._call(lambda _timeout_s: self.producer.poll(0.05))
+                if self._undelivered:
+                    raise self._failure(self._undelivered[0][0]) from None
+            except KafkaException as error:
+                raise self._failure(error.args[0]) from None
 
     def _call(self, step: Callable[[float], object], waiting_since: float | None = None) -> None:
         """Run a step of the client's, which takes a timeout and may ignore it."""
@@ -197,11 +268,9 @@ class Writer:
         attempt = in_background(partial(step, _ATTEMPT_S))
         while True:
             if has_returned := bool(wait([attempt], 0.1).done):
-                try:
-                    attempt.result()
+                if (raised := attempt.exception()) is None:
                     return
-                except KafkaException as error:
-                    problem = error.args[0]
+                problem = _kafka_error(raised)
                 if not problem.retriable() or problem.code() in DENIED:
                     raise self._failure(problem)
             if time.monotonic() - (waiting_since or started) > self.patience_s:
@@ -216,7 +285,7 @@ class Writer:
         """Abort if that is still possible, and return what to raise."""
         lasting = DENIED | TOO_LARGE
         if not error.fatal():
-            with suppress(KafkaException):
+            with suppress(KafkaException, SystemError):  # see `_kafka_error`
                 self.producer.poll(0)
         causes = [(error, "write to Kafka"), *((e, f"write to {record.topic()}") for e, record in self._undelivered)]
         for cause, doing in reversed(causes):

@@ -98,6 +98,7 @@ class Worker:
         self._monitor.check()
         self._health.note_turn(self._monitor.has_contact)
         self._metrics.broker_contact.set(self._monitor.has_contact)
+        self._transact(lambda committer: committer.repeat_abort(self._partitions))
         self._partitions.restore_until(deadline)
         while True:
             self._read(0 if self._has_work_left else max(deadline - time.monotonic(), 0))
@@ -155,19 +156,25 @@ class Worker:
         for frame in outcome.frames:
             if frame.key == FIRST_KEY:
                 partitions.log_starts[frame.partition] = partitions.log_ends[frame.partition]
+        if not self._transact(lambda committer: committer.commit(outcome, partitions)):
+            return
+        self._reporter.note_commit(outcome)
+        if reads:
+            self._metrics.latency.observe([time.monotonic() - at for at, _ in reads], [size for _, size in reads])
+
+    def _transact(self, transaction: Callable[[Committer], None]) -> bool:
+        """Return whether it went through."""
         try:
-            self._committer.commit(outcome, partitions)
+            if self._committer:
+                transaction(self._committer)
+                return True
         except (AbortedError, FencedError) as error:
             _log.warning("A transaction was undone, so its points will be read again: %s", error)
             self._metrics.aborts.inc()
-            partitions.rewind()
-            return
+            self._partitions.rewind()
         except UserError as error:
             if not self._is_stopping:
                 raise
             _log.warning("Stopping without a last commit, so its points will be read again: %s", error)
             self._committer = None  # a later commit would move the offsets past these points
-            return
-        self._reporter.note_commit(outcome)
-        if reads:
-            self._metrics.latency.observe([time.monotonic() - at for at, _ in reads], [size for _, size in reads])
+        return False

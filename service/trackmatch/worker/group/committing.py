@@ -3,6 +3,8 @@
 import math
 import time
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from confluent_kafka import TopicPartition
 
@@ -24,6 +26,7 @@ class Committer:
         self._settings = cluster.settings
         self._store, self._publishing = state_store(cluster), publishing_settings(cluster.settings)
         self._fenced_at: list[float] = []
+        self._joins = 0
         name = f"{self._settings.group}.{self._settings.worker_name or uuid.uuid4().hex}"
         self._writer = Writer(cluster, name, defaults=_PRODUCER, patience_s=math.inf)
 
@@ -38,9 +41,25 @@ class Committer:
             TopicPartition(topic, partition, offset, str(OffsetNote(log_starts[partition], self._publishing)))
             for partition, offset in outcome.offsets.items()
         ]
-        try:
+        with self._restarting_if_fenced():
             self._send(outcome)
             self._writer.commit(partitions.consumer, offsets, membership)
+
+    def repeat_abort(self, partitions: Partitions) -> None:
+        """End what the brokers may have left open of its transactions, which would hold a restore up for ever.
+
+        That is possible after a failed transaction, and after an outage, which shows as joining the group again.
+        It raises what `commit` does.
+        """
+        self._writer.should_repeat_abort |= partitions.joins != self._joins
+        self._joins = partitions.joins
+        with self._restarting_if_fenced():
+            self._writer.repeat_abort()
+
+    @contextmanager
+    def _restarting_if_fenced(self) -> Iterator[None]:
+        try:
+            yield
         except FencedError as error:
             if not isinstance(error, StuckError):
                 self._check_name_is_unique()

@@ -64,6 +64,7 @@ class Partitions:
         self.log_ends: dict[int, int] = {}  # and offsets that it is known to have reached
         self._ready = ready
         self._member: str | None = None  # the id under which it was given its partitions
+        self.joins = 0  # how often it has entered the group from outside
         self._unrestored: set[int] = set()
         self._restoring: Generator[StoredPartition | None, None, None] | None = None
         self._restoring_since = self._restore_progressed = 0.0
@@ -196,6 +197,7 @@ class Partitions:
     def _assigned(self, consumer: Consumer, places: list[TopicPartition]) -> None:
         self._metrics.rebalances.inc()
         if (member := consumer.memberid() or "") != self._member:
+            self.joins += 1
             self.rewind()
         self._member = member
         if any(place.partition >= self._count for place in places):
