@@ -1,6 +1,7 @@
 """Strike workers and three brokers at random, and compare what is published with `trackmatch match`.
 
-A worker is started again only if a fault killed it. Each fault waits until every partition has got over the last.
+A worker is started again only if a fault killed it. One to three workers are struck in quick succession, once all are
+ready and every partition has got over the last round. Meanwhile the brokers are struck, one at a time.
 """
 
 import random
@@ -19,6 +20,8 @@ from tests.worker.pauses import PauseMeter
 
 # Short commit intervals keep a worker inside a transaction most of the time. That of one with no name must time out.
 _WORKERS = [{"worker_name": "a", "commit_interval": 0.005}, {"worker_name": "b"}, {"commit_interval": 0.02}]
+_WORKER_FAULTS = ("kill", "freeze")
+_ROUND_SIZES = (1, 2, 3, 3)
 _TARGETS = ("group coordinator", "transaction coordinator", "leader", "rolling restart")
 _NODE_FAULTS = [f"{target}, {traffic}" for traffic, target in product(("busy", "idle"), _TARGETS)]
 _PARTITIONS = 6
@@ -43,8 +46,7 @@ class Chaos:
         deployment = self._deployment
         for plan in plans:
             self._chance.shuffle(plan)
-        for worker in self._workers:
-            worker.ready()
+        self._await_workers()
         with self.feed.flowing(deployment.settings, ticks_per_second=10), self.pauses, ThreadPoolExecutor() as pool:
             list(pool.map(self._follow, plans))
         messages = deployment.check(self.feed)
@@ -58,20 +60,34 @@ class Chaos:
 
     def _follow(self, plan):
         self.pauses.await_progress()
-        for fault in plan:
-            time.sleep(self._chance.uniform(0, 0.3))
-            self._say(f"{next(self._numbers)}: {fault}; the longest pause so far is {self.pauses.longest_s:.1f} s")
-            if fault in ("kill", "freeze"):
-                self._strike_worker(fault, self._chance.randrange(len(self._workers)))
-            elif fault == "only broker":
+        while plan:
+            if plan[-1] in _WORKER_FAULTS:
+                self._strike_workers(plan)
+            elif (fault := self._take(plan)) == "only broker":
                 self._restart_only_broker()
             else:
                 self._strike_nodes(*fault.split(", "))
-            self.pauses.await_progress()
+            self.pauses.await_progress(unless=lambda: self.feed.is_paused)
+
+    def _take(self, plan):
+        time.sleep(self._chance.uniform(0, 0.3))
+        self._say(f"{next(self._numbers)}: {plan[-1]}; the longest pause so far is {self.pauses.longest_s:.1f} s")
+        return plan.pop()
+
+    def _await_workers(self):
+        for worker in self._workers:
+            worker.ready()
+
+    def _strike_workers(self, plan):
+        self._await_workers()
+        for at in self._chance.sample(range(len(self._workers)), self._chance.choice(_ROUND_SIZES)):
+            if plan and plan[-1] in _WORKER_FAULTS:
+                self._strike_worker(fault := self._take(plan), at)
+                if fault == "freeze":  # a second one would be as long again, and the pause no measure of recovery
+                    return
 
     def _strike_worker(self, fault, at):
-        for worker in self._workers:
-            assert worker.process.poll() is None, worker.log
+        assert self._workers[at].process.poll() is None, self._workers[at].log
         if fault == "freeze":
             session_s = self._client.get("session.timeout.ms", 10_000) / 1000
             with self._workers[at].frozen():
@@ -81,11 +97,9 @@ class Chaos:
             self._workers[at] = self._start(at)
 
     def _restart_only_broker(self):
-        for worker in self._workers:
-            worker.ready()  # one that starts with no broker says so and exits
+        self._await_workers()  # one that starts with no broker says so and exits
         with self.pauses.suspended():
-            # A killed broker with no replica can come back with a transaction that it never ends.
-            self._brokers.restart()
+            self._brokers.restart(kill=True)
 
     def _strike_nodes(self, target, traffic):
         nodes = self._brokers

@@ -17,7 +17,7 @@ class Feed:
     def __init__(self, vehicles=40, seed=0, wild_share=0.01):
         self.values, self.rejects = [], []
         self._traffic, self._random = Traffic(town_routes(), vehicles, seed=seed), np.random.default_rng(seed)
-        self._wild_share, self._is_paused = wild_share, False
+        self._wild_share, self.is_paused = wild_share, False
         self._ages = np.zeros(vehicles)  # fixes since each one's trip began or its last wild fix
 
     def ticks(self, count, *, last=False):
@@ -37,9 +37,9 @@ class Feed:
 
     @contextmanager
     def paused(self, is_paused=True):
-        self._is_paused = is_paused
+        self.is_paused = is_paused
         yield
-        self._is_paused = False
+        self.is_paused = False
 
     @contextmanager
     def flowing(self, settings, ticks_per_second=20):
@@ -55,7 +55,7 @@ class Feed:
 
         def flow():
             while not done.wait(1 / ticks_per_second):
-                publish([] if self._is_paused else self.ticks(1))
+                publish([] if self.is_paused else self.ticks(1))
 
         (thread := threading.Thread(target=flow)).start()
         try:

@@ -34,10 +34,10 @@ class PauseMeter:
         yield
         self._counting_since = time.monotonic()
 
-    def await_progress(self):
+    def await_progress(self, unless=lambda: False):
         """Wait until every partition has had a commit that was not under way already."""
         since = time.monotonic() + 0.4
-        eventually(lambda: min(self._moved_at.values()) > since, 240)
+        eventually(lambda: min(self._moved_at.values()) > since or unless(), 240)
 
     def _watch(self):
         places = [TopicPartition(self._deployment.settings.points_topic, partition) for partition in self._offsets]
