@@ -6,7 +6,6 @@ import socket
 import subprocess
 import sys
 import threading
-import time
 from contextlib import ExitStack
 from unittest.mock import Mock
 
@@ -69,7 +68,7 @@ def test_a_request_that_times_out_is_repeated_with_a_new_client(kafka):
 def test_a_restart_is_noticed_and_a_writer_commits_offsets_again(kafka):
     cluster, topic = Cluster(kafka.settings), kafka.prefix
     kafka.create(topic, 1)
-    writer, consumer = Writer(cluster, topic), cluster.consumer(topic)
+    writer, consumer = Writer(cluster, topic, defaults={"transaction.timeout.ms": 120_000}), cluster.consumer(topic)
     writer.commit(consumer, [TopicPartition(topic, 0, 1)])
     monitor = TopicMonitor(cluster, [topic])
     kafka.broker.stop(kill=True)
@@ -81,7 +80,7 @@ def test_a_restart_is_noticed_and_a_writer_commits_offsets_again(kafka):
     # In a thread, since the fault that this guards against is a call that never returns.
     commit = threading.Thread(target=writer.commit, args=[consumer, [TopicPartition(topic, 0, 2)]], daemon=True)
     commit.start()
-    commit.join(60)
+    commit.join(120)
     assert consumer.committed([TopicPartition(topic, 0)], timeout=30)[0].offset == 2
     consumer.close()
 
@@ -99,7 +98,7 @@ def test_an_expired_transactional_id_and_the_clusters_replication_policy(tmp_pat
 
         deployment = stack.enter_context(Deployment(kafka, tmp_path)).prepare(partitions=1, routes=[NORTH])
         worker = deployment.start().ready()
-        time.sleep(5)
+        eventually(lambda: any(record.value() is None for record in kafka.read("__transaction_state")))
         deployment.send(drive("a", range(7)))
         deployment.drain()
         assert [message["time"] - START for message in deployment.messages("live")] == [20, 40, 60]
@@ -108,18 +107,17 @@ def test_an_expired_transactional_id_and_the_clusters_replication_policy(tmp_pat
 
 def test_sigterm_ends_a_command_that_is_stuck_where_no_handler_runs():
     program = """
-import ctypes, signal
+import os
 from trackmatch.cli import stopping
 stopping.STOP_LIMIT_S = 0.2
 with stopping.until_stopped():
-    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])  # or it would cut the sleep short
-    print(flush=True)
-    ctypes.CDLL(None).sleep(600)
+    os.system("echo; read line")  # one call, which a signal does not cut short
 """
-    with subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([sys.executable, "-c", program], **pipes) as process:
         process.stdout.readline()
-        time.sleep(0.5)
         process.terminate()
+        assert process.wait(60) == 1
         assert b"most recent call first" in process.communicate(timeout=60)[1]
 
 

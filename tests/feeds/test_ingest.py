@@ -48,6 +48,14 @@ def ingest(kafka):
         yield start
 
 
+def await_metrics(process, **wanted):
+    """Returns the URL of its server once each metric has the wanted value."""
+    url = next(found[1] for line in process.stderr if (found := re.search(r"(http://\S+)/metrics", line)))
+    lines = {f"trackmatch_ingest_{name} {value:.1f}" for name, value in wanted.items()}
+    eventually(lambda: lines <= set(urlopen(f"{url}/metrics").read().decode().splitlines()))
+    return url
+
+
 def published(kafka):
     return [(fix["id"], fix["time"]) for fix in kafka.read_json(kafka.settings.points_topic)]
 
@@ -56,10 +64,10 @@ def test_points_are_keyed_and_the_malformed_rejected(kafka, feed, ingest):
     mixed = json.dumps(collection(feature("a", 1), feature("b", "soon"), {"geometry": None}))
     kafka.write(feed, [("k", mixed), ("k", b"x" * 999_900), ("k", feature("a", 2))], partition=0)
     limited = kafka.broker.credentials("limited", "SCRAM-SHA-256")
-    process = ingest(feed, bootstrap=kafka.broker.secure_bootstrap, kafka=limited)
-    eventually(lambda: published(kafka) == [("a", 1), ("a", 2)])
+    process = ingest(feed, "--metrics-port", 0, bootstrap=kafka.broker.secure_bootstrap, kafka=limited)
+    await_metrics(process, points_total=2, rejects_total=2)
+    assert published(kafka) == [("a", 1), ("a", 2)]
     assert {record.key() for record in kafka.read(kafka.settings.points_topic)} == {b"a"}
-    eventually(lambda: len(kafka.read(kafka.settings.rejects_topic)) == 2)
     first, large = kafka.read(kafka.settings.rejects_topic)
     assert first.value() == mixed.encode()
     assert dict(first.headers()) == {
@@ -129,6 +137,14 @@ def test_a_failed_commit_neither_loses_nor_repeats(kafka, feed, monkeypatch, mis
     assert published(kafka) == [("a", 1), ("a", 2), ("a", 3)]
 
 
+def test_a_transaction_that_fails_before_any_partition_is_read_is_got_over(kafka, feed, monkeypatch):
+    relay = Republisher(Cluster(kafka.settings), Converter(PRESETS["geojson"], curved=True), feed)
+    monkeypatch.setattr(Writer, "commit", commit := Mock(side_effect=[AbortedError, KeyboardInterrupt]))
+    with pytest.raises(KeyboardInterrupt):
+        relay.from_topic(feed)
+    assert commit.call_count == 2
+
+
 def test_a_relay_that_the_group_dropped_unawares_commits_nothing(kafka, feed, monkeypatch):
     """The client has no member id for a while, and the group does not fence a commit that has none."""
     cluster, reads = Cluster(kafka.settings), Counter()
@@ -165,9 +181,7 @@ def test_a_polled_fix_is_published_once(kafka, feed, ingest, serve):
 def test_it_has_health_and_metrics_under_either_group_protocol(kafka, feed, ingest, protocol):
     kafka.write(feed, [("k", feature("a", 1)), ("k", "junk")])
     process = ingest(feed, "--metrics-port", 0, kafka={"group.protocol": protocol})
-    url = next(found[1] for line in process.stderr if (found := re.search(r"(http://\S+)/metrics", line)))
-    wanted = {f"trackmatch_ingest_{name} 1.0" for name in ("points_total", "rejects_total", "ready", "healthy")}
-    eventually(lambda: wanted <= set(urlopen(f"{url}/metrics").read().decode().splitlines()))
+    url = await_metrics(process, points_total=1, rejects_total=1, ready=1, healthy=1)
     assert [urlopen(url + path).status for path in ("/healthz", "/readyz")] == [200, 200]
 
 

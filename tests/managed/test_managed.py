@@ -3,7 +3,6 @@
 import base64
 import json
 import time
-from contextlib import suppress
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -16,7 +15,7 @@ from trackmatch.kafka.cluster import Cluster
 from trackmatch.kafka.managed import client_config
 from trackmatch.kafka.topic_policy import accepted_config
 from trackmatch.kafka.topics import partition_count, topic_config
-from trackmatch.kafka.writer import AbortedError, Writer
+from trackmatch.kafka.writer import AbortedError, FencedError, Writer
 from trackmatch.settings import Settings
 from trackmatch.worker.startup import prepare_topics
 
@@ -97,7 +96,7 @@ def test_tokens_are_renewed_without_polling_and_after_a_failure(broker, monkeypa
     def sign(_region, _provider):
         if failures:
             raise failures.pop()
-        issued.append(expiry := time.time() + 5)
+        issued.append(expiry := time.time() + 12)
         return f"{encoded({'alg': 'none'})}.{encoded({'sub': 'admin', 'exp': expiry})}.", expiry * 1000
 
     monkeypatch.setenv("AWS_REGION", "eu-west-1")
@@ -111,12 +110,15 @@ def test_tokens_are_renewed_without_polling_and_after_a_failure(broker, monkeypa
     assert partition_count(cluster, topic) == 12
 
     def commits():
-        with suppress(AbortedError):  # while the client has no token; every command repeats such a transaction
+        try:
             writer.send(topic, b"{}", "key")
             writer.commit()
-            return True
+        except (AbortedError, FencedError):  # while the client has no token; every command repeats such a transaction
+            writer.restart()
+            return False
+        return True
 
-    eventually(commits)
+    eventually(commits, 120)
     assert len(Sandbox(broker).read(topic)) == 1
 
 

@@ -2,15 +2,19 @@
 
 import signal
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
+from functools import partial
 from threading import Event
 from unittest.mock import Mock
 
 import pytest
 from confluent_kafka import Producer, TopicPartition
 
-from tests.broker import eventually
+from tests.broker import Broker, Sandbox, eventually
+from tests.broker.hosts import ATOMIC_VERSION, find_host
+from tests.conftest import started
 from tests.worker.chaos import QUICK_COMPACTION, Chaos
+from tests.worker.deployment import HASTY, PATIENT, Deployment
 from tests.worker.faulty import STEPS
 from tests.worker.feed import Feed
 from tests.worker.memory_worker import NORTH, START, fix
@@ -22,20 +26,20 @@ from trackmatch.worker.group.notes import OffsetNote
 from trackmatch.worker.group.partitions import Partitions
 from trackmatch.worker.metrics.worker import Metrics
 from trackmatch.worker.processing.processor import Processor
+from trackmatch.worker.state.frames import FIRST_KEY
 
 
-def start_faulty(deployment, faults, **settings):
-    return deployment.start(program=("-m", "tests.worker.faulty", ",".join(faults)), **settings)
-
-
-def test_random_kills_a_freeze_and_a_broker_restart(deployment):
-    Chaos(deployment, seed=1).run([*["kill"] * 4, "freeze", "only broker"])
+def test_random_kills_a_freeze_and_a_broker_kill(tmp_path):
+    with ExitStack() as stack:
+        kafka = Sandbox(started(stack, Broker(host=partial(find_host, version=ATOMIC_VERSION))))
+        Chaos(stack.enter_context(Deployment(kafka, tmp_path)), seed=1).run([*["kill"] * 4, "freeze", "only broker"])
 
 
 def test_a_crash_after_each_commit_step(deployment):
     with Feed().flowing(deployment.prepare().settings) as feed:
         for step in STEPS:
-            assert start_faulty(deployment, [f"{step}:crash"], worker_name="w").process.wait(240) == -signal.SIGKILL
+            worker = deployment.start_faulty([f"{step}:crash"], client=HASTY, worker_name="w")
+            assert worker.process.wait(240) == -signal.SIGKILL
         deployment.start(worker_name="w")
     deployment.check(feed)
 
@@ -44,10 +48,10 @@ def test_an_error_at_each_commit_step(deployment):
     undone = [f"{step}:abort" for step in STEPS[:-1]] + ["state:fatal", "offsets:fatal", "committed:fatal"]
     faults = ["offsets:timeout", "committed:timeout", *undone]
     with Feed().flowing(deployment.prepare().settings) as feed:
-        worker = start_faulty(deployment, faults)
-        eventually(lambda: worker.metric("aborts_total") == len(undone), 240)
+        worker = deployment.start_faulty(faults, client=PATIENT)
+        eventually(lambda: worker.log.count("struck") == len(faults), 240)
     deployment.check(feed)
-    assert worker.log.count("struck") == len(faults)
+    assert worker.metric("aborts_total") == len(undone), worker.log
 
 
 def test_one_to_three_workers_and_back(deployment):
@@ -62,9 +66,9 @@ def test_one_to_three_workers_and_back(deployment):
 
 def test_a_worker_frozen_in_mid_transaction_past_its_session_is_fenced(deployment):
     # Its transaction stays valid throughout, so it is the group that must refuse it.
-    patient = {"transaction.timeout.ms": 60_000}
+    client = HASTY | {"transaction.timeout.ms": 600_000}
     with Feed().flowing(deployment.prepare().settings) as feed:
-        sleeper = start_faulty(deployment, ["matches:freeze"], kafka=patient)
+        sleeper = deployment.start_faulty(["matches:freeze"], client=client)
         eventually(lambda: "struck" in sleeper.log, 240)
         successor = deployment.start().commits()
         sleeper.process.send_signal(signal.SIGCONT)
@@ -76,7 +80,8 @@ def test_a_worker_frozen_in_mid_transaction_past_its_session_is_fenced(deploymen
 def test_a_revoke_during_a_restore(deployment):
     settings, feed = deployment.prepare().settings, Feed()
     # An open transaction on the state topic holds every restore up.
-    blocker = Producer({"bootstrap.servers": settings.bootstrap, "transactional.id": settings.group, "log_level": 0})
+    client = {"bootstrap.servers": settings.bootstrap, "log_level": 0, "transaction.timeout.ms": 600_000}
+    blocker = Producer(client | {"transactional.id": settings.group})
     blocker.init_transactions(60)
     with feed.flowing(settings):
         deployment.start().commits().stop()
@@ -88,6 +93,7 @@ def test_a_revoke_during_a_restore(deployment):
         eventually(lambda: first.metric("rebalances_total"), 240)
         second = deployment.start()
         eventually(lambda: second.metric("rebalances_total") >= 2, 240)
+        eventually(lambda: not second.is_ready())  # it counts a rebalance before it acts on it
         assert [(worker.get("/readyz")[0], worker.get("/healthz")[0]) for worker in (first, second)] == [(503, 200)] * 2
         blocker.abort_transaction(60)
         first.commits(), second.commits()
@@ -99,44 +105,55 @@ def test_a_restore_after_compaction(deployment):
     with Feed().flowing(settings, ticks_per_second=60) as feed:
         worker = deployment.start().commits()
         eventually(lambda: deployment.kafka.read(settings.state_topic)[0].offset() > 10, 120)
-        worker.stop()
-        with deployment.observer() as consumer:  # without the note of where the checkpoint is, the whole topic is read
-            [at] = consumer.committed([TopicPartition(settings.points_topic, 0)], 30)
-            assert OffsetNote.parse(at.metadata).log_start > 0
-            consumer.commit(offsets=[TopicPartition(at.topic, 0, at.offset)], asynchronous=False)
+        with deployment.observer() as consumer:
+
+            def committed():
+                return consumer.committed([TopicPartition(settings.points_topic, 0)], 60)[0]
+
+            # The note stays at 0 for checkpoints that come before the worker has asked where the topic ends.
+            eventually(lambda: OffsetNote.parse(committed().metadata).log_start > 0, 120)
+            worker.stop()
+            # Without the note of where the checkpoint is, the whole topic is read.
+            consumer.commit(offsets=[TopicPartition(settings.points_topic, 0, committed().offset)], asynchronous=False)
         deployment.start()
     deployment.check(feed)
 
 
 def test_a_completion_and_an_expiry_happen_once_across_crashes_while_queries_change(deployment):
     deployment.prepare(partitions=1, routes=[NORTH])
-    settings = {"worker_name": "w", "trip_gap": 1.5, "max_speed": 200}
+    settings, expiring = {"client": HASTY, "worker_name": "w", "max_speed": 200}, {"trip_gap": 1.5}
     fixes = [fix("bus", number, time=START + number) for number in range(34)]
 
     def crash(step, records):
-        """Two transactions, of which the second is cut short."""
-        worker = start_faulty(deployment, [f"{step}:crash"], **settings).ready()
+        """Two transactions, of which the second is cut short. It has the records, or without any, the expiry."""
         deployment.send([("other", b"junk")])
-        eventually(lambda: worker.metric("commits_total"))
-        deployment.send(records)
-        assert worker.process.wait(60) == -signal.SIGKILL
+        worker = deployment.start_faulty([f"{step}:crash"], **settings, **({} if records else expiring))
+        if records:
+            eventually(lambda: worker.metric("commits_total"), 240)
+            deployment.send(records)
+        assert worker.process.wait(240) == -signal.SIGKILL
         deployment.register([town_routes()[len(deployment.workers)]])
+
+    def last_checkpoint():
+        records = deployment.kafka.read(deployment.settings.state_topic)
+        return [record.value() for record in records if record.key() == FIRST_KEY][-1]
 
     crash("committed", fixes[:20])
     crash("committed", fixes[20:])
-    assert len(eventually(lambda: deployment.messages("completed"))) == 1
+    assert len(deployment.messages("completed")) == 1
     crash("matches", [])
     assert not deployment.messages("trip")
     crash("committed", [])
-    last = deployment.start(**settings).ready()
-    eventually(lambda: last.metric("commits_total") >= 2)  # it ends the object again, and then forgets it
+    assert b"bus" in last_checkpoint()
+    deployment.start(**settings, **expiring).ready()
+    eventually(lambda: b"bus" not in last_checkpoint())  # it ends the object again, and then forgets it
     assert [message["query"] for message in deployment.messages("completed")] == ["north"]
     assert [message["reason"] for message in deployment.messages("trip")] == ["silence"]
 
 
 def test_a_client_call_that_never_returns_fails_the_checks_and_is_then_given_up(deployment):
     with Feed().flowing(deployment.prepare().settings) as feed:
-        worker = start_faulty(deployment, ["offsets:hang", "committed:hang"], kafka={"transaction.timeout.ms": 2000})
+        worker = deployment.start_faulty(["offsets:hang", "committed:hang"], kafka={"transaction.timeout.ms": 2000})
         eventually(lambda: (worker.get("/healthz")[0], worker.get("/readyz")[0]) == (503, 503), 240)
         eventually(lambda: worker.log.count("struck") == 2)
     deployment.check(feed)
@@ -145,7 +162,7 @@ def test_a_client_call_that_never_returns_fails_the_checks_and_is_then_given_up(
 
 def test_sigterm_stops_a_worker_whose_client_hangs(deployment):
     with Feed().flowing(deployment.prepare().settings):
-        worker = start_faulty(deployment, ["offsets:hang"], kafka={"transaction.timeout.ms": 600_000})
+        worker = deployment.start_faulty(["offsets:hang"], kafka={"transaction.timeout.ms": 600_000})
         eventually(lambda: "struck" in worker.log, 240)
         worker.stop()
     assert "without a last commit" in worker.log

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.broker import eventually
-from tests.worker.deployment import by_object
+from tests.worker.deployment import HASTY, by_object
 from tests.worker.feed import Feed
 from tests.worker.memory_worker import NORTH, drive
 from trackmatch.queries import Query
@@ -23,7 +23,7 @@ def test_a_keyless_backlog_gives_what_keyed_points_give(deployment, workers):
         chance.choice(shares).extend((None, value) for value in feed.values[first : first + 50])
     for partition, share in enumerate(shares):
         deployment.send(share, partition=partition)
-    started = [deployment.start() for _ in range(workers)]
+    started = [deployment.start(client=HASTY) for _ in range(workers)]
     if workers > 1:  # the fixes that it holds must come back from the state topic
         eventually(lambda: any(worker.metric("commits_total") for worker in started), 240)
         max(started, key=lambda worker: worker.metric("commits_total")).kill()
@@ -68,12 +68,14 @@ def test_a_forgotten_objects_positions_leave_a_quiet_state_topic(deployment):
         "import trackmatch.worker.processing.processor as p, trackmatch.cli as c; p.CHECKPOINT_EVERY_S = 1; c.main()"
     )
     deployment.prepare(partitions=1, routes=[NORTH], state_config=quick)
-    deployment.start(program=("-c", often), trip_gap=1, max_speed=200).ready()
     deployment.send(drive("traveller", [0]))
+    first = deployment.start().ready()  # it would remember the object for long, however slowly this test reads
 
     def is_stored():
         return any(b"traveller" in (record.value() or b"") for record in deployment.kafka.read(topic))
 
     topic = deployment.settings.state_topic
     eventually(is_stored)
+    first.stop()
+    deployment.start(program=("-c", often), trip_gap=1, max_speed=200).ready()
     eventually(lambda: not is_stored())

@@ -5,10 +5,11 @@ import zlib
 import numpy as np
 import pytest
 
-from tests.worker.deployment import by_object
+from tests.worker.deployment import by_object, match_files
 from tests.worker.feed import Feed
-from tests.worker.memory_worker import START, MemoryWorker, drive, fix
+from tests.worker.memory_worker import NORTH, START, MemoryWorker, drive, fix
 from trackmatch.demo.town import town_routes
+from trackmatch.queries import encode_query
 from trackmatch.worker.metrics.worker import Metrics
 from trackmatch.worker.processing import reorder
 from trackmatch.worker.reporting import Reporter
@@ -217,6 +218,15 @@ def test_ended_trips_leave_room_for_new_ones():
     memory = MemoryWorker(max_tracks=1000)
     memory.send(short_trips(range(5000)))
     assert (len(memory.of_type("trip")), memory.rejects) == (5000, [])
+
+
+def test_ended_trips_leave_room_for_new_ones_in_match_too(tmp_path):
+    (routes := tmp_path / "routes.geojson").write_bytes(encode_query(NORTH))
+    fixes = [
+        fix(f"trip{n}", step, time=START + 30 * n + 10 * step, end=step == 2) for n in range(5000) for step in range(3)
+    ]
+    (points := tmp_path / "points.jsonl").write_bytes(b"\n".join(value for _, value in fixes))
+    assert sum(message["type"] == "trip" for message in match_files(routes, points, "--max-tracks=1000")) == 5000
 
 
 def test_an_ended_trip_keeps_under_500_bytes():

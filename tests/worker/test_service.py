@@ -37,10 +37,11 @@ def test_from_nothing_with_a_routes_file_and_renamed_fields(deployment, tmp_path
     eventually(lambda: live_times(deployment, "bus-17") == [20, 40, 60])
     assert {record.key() for record in deployment.kafka.read(deployment.settings.matches_topic)} == {b"bus-17"}
 
+    wanted = {"fixes_total": 7, "latency_seconds_count": 7, "match_distance_meters_count": 3}
+    wanted |= {"live_tracks": 1, "queries": 1}
+    eventually(lambda: {name: worker.metric(name) for name in wanted} == wanted)
     eventually(lambda: worker.metric("route_followers", query="north") == 1)
-    for name, value in {"fixes_total": 7, "live_tracks": 1, "queries": 1, "match_distance_meters_count": 3}.items():
-        assert worker.metric(name) == value
-    assert [worker.metric("messages_total", type="live"), worker.metric("latency_seconds_count")] == [3, 7]
+    eventually(lambda: worker.metric("messages_total", type="live") == 3)
     assert worker.get("/elsewhere")[0] == 404
     metrics = worker.get("/metrics")[1]
     worker.stop()
@@ -90,6 +91,7 @@ def test_input_past_the_limits_is_refused_by_name_under_a_memory_cap(deployment)
         dict(record.headers())["detail"].decode() for record in deployment.kafka.read(deployment.settings.rejects_topic)
     }
     assert len(details) == 4
+    eventually(lambda: worker.metric("bad_queries_total") == 3)
     for limit in "65,536 bytes", "256 deep", "256 characters", "max_tracks (100)", "max_query_samples", "max_queries":
         assert limit in " ".join(details) + worker.log
     eventually(lambda: live_times(deployment, "bus") == [20])

@@ -6,7 +6,7 @@ import msgspec
 import pytest
 from confluent_kafka import TopicPartition
 
-from tests.broker import Sandbox, eventually
+from tests.broker import Sandbox
 from tests.worker.deployment import Deployment, by_object
 from tests.worker.stored_sample import FOLDER
 
@@ -40,7 +40,6 @@ def test_trips_under_way_in_the_first_release_go_on_as_they_would_have(broker, t
         worker = deployment.start().ready()
         deployment.drain()
         worker.stop()
-        eventually(lambda: len(deployment.rejects()) >= len(sample["later_rejects"]))
         messages, rejects = deployment.messages(), deployment.rejects()
     for topic in settings.points_topic, settings.queries_topic, settings.state_topic, settings.matches_topic:
         kafka.delete(topic)
