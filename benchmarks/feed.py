@@ -57,9 +57,8 @@ def _command_us(routes: Path, points: Path, count: int, profile: str, cores: set
     """By the clock, from start to exit."""
     command = [sys.executable, "-m", "trackmatch", "match", "--queries", routes, "--points", points]
     quiet, began = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}, time.perf_counter()
-    subprocess.run(
-        [*command, "--profile", profile], preexec_fn=lambda: os.sched_setaffinity(0, cores), check=True, **quiet
-    )
+    command += ["--profile", profile]
+    subprocess.run(command, preexec_fn=lambda: os.sched_setaffinity(0, cores), check=True, **quiet)
     return (time.perf_counter() - began) / count * 1e6
 
 

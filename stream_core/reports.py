@@ -1,7 +1,8 @@
 """What a batch of fixes gave: columns for numeric work, and typed messages on iteration."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import islice
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -43,6 +44,11 @@ class Placements(NamedTuple):
     offset_m: Floats
     state: Array  # values of Standing
     previous_m: Floats  # where the object was on that query before this fix; NaN if it was not on it
+
+
+def _one_by_one(column: Array) -> Iterable[Any]:
+    """Python numbers that are made only when they are wanted, so that a large batch stays in the CPU's cache."""
+    return np.ascontiguousarray(column).data
 
 
 def _change(previous: list[str], following: list[str]) -> Change:
@@ -144,7 +150,7 @@ class Reports:
         ids, events = self._ids[self._events["kind"] == kind.value], self._of_kind(kind)
         return zip(ids.tolist(), *(events[field].tolist() for field in ("time", *fields)), strict=True)
 
-    def _matches(self) -> list[Match]:
+    def _matches(self) -> Iterator[Match]:
         """Every match of every live report, in order."""
         found, digits = self._is_found, self._settings.digits
         columns = (
@@ -152,25 +158,25 @@ class Reports:
             self.similarity[found].round(4),
             self.progress_m[found].round(digits + 1),
         )
-        return list(map(Match, self._named(self._rankings["query"][found]), *(column.tolist() for column in columns)))
+        return map(Match, self._named(self._rankings["query"][found]), *map(_one_by_one, columns))
 
     def _progresses(self) -> list[Progress]:
         found, digits = self._progress, self._settings.digits - 1
-        columns = (found[name].round(digits).tolist() for name in ("progress", "remaining", "offset"))
-        return list(map(Progress, self._named(found["query"]), *columns))
+        columns = (found[name].round(digits) for name in ("progress", "remaining", "offset"))
+        return list(map(Progress, self._named(found["query"]), *map(_one_by_one, columns)))
 
     def _lives(self) -> Iterator[Live]:
         listed, matches, progresses, live = self._listed, self._matches(), self._progresses(), self._live
         first, second, height = live["coordinates"].T
-        heights = np.where(np.isnan(height), np.array(None), height)
-        columns: list[Any] = [self._ids[self._events["kind"] == Kind.LIVE.value], live["time"], first, second, heights]
-        columns += [(live["window"] - 1) * self._settings.step, self._is_found.sum(axis=1).cumsum()]
+        ids = self._ids[self._events["kind"] == Kind.LIVE.value].tolist()
+        heights = np.where(np.isnan(height), np.array(None), height).tolist()
+        columns = [live["time"], first, second, (live["window"] - 1) * self._settings.step, self._is_found.sum(axis=1)]
         columns += [*live["following"].T, *live["progress"].T]
-        curved, start = self._settings.curved, 0
-        for name, time, a, b, c, window, end, low, high, since, until in zip(
-            *(c.tolist() for c in columns), strict=True
+        curved = self._settings.curved
+        for name, c, time, a, b, window, count, low, high, since, until in zip(
+            ids, heights, *map(_one_by_one, columns), strict=True
         ):
-            own, following, progress, start = matches[start:end], listed[low:high], progresses[since:until], end
+            own, following, progress = [*islice(matches, count)], listed[low:high], progresses[since:until]
             following.sort()
             if until - since > 1:
                 progress.sort(key=_query_of)

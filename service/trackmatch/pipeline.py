@@ -3,6 +3,7 @@
 import itertools
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from typing import get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -80,6 +81,8 @@ class Pipeline:
 
     def emitted(self, messages: Iterable[Message]) -> Iterator[Message]:
         """Those of the types that the `emit` setting picks."""
+        if len(set(self._settings.emit)) == len(get_args(Message)):
+            return iter(messages)
         return (message for message in messages if message.__struct_config__.tag in self._settings.emit)
 
     def _check_swap(self, points: Points) -> None:

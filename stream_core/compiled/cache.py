@@ -1,10 +1,12 @@
 """Where compiled code is kept between runs. Nothing is written until a kernel is first called."""
 
+import gc
 import hashlib
 import os
 import re
 import shutil
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -46,6 +48,17 @@ def _prepare_folder() -> bool:
     return os.access(folder, os.W_OK)
 
 
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """The compiler makes millions of objects that last, and looking through them takes a seventh of its time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(max(usual[0], 200_000) if usual[0] else 0)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
 def cache_on_first_use(dispatcher: Any) -> Any:
     """numba's own `cache=True` would make folders as soon as the module is imported."""
 
@@ -57,7 +70,8 @@ def cache_on_first_use(dispatcher: Any) -> Any:
                     dispatcher.enable_caching()
                 finally:
                     _config.CACHE_DIR = outside
-            return dispatcher.compile(signature)
+            with _rare_collections():
+                return dispatcher.compile(signature)
 
     dispatcher.compile = compile_with_cache
     return dispatcher

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -45,7 +46,8 @@ class ObjectTable(dict[str, int]):
         """The slot of each id, new or not."""
         if isinstance(ids, Slots):
             return np.asarray(ids.numbers, np.int32)
-        return np.fromiter(map(self.__getitem__, ids), np.int32, len(ids))
+        found = itemgetter(*ids)(self) if len(ids) > 1 else map(self.__getitem__, ids)  # the first is twice as fast
+        return np.fromiter(found, np.int32, len(ids))
 
     def extra_slot(self, name: str) -> int:
         """A further object with an id that is taken. It can be reached by its slot only."""

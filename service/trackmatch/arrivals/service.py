@@ -118,6 +118,7 @@ class ArrivalService:
         self._writer.patience_s, self.is_starting = math.inf, False
 
     def _run_from_stored_state(self) -> None:
+        self._writer.repeat_abort()  # or the restore could wait for a transaction of this writer's own
         with ExitStack() as stack:
             pipeline = ArrivalPipeline(self._settings, self._timetable, errs_early=self._errs_early)
             queries = stack.enter_context(QueryReader(self._cluster))

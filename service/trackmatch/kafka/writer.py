@@ -3,7 +3,7 @@
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import wait
 from contextlib import suppress
 from functools import partial
@@ -18,7 +18,7 @@ from trackmatch.kafka.cluster import REQUEST_TIMEOUT_S, Cluster, Config
 from trackmatch.kafka.problems import DENIED, TOO_LARGE
 
 Headers = list[tuple[str, str | bytes | None]]
-_Record = tuple[str, bytes | None, bytes | str | None, int, Headers | None, int]  # the arguments of `Writer.send`
+Record = tuple[str, bytes | None, bytes | str | None, int, Headers | None, int]  # the arguments of `Writer.send`
 
 _FENCED = (KafkaError._FENCED, KafkaError.PRODUCER_FENCED, KafkaError.INVALID_PRODUCER_EPOCH, KafkaError._STATE)
 _ATTEMPT_S = 5.0
@@ -63,7 +63,7 @@ def membership(consumer: Consumer, member: str | None) -> bytes:
     return metadata
 
 
-def _destination(record: _Record) -> tuple[str, object]:
+def _destination(record: Record) -> tuple[str, object]:
     """Records that are equal in this go to one partition."""
     topic, _, key, partition, *_ = record
     return topic, partition if partition >= 0 else key
@@ -104,7 +104,7 @@ class Writer:
         self.is_transactional = self._id is not None
         self._config: dict[str, Any] = {**(_TRANSACTIONAL if self._id else _PLAIN), **(defaults or {})}
         self._is_open, self._aborts_in_a_row = False, 0
-        self._recent = deque[list[_Record]](maxlen=2)  # of the latest transaction and the one before it
+        self._recent = deque[list[Record]](maxlen=2)  # of the latest transaction and the one before it
         self._last_offsets: tuple[list[TopicPartition], bytes] | None = None  # and their group's metadata
         self.should_repeat_abort = False
         """Set by a failed transaction. Set it too if the brokers may have been away since the last commit."""
@@ -130,8 +130,7 @@ class Writer:
             return
         self._open()
         # Only a record adds its partition to a transaction. A real one cannot upset a reader of aborted records.
-        for record in {_destination(record): record for record in chain(*self._recent)}.values():
-            self._produce(*record)
+        self._produce({_destination(record): record for record in chain(*self._recent)}.values())
         self._await_delivery()
         aborts = self._aborts_in_a_row
         if self._last_offsets:
@@ -156,11 +155,15 @@ class Writer:
         timestamp: int = 0,
     ) -> None:
         """Queue a record, waiting if the queue is full. A timestamp of 0 means the present."""
-        if not self._is_open:
+        self.send_all([(topic, value, key, partition, headers, timestamp)])
+
+    def send_all(self, records: Sequence[Record]) -> None:
+        """Queue many records at less cost for each."""
+        if records:
             self._begin()
-        if self.is_transactional:
-            self._recent[-1].append((topic, value, key, partition, headers, timestamp))
-        self._produce(topic, value, key, partition, headers, timestamp)
+            if self.is_transactional:
+                self._recent[-1] += records
+            self._produce(records)
 
     def commit(
         self, consumer: Consumer | None = None, offsets: Sequence[TopicPartition] = (), group: bytes | None = None
@@ -243,24 +246,22 @@ class Writer:
         if self.is_transactional:
             self._call(lambda _timeout_s: self.producer.begin_transaction())
 
-    def _produce(
-        self,
-        topic: str,
-        value: bytes | None,
-        key: bytes | str | None,
-        partition: int,
-        headers: Headers | None,
-        timestamp: int,
-    ) -> None:
-        while True:
-            try:
-                return self.producer.produce(topic, value, key, partition, timestamp=timestamp, headers=headers)
-            except BufferError:
-                self._call(lambda _timeout_s: self.producer.poll(0.05))
-                if self._undelivered:
-                    raise self._failure(self._undelivered[0][0]) from None
-            except KafkaException as error:
-                raise self._failure(error.args[0]) from None
+    def _produce(self, records: Iterable[Record]) -> None:
+        produce = self.producer.produce
+        for topic, value, key, partition, headers, timestamp in records:
+            while True:
+                try:
+                    if headers or timestamp:
+                        produce(topic, value, key, partition, timestamp=timestamp, headers=headers)
+                    else:  # the client takes longer over a call with keywords
+                        produce(topic, value, key, partition)
+                    break
+                except BufferError:
+                    self._call(lambda _timeout_s: self.producer.poll(0.05))
+                    if self._undelivered:
+                        raise self._failure(self._undelivered[0][0]) from None
+                except KafkaException as error:
+                    raise self._failure(error.args[0]) from None
 
     def _call(self, step: Callable[[float], object], waiting_since: float | None = None) -> None:
         """Run a step of the client's, which takes a timeout and may ignore it."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from stream_core.compiled.arrays import Array, Record, record
 from stream_core.compiled.jit import inline
-from stream_core.compiled.lanes import LANES, greatest, lane_numbers, maximum, root, store, where
+from stream_core.compiled.lanes import LANES, greatest, lane_numbers, load, maximum, root, store, where
 from stream_core.compiled.vectors import Point, dot, load_points, point_at, scaled, squared_distance
 from stream_core.geometry.envelope import fit_envelope
 from stream_core.geometry.segmenter import segment_end
@@ -32,8 +32,14 @@ def window_of(queries: Queries, ring: Array, total: int) -> Window:
 
 @inline
 def _copy_offsets(source: Array, origin: float, target: Array) -> None:
-    for i in range(len(source)):
-        target[i] = source[i] - origin
+    """`target` has room to spare, but `source` has none, so its last sixteen are read a second time."""
+    if len(source) < LANES:
+        for i in range(len(source)):
+            target[i] = source[i] - origin
+        return
+    for first in range(0, len(source), LANES):
+        at = min(first, len(source) - LANES)
+        store(target, at, load(source, at) - origin)
 
 
 @inline

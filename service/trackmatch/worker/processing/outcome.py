@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from typing import cast
 
 import numpy as np
 from confluent_kafka import Message as Record
@@ -34,10 +35,13 @@ class Outcome:
     best_similarities: list[Floats] = field(default_factory=list)
 
     def publish(self, messages: Iterable[Message], encode: Callable[[Message], bytes]) -> None:
-        messages = list(messages)
-        self.matches += [(message.id, encode(message)) for message in messages]
-        self.message_types.update(map(type, messages))
-        self.detours += sum(type(message) is Verdict and message.reason == "detour" for message in messages)
+        types, matches = [], self.matches
+        for message in messages:  # each is freed at once, which keeps the work in the CPU's cache
+            matches.append((message.id, encode(message)))
+            types.append(kind := type(message))
+            if kind is Verdict:
+                self.detours += cast(Verdict, message).reason == "detour"
+        self.message_types.update(types)
 
     def reject(self, record: Record, reason: Reason, detail: str) -> None:
         self.rejects.append(reject_of(record, reason, detail))
