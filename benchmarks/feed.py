@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -18,6 +19,7 @@ import polars as pl
 from benchmarks.files import geojson, simulate
 from benchmarks.kafka import PARTITIONS, backlog_rate, new_producer, quix_python, rival
 from benchmarks.laps import show
+from stream_core import QueryError
 from tests.broker import Broker, Sandbox
 from tests.worker.deployment import Deployment
 from trackmatch.demo.town import town_routes
@@ -45,7 +47,8 @@ def _library_us(routes: list[Query], fixes: pl.DataFrame, settings: Settings) ->
     """With the typed messages built, and the trips ended."""
     pipeline = Pipeline(settings)
     for route in routes:
-        pipeline.register(route)
+        with suppress(QueryError):  # `match` and the worker skip it too
+            pipeline.register(route)
     matcher, began = pipeline.matcher, time.process_time()
     for part in fixes.iter_slices(_BATCH):
         list(matcher.push(part["id"].to_list(), part["time"], lat=part["lat"], lon=part["lon"]))

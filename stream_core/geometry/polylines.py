@@ -7,7 +7,8 @@ from stream_core.compiled.arrays import Floats
 
 
 def leg_lengths(vertices: Floats) -> Floats:
-    return np.asarray(np.linalg.norm(np.diff(vertices, axis=0), axis=1))
+    legs = vertices[1:] - vertices[:-1]
+    return np.asarray(np.sqrt(np.einsum("ij,ij->i", legs, legs)))
 
 
 def polyline_length(vertices: Floats) -> float:

@@ -186,20 +186,25 @@ class QueryStore:
 
     def add(self, name: str, line: QueryLine) -> int:
         """Store the line of a name that has none. Return its number."""
-        number, letters = self.number(name), [ord(letter) for letter in name]
+        number, letters = self.number(name), np.array(list(map(ord, name)), np.float64)
         self.retired.remove(number)
-        cells = np.rint(np.vstack([line.samples, line.second_lap, line.last_vertex]) / self.arrays.unit)
+        cells = np.rint(np.concatenate([line.samples, line.second_lap, line.last_vertex[None]]) / self.arrays.unit)
         points = cells * self.arrays.unit
-        content = np.concatenate([*points.T, letters])
+        content = np.concatenate([points.T.ravel(), letters])
         base = self._allocate(len(content))
         self.arrays.arena[base : base + len(content)] = content
         self.arrays.grid[base : base + cells.size] = cells.T.ravel().clip(-(2**62), 2**62).astype(np.int64)
         self._serial += 1
         query = self.arrays.table[number]
         query["base"], query["count"], query["own_count"] = base, len(points) - 1, len(line.samples)
-        query["serial"], query["name_length"], query["start"], query["end"] = self._serial, len(name), *points[[0, -1]]
+        query["serial"], query["name_length"], query["start"], query["end"] = (
+            self._serial,
+            len(name),
+            points[0],
+            points[-1],
+        )
         # Rounded to float32, because the last bit of a sine differs between machines.
-        query["checksum"] = zlib.crc32(np.concatenate([*line.samples.T, letters]).astype(np.float32).tobytes())
+        query["checksum"] = zlib.crc32(np.concatenate([line.samples.T.ravel(), letters]).astype(np.float32).tobytes())
         self.closed_laps_m[number] = line.lap_m if len(line.second_lap) else np.inf
         self.total_samples += len(line.samples)
         self.longest_step = max(self.longest_step, float(leg_lengths(points[:-1]).max()))

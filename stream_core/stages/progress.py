@@ -92,10 +92,11 @@ def _retraces(queries: Queries, query: Record, since: float, until: float, toler
 
 @stage
 def _repeated_steps(
-    queries: Queries, query: Record, since: float, until: float, leg: Leg, tolerances: Tolerances
+    queries: Queries, query: Record, since: float, reach: float, until: float, leg: Leg, tolerances: Tolerances
 ) -> float:
     """The longest loop between two positions that leads from a stretch of the query back onto that stretch.
 
+    It must begin within `reach` steps of the first position, since the object drove to there.
     Published shapes hold such loops by mistake. Any fixes may skip one that goes nowhere new, and sparse ones any.
     """
     longest, at, is_sparse = (
@@ -103,15 +104,17 @@ def _repeated_steps(
         max(since - _REPEAT_STEPS, 0.0),
         leg.unseen_s >= _LONG_SILENCE_STOPS * tolerances.stop_s,
     )
-    while at < until - longest - _REPEAT_STEPS:
+    while at < min(until - longest - _REPEAT_STEPS, since + reach):
         here, span = point_on(queries, query, at), (at + 2 * _REPEAT_STEPS, until)
         offset_m, again = nearest_on(queries, query, here, span, tolerances.noise, tolerances.step)
+        is_loop = offset_m < np.inf and longest < again - at <= query.length / 3
         for way in (-_REPEAT_STEPS, _REPEAT_STEPS):
+            if not (is_loop and at + way >= 0):
+                continue
             pair = point_on(queries, query, max(at + way, 0.0)), point_on(queries, query, max(again + way, 0.0))
-            is_loop = offset_m < np.inf and again - at <= query.length / 3
-            is_loop = is_loop and at + way >= 0 and distance(pair[0], pair[1]) <= tolerances.noise
-            if is_loop and (is_sparse or _retraces(queries, query, at, again, tolerances)):
-                longest = max(longest, again - at)
+            is_same_way = distance(pair[0], pair[1]) <= tolerances.noise
+            if is_same_way and (is_sparse or _retraces(queries, query, at, again, tolerances)):
+                longest, is_loop = again - at, False
         at += _REPEAT_STEPS / 4
     return longest
 
@@ -130,7 +133,8 @@ def _note_leap(
         before = max(before, nearest_on(queries, query, here, ahead, tolerances.noise, tolerances.step)[1])
         is_skip = position - before > plausible
     if is_skip and not step.is_new_lap:
-        is_skip = position - before - _repeated_steps(queries, query, before, position, leg, tolerances) > plausible
+        repeated = _repeated_steps(queries, query, before, plausible, position, leg, tolerances)
+        is_skip = position - before - repeated > plausible
     candidate.skipped_to = candidate.position if is_skip else 0.0
     candidate.has_leapt |= is_skip or position < before - _BACKWARD_STEPS - leg.slack / tolerances.step
 
@@ -171,7 +175,7 @@ def advance(queries: Queries, candidate: Record, leg: Leg, tolerances: Tolerance
         beyond = likeliest_on(queries, query, leg.end, further, expected, within, tolerances, False)
         if (
             beyond[0] < np.inf
-            and beyond[2] - _repeated_steps(queries, query, before, beyond[2], leg, tolerances) <= further[0]
+            and beyond[2] - _repeated_steps(queries, query, before, span, beyond[2], leg, tolerances) <= further[0]
         ):
             cost, offset, position = beyond
     if cost == np.inf:
