@@ -91,32 +91,25 @@ def _retraces(queries: Queries, query: Record, since: float, until: float, toler
 
 
 @stage
-def _repeated_steps(
-    queries: Queries, query: Record, since: float, reach: float, until: float, leg: Leg, tolerances: Tolerances
-) -> float:
-    """The longest loop between two positions that leads from a stretch of the query back onto that stretch.
+def _skips_repeat(
+    queries: Queries, query: Record, since: float, until: float, reach: float, leg: Leg, tolerances: Tolerances
+) -> bool:
+    """Whether two positions are within `reach` steps once a loop from a stretch back onto that stretch is left out.
 
-    It must begin within `reach` steps of the first position, since the object drove to there.
     Published shapes hold such loops by mistake. Any fixes may skip one that goes nowhere new, and sparse ones any.
     """
-    longest, at, is_sparse = (
-        0.0,
-        max(since - _REPEAT_STEPS, 0.0),
-        leg.unseen_s >= _LONG_SILENCE_STOPS * tolerances.stop_s,
-    )
-    while at < min(until - longest - _REPEAT_STEPS, since + reach):
-        here, span = point_on(queries, query, at), (at + 2 * _REPEAT_STEPS, until)
+    shortest, at = max(until - since - reach, 2 * _REPEAT_STEPS), max(since - _REPEAT_STEPS, 0.0)
+    is_sparse = leg.unseen_s >= _LONG_SILENCE_STOPS * tolerances.stop_s
+    while at + shortest <= until and shortest <= query.length / 3:
+        here, span = point_on(queries, query, at), (at + shortest, min(until, at + query.length / 3))
         offset_m, again = nearest_on(queries, query, here, span, tolerances.noise, tolerances.step)
-        is_loop = offset_m < np.inf and longest < again - at <= query.length / 3
         for way in (-_REPEAT_STEPS, _REPEAT_STEPS):
-            if not (is_loop and at + way >= 0):
-                continue
-            pair = point_on(queries, query, max(at + way, 0.0)), point_on(queries, query, max(again + way, 0.0))
-            is_same_way = distance(pair[0], pair[1]) <= tolerances.noise
-            if is_same_way and (is_sparse or _retraces(queries, query, at, again, tolerances)):
-                longest, is_loop = again - at, False
+            if offset_m < np.inf and at + way >= 0:
+                apart = distance(point_on(queries, query, at + way), point_on(queries, query, again + way))
+                if apart <= tolerances.noise and (is_sparse or _retraces(queries, query, at, again, tolerances)):
+                    return True
         at += _REPEAT_STEPS / 4
-    return longest
+    return False
 
 
 @inline
@@ -133,8 +126,7 @@ def _note_leap(
         before = max(before, nearest_on(queries, query, here, ahead, tolerances.noise, tolerances.step)[1])
         is_skip = position - before > plausible
     if is_skip and not step.is_new_lap:
-        repeated = _repeated_steps(queries, query, before, plausible, position, leg, tolerances)
-        is_skip = position - before - repeated > plausible
+        is_skip = not _skips_repeat(queries, query, before, position, plausible, leg, tolerances)
     candidate.skipped_to = candidate.position if is_skip else 0.0
     candidate.has_leapt |= is_skip or position < before - _BACKWARD_STEPS - leg.slack / tolerances.step
 
@@ -173,10 +165,7 @@ def advance(queries: Queries, candidate: Record, leg: Leg, tolerances: Tolerance
     if cost == np.inf and candidate.run == RunState.RUNNING.value:
         further = before + span, before + span + _LONGEST_REPEAT_STEPS
         beyond = likeliest_on(queries, query, leg.end, further, expected, within, tolerances, False)
-        if (
-            beyond[0] < np.inf
-            and beyond[2] - _repeated_steps(queries, query, before, span, beyond[2], leg, tolerances) <= further[0]
-        ):
+        if beyond[0] < np.inf and _skips_repeat(queries, query, before, beyond[2], span, leg, tolerances):
             cost, offset, position = beyond
     if cost == np.inf:
         # One stray fix is forgiven, but not a waypoint that stands for many.
