@@ -235,7 +235,7 @@ def pause_longest_run(queries: Queries, view: TripView, is_short: bool) -> None:
         run = view.candidates[chosen]
         start = point_on(queries, queries.table[run.query], run.entered)
         pause_run(trip, view.waypoints, begin_at(trip, view.waypoints, start, run.started), known, view.move.time)
-        known.paused_squares, known.paused_weight = run.squares, run.weight
+        known.paused_squares, known.paused_weight, known.paused_checksum = run.squares, run.weight, run.checksum
     elif not is_short:
         forget_paused(known)
     elif view.waypoints[ARRIVED, 0] < 0:  # it took up a paused run, and was too short to get any further with it

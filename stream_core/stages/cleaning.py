@@ -20,6 +20,7 @@ from stream_core.stages.clock import (
     has_stepped_back,
     is_before_last,
     is_settled,
+    is_young,
     leaps_ahead,
     settle,
 )
@@ -133,13 +134,17 @@ def _confirms(state: Record, suspects: Array, fix: Record, lead_s: float, limits
     """Whether a fix that follows on from the suspects is the last one needed to believe them."""
     # The times of receipt bear a gap out, since a false date would have changed the lead by the whole gap.
     gap_s = suspects[0].time - state.last.time
-    if state.fixes == 1 or (gap_s > limits.trip_gap and abs(lead_s - state.lead_s) < gap_s / 2):
+    is_outnumbered = state.fixes == 1 and state.suspects + 1 >= _LEAST_TO_CONFIRM
+    is_lone_fix_odd = is_outnumbered and (state.last.is_ahead or not suspects[0].is_ahead)
+    if is_lone_fix_odd or (gap_s > limits.trip_gap and abs(lead_s - state.lead_s) < gap_s / 2):
         return True
     lasted = (fix.time - suspects[0].time) / limits.trip_gap
     if _goes_on(state, suspects[0], limits) or (gap_s > limits.trip_gap and (state.last.is_ahead or not fix.is_ahead)):
         return bool(
             state.suspects == MOST_SUSPECTS or (state.suspects + 1 >= _LEAST_TO_CONFIRM and lasted >= _CONFIRMING_SHARE)
         )
+    if gap_s < 0 and is_young(state, limits) and state.suspects == MOST_SUSPECTS:
+        return True
     if not 0 <= gap_s <= limits.trip_gap:  # a date that is all but sure to be false
         return bool(state.suspects + 1 >= _LEAST_TO_CONFIRM and lasted >= (1.0 if gap_s > 0 else 2 * _CONFIRMING_SHARE))
     needed = _CONFIRMING_SHARE_OF_MANY if state.suspects == MOST_SUSPECTS else _CONFIRMING_SHARE
@@ -191,15 +196,20 @@ def _judge(out: Cleaned, tables: CleaningTables, owner: Owner, fix: Record, lead
     return -1
 
 
-@stage
-def _finish(out: Cleaned, tables: CleaningTables, owner: Owner, ending: int, limits: Limits) -> None:
-    """End an object's trip. No more fixes will come to confirm its suspects, so two are enough for a new place."""
-    slot, state, suspects = owner.slot, tables.states[owner.row], tables.suspects[owner.row]
+@inline
+def _are_enough_alone(state: Record, suspects: Array, limits: Limits) -> bool:
+    """Whether to believe suspects that no further fix will confirm. Two are then enough for a new place."""
     first, elapsed = suspects[0], suspects[0].time - state.last.time
     is_sound = (state.last.is_ahead or not first.is_ahead) and elapsed >= 0
-    is_brief = elapsed <= limits.trip_gap and state.suspects < _LEAST_TO_CONFIRM
+    is_brief = elapsed <= limits.trip_gap and state.suspects < _LEAST_TO_CONFIRM and state.fixes > 1
     is_enough = state.suspects > 1 or (state.suspects == 1 and state.frozen_s > 0)
-    if is_enough and is_sound and (_goes_on(state, first, limits) or (state.suspects > 1 and not is_brief)):
+    return bool(is_enough and is_sound and (_goes_on(state, first, limits) or (state.suspects > 1 and not is_brief)))
+
+
+@stage
+def _finish(out: Cleaned, tables: CleaningTables, owner: Owner, ending: int, limits: Limits) -> None:
+    slot, state, suspects = owner.slot, tables.states[owner.row], tables.suspects[owner.row]
+    if _are_enough_alone(state, suspects, limits):
         _believe_suspects(out, tables, owner, limits)
     _dismiss_suspects(out, slot, state, suspects)
     if ending == Ending.SILENCE.value and state.fixes == 1:
@@ -249,7 +259,11 @@ def _take(out: Cleaned, tables: CleaningTables, fixes: Fixes, at: int, limits: L
         row = take_row(tables.rows, slot)
         start_trip(out, Owner(slot, row, at), tables.states[row], fix, -math.inf)
     else:
-        state = tables.states[row]
+        state, suspects = tables.states[row], tables.suspects[row]
+        is_after_silence = state.suspects > 1 and time - suspects[state.suspects - 1].time > limits.trip_gap
+        if is_after_silence and suspects[0].time > state.last.time and _are_enough_alone(state, suspects, limits):
+            row = _believe_suspects(out, tables, Owner(slot, row, at), limits)
+            state = tables.states[row]
         if state.suspects or fix.is_ahead or time == state.last.time or not _can_follow(state.last, fix, 0.0, limits):
             row = _judge(out, tables, Owner(slot, row, at), fix, lead_s, limits)
         if row < 0:

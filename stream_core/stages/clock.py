@@ -40,10 +40,15 @@ def disown_false_trip(known: Record, time: float) -> None:
 
 
 @inline
+def is_young(state: Record, limits: Limits) -> bool:
+    """Whether a trip has been so brief that its own dates may be the false ones."""
+    return bool(state.last.time - state.started <= _YOUNG_TRIP_SHARE * limits.trip_gap)
+
+
+@inline
 def is_before_last(state: Record, time: float, limits: Limits) -> bool:
     """Whether a fix is older than its trip's latest. Long before the trip began, it is a suspect instead."""
-    is_young = state.last.time - state.started <= _YOUNG_TRIP_SHARE * limits.trip_gap  # its own dates may be false
-    doubt = limits.trip_gap if is_young else max(limits.trip_gap, _CLOCK_FAULT_S)
+    doubt = limits.trip_gap if is_young(state, limits) else max(limits.trip_gap, _CLOCK_FAULT_S)
     return bool(state.started - doubt <= time < state.last.time)
 
 

@@ -29,7 +29,7 @@ from stream_core.index.queries import Queries
 from stream_core.stages.movement import WAYPOINT_STEPS
 from stream_core.stages.placement import nearest_on, point_on
 from stream_core.stages.progress import Advance, has_left, plausible_steps, terminal_steps
-from stream_core.stages.tolerances import WINDING, Leg, Tolerances
+from stream_core.stages.tolerances import WINDING, Leg, Tolerances, creep_speed
 from stream_core.state.records import RunState
 
 NONE, WAITING, RUNNING, ARRIVING, STOPPED, DONE = (state.value for state in RunState)
@@ -91,16 +91,17 @@ def set_out(candidate: Record, time: float, position: float) -> None:
 
 
 @inline
-def _is_still_waiting(candidate: Record, time: float, position: float, tolerances: Tolerances) -> bool:
+def _is_still_waiting(candidate: Record, leg: Leg, time: float, position: float, tolerances: Tolerances) -> bool:
     """Whether the object has got no further than a creep would have taken it since it seemed to set out."""
     gained = (position - candidate.entered) * tolerances.step
-    return bool(candidate.entered < np.inf and gained <= tolerances.creep_speed * (time - candidate.started))
+    crept = creep_speed(leg.top_speed, tolerances) * (time - candidate.started)
+    return bool(candidate.entered < np.inf and gained <= crept)
 
 
 @inline
 def _is_nearer(candidate: Record, leg: Leg, elapsed_s: float, to_end: float, tolerances: Tolerances) -> bool:
     """Whether the object has come nearer to the end by more than a creep, or noise while it stands, would explain."""
-    crept = tolerances.creep_speed * max(elapsed_s - candidate.elapsed_s, 0.0)
+    crept = creep_speed(leg.top_speed, tolerances) * max(elapsed_s - candidate.elapsed_s, 0.0)
     has_stood = leg.departed - candidate.started - candidate.elapsed_s > tolerances.stop_s / 3
     is_slight = has_stood or leg.length < WAYPOINT_STEPS * tolerances.step
     return bool(to_end < candidate.to_end_m - min(crept, tolerances.noise * (1.0 if is_slight else 0.25)))
@@ -117,7 +118,7 @@ def _wait(queries: Queries, candidate: Record, leg: Leg, step: Advance, toleranc
     query, before = queries.table[candidate.query], 0.0 if step.is_new_lap else step.before
     start, reach = as_point(query.start), tolerances.corridor + leg.slack
     to_start, share = approach(leg, start)
-    if step.follows_fit and _is_still_waiting(candidate, leg.departed, before, tolerances):
+    if step.follows_fit and _is_still_waiting(candidate, leg, leg.departed, before, tolerances):
         set_out(candidate, leg.departed, before)
     if to_start <= reach and (before <= 0 or candidate.entered == np.inf) and (share < 1 or step.fits):
         nearest, span = plus(leg.start, scaled(minus(leg.end, leg.start), share)), (0.0, tolerances.end_zone)
@@ -125,7 +126,7 @@ def _wait(queries: Queries, candidate: Record, leg: Leg, step: Advance, toleranc
     else:
         share = 0.0
     is_near = step.fits and distance(leg.end, start) <= reach
-    if is_near and _is_still_waiting(candidate, leg.arrived, candidate.position, tolerances):
+    if is_near and _is_still_waiting(candidate, leg, leg.arrived, candidate.position, tolerances):
         set_out(candidate, leg.arrived, candidate.position)
         return 1.0
     return share

@@ -18,13 +18,14 @@ from stream_core.stages.completion import (
     WAITING,
     CompletedRun,
     await_start,
+    has_arrived,
     is_under_way,
     set_out,
     update_run,
 )
 from stream_core.stages.placement import nearest_on
 from stream_core.stages.progress import advance, has_left, reset_progress
-from stream_core.stages.tolerances import Tolerances
+from stream_core.stages.tolerances import Tolerances, creep_speed
 from stream_core.stages.waypoints import ARRIVED, DEPARTED, add_waypoint, leg_to, thin, waypoint_at
 from stream_core.state.records import PAUSED_WAYPOINTS
 
@@ -63,7 +64,7 @@ def _departure(trip: Record, waypoints: Array, among: tuple[int, int], start: Po
     chosen, latest = among[0], -np.inf
     for number in range(among[0], among[1]):
         away = distance(waypoint_at(trip, waypoints, number), start)
-        time = waypoints[DEPARTED, number] - away / tolerances.creep_speed
+        time = waypoints[DEPARTED, number] - away / creep_speed(trip.top_speed, tolerances)
         if time >= latest:
             chosen, latest = number, time
     return chosen
@@ -90,6 +91,9 @@ def _replay(
         if is_new:
             reset_progress(trial, second_start, np.inf)
             await_start(trial)
+        # A run that had come to its end when the trip before broke off was completed then.
+        if leg.departed < trip.started <= leg.arrived and (has_arrived(trial) or trial.is_at_early_end):
+            trial.run = DONE
         step = advance(queries, trial, leg, tolerances)
         if is_new and second_start:
             set_out(trial, trip.started + waypoints[DEPARTED, number], second_start)
@@ -97,7 +101,8 @@ def _replay(
         run = update_run(queries, trial, leg, step, tolerances)
         result = run if run.is_complete else result
         # The few waypoints of a paused run cut corners, so its own sums stand in for them.
-        if leg.departed < trip.started and not is_new and known.paused_weight:
+        was_paused = known.paused_weight and known.paused_checksum == queries.table[trial.query].checksum
+        if leg.departed < trip.started and not is_new and was_paused:
             trial.squares, trial.weight = known.paused_squares, known.paused_weight
         has_set_out = is_under_way(trial) and step.fits
         if is_new and number < last_near and not is_under_way(trial):  # it is still on its way in
@@ -128,6 +133,9 @@ def look_back(
     (candidate, trial), number, last_near = candidates, int64(trip.waypoints), 0
     query, trial.query = queries.table[candidate.query], candidate.query
     start, reach = as_point(query.start), tolerances.corridor + trip.slack_m
+    # The rest of a lap that is done passes the start too. The next lap begins in `update_run`.
+    if candidate.run == DONE and query.lap and not candidate.misses and candidate.position > query.length / 2:
+        return CompletedRun(False, 0.0, 0.0, 0.0)
     near = _legs_near(trip, waypoints, start, reach)
     # Noise at the corridor's edge must not cut one pass by the start in two.
     nearly = _legs_near(trip, waypoints, start, reach + tolerances.noise) if near & (near - 1) else near
@@ -145,7 +153,9 @@ def look_back(
                 break
             last_near = number
             for earlier in range(last_near - 1, -1, -1):
-                if not nearly >> earlier & 1:
+                # Two legs that both touch the start may be a whole way out and back.
+                has_been_away = distance(waypoint_at(trip, waypoints, earlier + 1), start) > reach + tolerances.noise
+                if not nearly >> earlier & 1 or (has_been_away and earlier + 1 < last_near):
                     break
                 number = earlier if near >> earlier & 1 else number
         legs = number, last_near

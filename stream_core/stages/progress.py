@@ -52,7 +52,7 @@ class Advance(NamedTuple):
 def reset_progress(candidate: Record, position: float, offset_m: float) -> None:
     candidate.position, candidate.offset_m = position, offset_m
     candidate.floor = max(position - 3 * _FLOOR_SLACK_STEPS, 0.0)
-    candidate.misses = candidate.unseen_s = candidate.missed_m = candidate.skipped_to = 0
+    candidate.misses = candidate.unseen_s = candidate.missed_m = candidate.skipped_to = candidate.spare_steps = 0
 
 
 @inline
@@ -117,14 +117,21 @@ def _note_leap(
     queries: Queries, query: Record, candidate: Record, step: Advance, metres: float, leg: Leg, tolerances: Tolerances
 ) -> None:
     before, position = step.before, candidate.position + query.lap * step.is_new_lap
-    forgiven = terminal_steps(query, most_steps(leg.length, leg.unseen_s, tolerances), tolerances)
+    longest_m = leg.length * min(leg.longest_unseen_s / leg.unseen_s, 1.0) if leg.unseen_s else leg.length
+    forgiven = terminal_steps(query, most_steps(longest_m, leg.longest_unseen_s, tolerances), tolerances)
     is_terminal = query.length - before <= forgiven or position - metres / tolerances.step <= forgiven
     plausible = plausible_steps(metres, step.seconds, leg, tolerances)
     is_skip = position - before > plausible and not is_terminal
-    if is_skip and candidate.has_stayed:  # or so it seemed: it may have been to the tip of a spur and back to there
-        here, ahead = point_on(queries, query, before), (before + _STAYED_STEPS, before + plausible)
+    if is_skip:
+        # The fix before may have been on the way back from a spur, and not on the way there. So may one that seemed
+        # to show the object standing.
+        spare = max(
+            candidate.spare_steps, plausible_steps(0.0, min(leg.stood_s, leg.longest_unseen_s), leg, tolerances)
+        )
+        here, ahead = point_on(queries, query, before), (before + _STAYED_STEPS, before + spare)
         before = max(before, nearest_on(queries, query, here, ahead, tolerances.noise, tolerances.step)[1])
         is_skip = position - before > plausible
+    candidate.spare_steps = min(max(plausible - (position - before), 0.0), 255.0)
     if is_skip and not step.is_new_lap:
         is_skip = not _skips_repeat(queries, query, before, position, plausible, leg, tolerances)
     candidate.skipped_to = candidate.position if is_skip else 0.0
@@ -186,7 +193,6 @@ def advance(queries: Queries, candidate: Record, leg: Leg, tolerances: Tolerance
     elif confirmed > tolerances.end_zone:
         candidate.floor = max(candidate.floor, confirmed - _FLOOR_SLACK_STEPS)
     _note_leap(queries, query, candidate, step, metres, leg, tolerances)
-    candidate.has_stayed = has_stayed and leg.unseen_s >= tolerances.stop_s / 2
     return step
 
 

@@ -57,6 +57,7 @@ def _may_be_run(queries: Queries, number: int, view: TripView, leg: Leg, toleran
     if approach(leg, point)[0] > tolerances.corridor:
         return False
     if not query.watch:
+        # One look is enough, on the first leg that comes near the end while this query need not be listed.
         was_seen = query.length <= view.trip.was_longest_unlisted and distance(leg.start, point) <= tolerances.corridor
         if was_seen or not has_passed_start(query, view.trip, view.waypoints, tolerances):
             return False

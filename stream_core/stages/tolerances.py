@@ -24,7 +24,7 @@ class Tolerances(NamedTuple):
     max_speed: float
     trip_gap: float
     stop_s: float  # standing for this long is a stop
-    creep_speed: float  # near a terminus, anything slower counts as waiting there
+    creep_speed: float  # at the most
     leave_m: float  # missing a query for this far is leaving it
     short_query_steps: float  # a query no longer than this can be run before the verdict notices it
     longest_detour_m: float
@@ -67,6 +67,12 @@ def tolerances_of(settings: MatchSettings, is_placing: bool) -> Tolerances:
         max_following=settings.max_following,
         is_placing=is_placing,
     )
+
+
+@inline
+def creep_speed(top_speed: float, tolerances: Tolerances) -> float:
+    """Near a terminus, anything slower than this counts as waiting there. It is less for an object that is slow."""
+    return float64(min(max(top_speed / 2, tolerances.creep_speed / 4), tolerances.creep_speed))
 
 
 @inline

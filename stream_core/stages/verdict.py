@@ -228,7 +228,8 @@ def judge(
     # Any part of a crowd of ties is as good an answer as another, so a small one is followed.
     few = tolerances.max_following if tolerances.is_placing else (tolerances.max_following + 3) // 4
     places = few if trip.is_crowded else tolerances.max_following
-    # The index is asked only if an outsider could get below the cap, and three quarters of the places are to be had.
+    # The index is asked only if a query from it could get below the cap, and only once the queries that none could
+    # beat take up less than a quarter of the places.
     if headroom > 0 and 4 * unbeatable < places:
         reach = tolerances.noise + (tolerances.corridor - tolerances.noise) * min(headroom / MISS, 1.0)
         can_tie = headroom >= CAP - KEEP_WITHIN

@@ -31,17 +31,17 @@ def leg_to(trip: Record, waypoints: Array, number: int, before: int) -> Leg:
     start, end = waypoint_at(trip, waypoints, before), waypoint_at(trip, waypoints, number)
     stood_from, arrived = float64(waypoints[ARRIVED, before]), float64(waypoints[ARRIVED, number])
     departed = min(float64(waypoints[DEPARTED, before]), arrived)
-    rounding_s = 60.0 * trip.has_whole_minutes
+    length, rounding_s = distance(start, end), 60.0 * trip.has_whole_minutes
     return Leg(
         start=start,
         end=end,
-        length=distance(start, end),
+        length=length,
         departed=trip.started + departed,
         arrived=trip.started + arrived,
         stood_s=departed - stood_from,
         unseen_s=arrived - departed + rounding_s,
-        travelled=float64(waypoints[_TRAVELLED, number] - waypoints[_TRAVELLED, before]),
-        longest_unseen_s=waypoints[_UNSEEN, number] + rounding_s,
+        travelled=max(float64(waypoints[_TRAVELLED, number] - waypoints[_TRAVELLED, before]), length),
+        longest_unseen_s=(float64(waypoints[_UNSEEN, number]) or arrived - departed) + rounding_s,
         slack=float64(trip.slack_m),
         top_speed=float64(trip.top_speed),
         trip_started=trip.started,

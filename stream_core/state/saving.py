@@ -67,8 +67,8 @@ def checked(saved: SavedTracks, objects: ObjectTable, store: QueryStore, step: f
     if len(set(counts)) > 1 or saved.has_trip.sum() != len(saved.trips):
         raise ValueError("the saved tracks do not have one record for each id")
     trips, ended = _converted(saved.trips, trip_record_type(objects)), _converted(saved.ended, OBJECT)
-    for name in ("vertices", "outline", "waypoints"):
-        if name in (saved.trips.dtype.names or ()) and saved.trips[name].shape != trips[name].shape:
+    for name, axis in ("vertices", 1), ("outline", 1), ("waypoints", 2):
+        if name in (saved.trips.dtype.names or ()) and saved.trips[name].shape[axis:][:1] != (trips[name].shape[axis],):
             raise ValueError("the saved tracks do not fit this matcher's settings")
     had, room = saved.trips["candidates"].shape[-1], trips["candidates"].shape[1]
     if room < trips["state"]["candidates"].max(initial=0) <= had:

@@ -84,6 +84,16 @@ def test_false_dates_on_the_first_fixes_do_not_silence_the_object(scene, kind):
     assert scene.runs() == [scene.run_of("A", journey)]
 
 
+@scenarios([5, 15], kinds=["alone", "with receipts"], profile="road")
+def test_false_dates_just_after_the_first_fix_cost_no_later_fix(scene, kind):
+    journey, _ = set_out(scene)
+    received = journey.times + 2 if kind == "with receipts" else None
+    journey.times[1:4] += 86_400
+    scene.play(journey, received=received)
+    assert scene.drops.count(Drop.WILD) == 3
+    assert outcome(scene) == UNHARMED
+
+
 @scenarios([1, 15, 60])
 def test_many_false_dates_are_told_by_the_times_of_receipt(scene):
     journey, at = set_out(scene)

@@ -1,8 +1,9 @@
 """Completions are neither lost nor invented, and their times are right."""
 
 import numpy as np
+import pytest
 
-from stream_core import Completed
+from stream_core import Completed, Drop
 from tests.core.scenarios import RATES, SEEDS, lengths, part_of, points_at, scenarios
 
 LOOP = [(0, 0), (2000, 0), (2600, 1200), (1500, 2400), (-400, 1500), (0, 0)]
@@ -278,3 +279,67 @@ def test_a_short_variant_and_the_full_route_are_both_completed(scene):
     scene.route("short", part_of(line, 0, 6000))
     scene.play(scene.journey(line))
     assert (scene.completed(), scene.reasons()) == (["short", "full"], [])
+
+
+@scenarios([1, 5], kinds=[250, 300, 2500])
+def test_each_crossing_of_a_shuttle_counts_when_thinning_leaves_one_leg_of_it(scene, kind):
+    scene.route("east", east := [(0, 0), (kind, 0)])
+    scene.route("west", east[::-1])
+    scene.play(scene.journey([*east * 3, east[0]], {kind * n: 60 for n in range(7)}, speed=5))
+    assert scene.completed() == ["east", "west"] * 3
+
+
+@scenarios([30, 60], profile="road")
+def test_each_lap_of_a_slow_mover_counts_once(scene):
+    scene.route("A", loop := [(0, 0), (250, 0), (250, 250), (0, 250), (0, 0)])
+    scene.play(scene.journey(loop + loop[1:] * 3, speed=1.2))
+    assert scene.completed() == ["A"] * 4
+
+
+@scenarios([10, 30], profile="road")
+def test_a_slow_mover_is_not_taken_to_be_waiting(scene):
+    scene.noise, scene.time_slack = 0.0, scene.every + 15
+    scene.route("A", line := [(0, 0), (800, 0)])
+    journey = scene.play(scene.journey(line, speed=1.2))
+    assert scene.runs() == [scene.run_of("A", journey)]
+
+
+@scenarios([5, 30], profile="road")
+def test_a_completion_survives_silent_stops_with_few_fixes_between_them(scene):
+    scene.route("A", line := scene.street(7000))
+    journey = scene.journey(line, stops := dict.fromkeys((1000, 2000, 3000), 1200))
+    scene.play(journey.only(~np.isin(journey.along, list(stops))))
+    assert (scene.completed(), Drop.WILD in scene.drops) == (["A"], False)
+
+
+@scenarios([20, 30, 60], kinds=[14, 20], profile="road")
+def test_a_spur_is_not_taken_as_skipped_for_a_fix_on_the_way_back(scene, kind):
+    scene.route("A", line := [(0, 0), (3000, 0), (3000, 800), (3000, 0), (6000, 0)])
+    scene.play(scene.journey(line, speed=kind))
+    assert scene.completed() == ["A"]
+
+
+@scenarios([2, 5, 10], profile="road")
+def test_a_slow_bus_that_skips_a_spur_near_the_end_has_not_completed_the_route(scene):
+    scene.route("A", [(0, 0), (5300, 0), (5300, 400), (5300, 0), (6000, 0)])
+    scene.play(scene.journey([(0, 0), (6000, 0)], speed=5))
+    assert scene.completed() == []
+
+
+@scenarios([10])
+def test_the_distance_of_a_resumed_run_is_from_its_own_query(scene):
+    scene.route("A", line := [(0, 0), (6000, 0)])
+    scene.route("B", np.add(line, (0, 60)), watch=True)
+    journey = scene.journey(line, {5000: 2 * scene.trip_gap})
+    scene.play(journey.only(journey.along != 5000))
+    distances = {done.query: done.distance_m / scene.metre for done in scene.of(Completed)}
+    assert distances == pytest.approx({"A": 0, "B": 60}, abs=8 + 2 * scene.noise)
+
+
+@scenarios([1, 10], kinds=[3000, 9000])
+def test_a_silent_stop_within_the_corridor_of_the_end_completes_once(scene, kind):
+    scene.route("A", line := scene.street(kind))
+    scene.route("longer", np.vstack([line, line[-1] + (3000, 0)]), watch=True)
+    journey = scene.journey(line, {kind - 60: 2 * scene.trip_gap, kind: 30})
+    scene.play(journey.only(np.r_[True, journey.along[1:] != journey.along[:-1]] | (journey.along == kind)))
+    assert scene.completed() == ["A"]
