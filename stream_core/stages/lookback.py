@@ -154,8 +154,8 @@ def look_back(
             last_near = number
             for earlier in range(last_near - 1, -1, -1):
                 # Two legs that both touch the start may be a whole way out and back.
-                has_been_away = distance(waypoint_at(trip, waypoints, earlier + 1), start) > reach + tolerances.noise
-                if not nearly >> earlier & 1 or (has_been_away and earlier + 1 < last_near):
+                away = distance(waypoint_at(trip, waypoints, earlier + 1), start) if earlier + 1 < last_near else 0.0
+                if not nearly >> earlier & 1 or away > reach + tolerances.noise:
                     break
                 number = earlier if near >> earlier & 1 else number
         legs = number, last_near
