@@ -46,7 +46,7 @@ class _KernelLibrary(_JitLibrary):  # type: ignore[misc]
             if function.linkage == Linkage.linkonce_odr:
                 function.linkage = Linkage.internal
         # numba runs a further round of passes first, to remove reference counting, of which kernels have none.
-        # Loops that gain from vectors are written with lanes. The others are short, and vectorising slows them down.
+        # Loops that gain from vectors are written with lanes. Vectorising the others only lengthens the compile.
         passes, builder = self._codegen._module_pass_manager(loop_vectorize=False)
         passes.run(self._final_module, builder)
 

@@ -197,12 +197,8 @@ class QueryStore:
         self._serial += 1
         query = self.arrays.table[number]
         query["base"], query["count"], query["own_count"] = base, len(points) - 1, len(line.samples)
-        query["serial"], query["name_length"], query["start"], query["end"] = (
-            self._serial,
-            len(name),
-            points[0],
-            points[-1],
-        )
+        query["serial"], query["name_length"] = self._serial, len(name)
+        query["start"], query["end"] = points[0], points[-1]
         # Rounded to float32, because the last bit of a sine differs between machines.
         query["checksum"] = zlib.crc32(np.concatenate([line.samples.T.ravel(), letters]).astype(np.float32).tobytes())
         self.closed_laps_m[number] = line.lap_m if len(line.second_lap) else np.inf

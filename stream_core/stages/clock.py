@@ -8,9 +8,8 @@ from stream_core.compiled.vectors import as_point, distance
 from stream_core.stages.movement import CLOCK_SLACK_S, SURE_STEPS, WAYPOINT_STEPS, Limits
 
 _CLOCK_FAULT_S = 86_400.0
-_LATE_FIXES_TO_BELIEVE = (
-    3  # twice as many if the step is over trip_gap, since stepping forward again would end the trip
-)
+# Twice as many if the step is over trip_gap, since stepping forward again would end the trip.
+_LATE_FIXES_TO_BELIEVE = 3
 _YOUNG_TRIP_SHARE = 1 / 6  # of trip_gap
 _STEPS_BACK_PER_GAP = 3.0  # a clock may step back by a third of trip_gap without having leapt forward before
 

@@ -4,11 +4,11 @@ State     Event                                                              Nex
 NONE      the trip is found to have passed the start, or begins a new lap    WAITING
 WAITING   the object stands or goes back near the start (the clock restarts) WAITING
 WAITING   it gets beyond the start's corridor                                RUNNING
-RUNNING   it is back within the start's corridor                              WAITING
+RUNNING   it is back within the start's corridor                             WAITING
 RUNNING   it comes within the corridor of the end, in order                  ARRIVING
 ARRIVING  it comes nearer to the end (the clock runs on)                     ARRIVING
 ARRIVING  it has come no nearer for a while                                  STOPPED
-STOPPED   it comes nearer by more than noise would                            ARRIVING
+STOPPED   it comes nearer by more than noise would                           ARRIVING
 ARRIVING or STOPPED: it passes the end, goes away, halts or ends its trip    DONE, with a completion
 WAITING or RUNNING:  it leaves the query, or skips a part of it              NONE
 
@@ -205,7 +205,7 @@ def _arrive(queries: Queries, candidate: Record, leg: Leg, step: Advance, tolera
         elapsed_s = _arrival_time(candidate, leg, step, share, tolerances) - candidate.started
         is_past = share < 1 and (not is_on_lap or rest <= 1e-3)
         later_s = elapsed_s - candidate.elapsed_s
-        is_soon = later_s < min(tolerances.stop_s / 3, share * leg.length / tolerances.creep_speed)
+        is_soon = later_s < min(tolerances.stop_s / 3, share * leg.length / tolerances.fastest_creep)
         has_driven_past = is_past and is_soon and leg.length >= WAYPOINT_STEPS * tolerances.step
         if not has_arrived(candidate) or has_driven_past or _is_nearer(candidate, leg, elapsed_s, to_end, tolerances):
             candidate.run, candidate.to_end_m, candidate.elapsed_s = ARRIVING, to_end, elapsed_s

@@ -129,7 +129,7 @@ def _joined(tables: tuple[Array, ...]) -> Array:
 
 
 def _sorted_by(table: Array, keys: Array) -> Array:
-    """A sorted copy. Each key is packed with its row, which sorts several times faster than a stable argsort."""
+    """A sorted copy. Each key is packed with its row, so that a plain sort keeps equal keys in order."""
     packed = (keys - keys.min(initial=2**62)) << 32 | np.arange(len(keys))
     packed.sort()
     return np.asarray(raw(table).take(packed & 0xFFFFFFFF, axis=0).view(table.dtype))

@@ -24,7 +24,7 @@ class Tolerances(NamedTuple):
     max_speed: float
     trip_gap: float
     stop_s: float  # standing for this long is a stop
-    creep_speed: float  # at the most
+    fastest_creep: float  # the most that `creep_speed` gives
     leave_m: float  # missing a query for this far is leaving it
     short_query_steps: float  # a query no longer than this can be run before the verdict notices it
     longest_detour_m: float
@@ -59,7 +59,7 @@ def tolerances_of(settings: MatchSettings, is_placing: bool) -> Tolerances:
         max_speed=settings.max_speed,
         trip_gap=settings.trip_gap,
         stop_s=settings.trip_gap / _STOPS_PER_GAP,
-        creep_speed=_CREEP_SHARE * settings.max_speed,
+        fastest_creep=_CREEP_SHARE * settings.max_speed,
         leave_m=settings.corridor,
         resume_m=_RESUME_WINDOWS * settings.window,
         short_query_steps=settings.window / settings.step,
@@ -72,7 +72,7 @@ def tolerances_of(settings: MatchSettings, is_placing: bool) -> Tolerances:
 @inline
 def creep_speed(top_speed: float, tolerances: Tolerances) -> float:
     """Near a terminus, anything slower than this counts as waiting there. It is less for an object that is slow."""
-    return float64(min(max(top_speed / 2, tolerances.creep_speed / 4), tolerances.creep_speed))
+    return float64(min(max(top_speed / 2, tolerances.fastest_creep / 4), tolerances.fastest_creep))
 
 
 @inline

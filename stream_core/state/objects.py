@@ -46,7 +46,8 @@ class ObjectTable(dict[str, int]):
         """The slot of each id, new or not."""
         if isinstance(ids, Slots):
             return np.asarray(ids.numbers, np.int32)
-        found = itemgetter(*ids)(self) if len(ids) > 1 else map(self.__getitem__, ids)  # the first is twice as fast
+        # itemgetter looks all of them up in one call, but gives a tuple only for two or more.
+        found = itemgetter(*ids)(self) if len(ids) > 1 else map(self.__getitem__, ids)
         return np.fromiter(found, np.int32, len(ids))
 
     def extra_slot(self, name: str) -> int:
