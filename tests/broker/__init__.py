@@ -2,7 +2,7 @@
 
 from tests.broker.broker import Broker
 from tests.broker.hosts import NoBrokerError
-from tests.broker.sandbox import Sandbox, eventually
+from tests.broker.sandbox import Sandbox, answer, committed, eventually, partitions_of
 from tests.broker.three_nodes import ThreeNodes
 
-__all__ = ["Broker", "NoBrokerError", "Sandbox", "ThreeNodes", "eventually"]
+__all__ = ["Broker", "NoBrokerError", "Sandbox", "ThreeNodes", "answer", "committed", "eventually", "partitions_of"]

@@ -20,6 +20,7 @@ from confluent_kafka.admin import (
 
 from tests.broker.hosts import QUICK_START, NoBrokerError, find_host
 from tests.broker.sandbox import eventually
+from tests.ports import free_port
 
 _SINGLE_NODE = {
     "process.roles": "broker,controller",
@@ -56,13 +57,12 @@ _PASSWORDS = {"admin": "admin-secret", "limited": "limited-secret"}
 _SCRAM = ("SCRAM-SHA-256", "SCRAM-SHA-512")
 
 
-def free_ports(*wanted):
-    """A free port for each 0, and each other port once it is known to be free."""
-    with ExitStack() as held:
-        try:
-            return [held.enter_context(socket.create_server(("127.0.0.1", port))).getsockname()[1] for port in wanted]
-        except OSError:
-            raise NoBrokerError(f"port {max(wanted)} is taken: stop what listens on it") from None
+def _if_free(port):
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError:
+        raise NoBrokerError(f"port {port} is taken: stop what listens on it") from None
+    return port
 
 
 def admin_client(brokers):
@@ -81,7 +81,8 @@ class Broker:
     replicas, admin = 1, admin_client
 
     def __init__(self, *, port=0, ports=None, secure=False, hasty=True, heap="512m", properties=None, host=find_host):
-        self._ports, self._secure, self._find_host = ports or free_ports(port, 0, 0), secure, host
+        self._ports = ports or [_if_free(port) if port else free_port(), free_port(), free_port()]
+        self._secure, self._find_host = secure, host
         self.bootstrap, self.secure_bootstrap, self._controller = (f"127.0.0.1:{port}" for port in self._ports)
         self._java_options = [f"-Xmx{heap}", *(QUICK_START if hasty else ())]
         self._properties = _SINGLE_NODE | (_HASTY if hasty else {}) | (properties or {})

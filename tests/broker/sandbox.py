@@ -9,20 +9,62 @@ import uuid
 from contextlib import closing
 
 from click.testing import CliRunner
-from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import NewTopic
 
 from trackmatch.cli import main
 from trackmatch.settings import Settings
 
+_PASSING = {
+    KafkaError._ALL_BROKERS_DOWN,
+    KafkaError._TIMED_OUT,
+    KafkaError._TRANSPORT,
+    KafkaError._UNKNOWN_PARTITION,
+    KafkaError._WAIT_COORD,
+    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+    KafkaError.COORDINATOR_NOT_AVAILABLE,
+    KafkaError.FENCED_LEADER_EPOCH,
+    KafkaError.LEADER_NOT_AVAILABLE,
+    KafkaError.NON_EMPTY_GROUP,
+    KafkaError.NOT_COORDINATOR,
+    KafkaError.NOT_LEADER_FOR_PARTITION,
+    KafkaError.OFFSET_NOT_AVAILABLE,
+    KafkaError.REQUEST_TIMED_OUT,
+    KafkaError.UNKNOWN_LEADER_EPOCH,
+    KafkaError.UNKNOWN_MEMBER_ID,
+    KafkaError.UNKNOWN_TOPIC_OR_PART,
+    KafkaError.UNSTABLE_OFFSET_COMMIT,
+}
+
 
 def eventually(check, timeout_s=60):
-    """The first true value of `check()`."""
+    """The first true value of `check()`. Kafka may refuse it meanwhile, as it does while a leader is moving."""
     deadline = time.monotonic() + timeout_s
-    while not (value := check()):
+    while True:
+        try:
+            if value := check():
+                return value
+        except KafkaException as refusal:
+            if refusal.args[0].code() not in _PASSING or time.monotonic() > deadline:
+                raise
         assert time.monotonic() < deadline, f"still false after {timeout_s} s: {check}"
         time.sleep(0.05)
-    return value
+
+
+def answer(request):
+    """What a request to Kafka returns, once it is not refused."""
+    return eventually(lambda: [request()], 120)[0]
+
+
+def partitions_of(client, topic):
+    """A broker that has just started may not know of the topic yet."""
+    return list(eventually(lambda: client.list_topics(topic, timeout=10).topics[topic].partitions))
+
+
+def committed(consumer, topic, partition=0):
+    """The group's offset and its note."""
+    places = [TopicPartition(topic, partition)]
+    return eventually(lambda: [at for at in consumer.committed(places, 10) if not at.error], 120)[0]
 
 
 def _as_bytes(value):
@@ -101,7 +143,7 @@ class Sandbox:
         earliest = {"isolation.level": "read_committed", "auto.offset.reset": "earliest"}
         records, ends, deadline = [], {}, time.monotonic() + 120
         with closing(Consumer(self._client | reading | quick | earliest)) as consumer:
-            unread = set(consumer.list_topics(topic, timeout=30).topics[topic].partitions)
+            unread = set(partitions_of(consumer, topic))
             consumer.assign([TopicPartition(topic, partition, -2) for partition in unread])
             while unread:
                 assert time.monotonic() < deadline, f"could not read {topic} to its end"

@@ -1,13 +1,12 @@
 """A cluster of three KRaft nodes, which goes on while any one of them is down."""
 
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 
-from confluent_kafka import KafkaException
-
-from tests.broker.broker import Broker, admin_client, free_ports
+from tests.broker.broker import Broker, admin_client
 from tests.broker.hosts import JavaHost
 from tests.broker.sandbox import eventually
+from tests.ports import free_port
 
 _INTERNAL_PARTITIONS = 6
 _REPLICATED = {
@@ -35,8 +34,7 @@ class ThreeNodes:
     replicas, admin = 3, admin_client
 
     def __init__(self, properties=None):
-        ports = free_ports(*[0] * 9)
-        by_node = {node: ports[3 * node - 3 : 3 * node] for node in (1, 2, 3)}
+        by_node = {node: [free_port() for _ in range(3)] for node in (1, 2, 3)}
         voters = ",".join(f"{node}@127.0.0.1:{own[2]}" for node, own in by_node.items())
         shared = _REPLICATED | {"controller.quorum.voters": voters} | (properties or {})
         self.nodes = {
@@ -61,11 +59,9 @@ class ThreeNodes:
         admin = self.admin()
 
         def is_whole():
-            with suppress(KafkaException):
-                found = admin.list_topics(timeout=2)
-                partitions = [one for topic in found.topics.values() for one in topic.partitions.values()]
-                return len(found.brokers) == 3 and all(len(one.isrs) == len(one.replicas) for one in partitions)
-            return False
+            found = admin.list_topics(timeout=2)
+            partitions = [one for topic in found.topics.values() for one in topic.partitions.values()]
+            return len(found.brokers) == 3 and all(len(one.isrs) == len(one.replicas) for one in partitions)
 
         eventually(is_whole, 300)
 
@@ -73,8 +69,8 @@ class ThreeNodes:
         admin = self.admin()
 
         def node():
-            with suppress(KafkaException):
-                return self.nodes.get(admin.list_topics(topic, timeout=2).topics[topic].partitions[partition].leader)
+            found = admin.list_topics(topic, timeout=2).topics[topic].partitions
+            return found and self.nodes.get(found[partition].leader)
 
         return eventually(node)
 

@@ -1,16 +1,19 @@
 import socket
 import time
 from contextlib import closing
+from itertools import chain, repeat
+from unittest.mock import DEFAULT, Mock
 
 import numpy as np
 import pytest
-from confluent_kafka import TopicPartition
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import AclBinding, NewPartitions
 
-from tests.broker import eventually
+from tests.broker import answer, committed, eventually
 from trackmatch.errors import UserError
 from trackmatch.kafka import stalls, tail
 from trackmatch.kafka.cluster import Cluster
+from trackmatch.kafka.committed import committed_offsets
 from trackmatch.kafka.matches import MatchReader
 from trackmatch.kafka.queries import QueryReader
 from trackmatch.kafka.registration import finish_removals
@@ -201,9 +204,21 @@ def test_records_and_offsets_commit_together(kafka):
     writer, consumer = Writer(cluster, kafka.prefix), cluster.consumer(kafka.prefix)
     writer.send(topic, b"kept")
     writer.commit(consumer, [TopicPartition(topic, 0, 7)])
-    assert consumer.committed([TopicPartition(topic, 0)], timeout=30)[0].offset == 7
+    assert committed(consumer, topic).offset == 7
     assert [record.value() for record in eventually(lambda: kafka.read(topic))] == [b"kept"]
     consumer.close()
+
+
+@pytest.mark.parametrize("is_for_one_partition", [False, True])
+def test_offsets_are_asked_for_again_when_the_coordinator_has_moved(kafka, is_for_one_partition):
+    cluster, topic, group = Cluster(kafka.settings), kafka.settings.points_topic, kafka.prefix
+    kafka.create(topic, 2)
+    moved = KafkaError(KafkaError.NOT_COORDINATOR)
+    with closing(cluster.consumer(group)) as consumer:
+        Writer(cluster, group).commit(consumer, [TopicPartition(topic, 1, 7)])
+        refusal = [Mock(error=moved)] if is_for_one_partition else KafkaException(moved)
+        refusing = Mock(committed=Mock(wraps=consumer.committed, side_effect=chain([refusal], repeat(DEFAULT))))
+        assert committed_offsets(cluster, refusing, group, range(2)) == {1: 7}
 
 
 def test_a_replaced_writer_is_fenced(kafka):
@@ -238,12 +253,12 @@ def test_a_repeated_abort_publishes_nothing_and_moves_no_offset(kafka):
     with closing(cluster.consumer(kafka.prefix)) as consumer:
         writer.send(place.topic, b"once")
         writer.commit(consumer, [TopicPartition(place.topic, 0, 1)])
-        assert consumer.committed([place], timeout=30)[0].offset == 1
-        consumer.commit(offsets=[TopicPartition(place.topic, 0, 2)], asynchronous=False)
+        assert committed(consumer, place.topic).offset == 1
+        answer(lambda: consumer.commit(offsets=[TopicPartition(place.topic, 0, 2)], asynchronous=False))
         writer.restart()
         writer.send(place.topic, b"next")
         writer.commit()
-        assert consumer.committed([place], timeout=30)[0].offset == 2
+        assert committed(consumer, place.topic).offset == 2
     assert [record.value() for record in kafka.read(place.topic)] == [b"once", b"next"]
 
 

@@ -12,7 +12,7 @@ from unittest.mock import Mock
 import pytest
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 
-from tests.broker import Broker, Sandbox, eventually
+from tests.broker import Broker, Sandbox, committed, eventually
 from tests.conftest import started
 from tests.worker.deployment import Deployment
 from tests.worker.memory_worker import NORTH, START, drive
@@ -81,7 +81,7 @@ def test_a_restart_is_noticed_and_a_writer_commits_offsets_again(kafka):
     commit = threading.Thread(target=writer.commit, args=[consumer, [TopicPartition(topic, 0, 2)]], daemon=True)
     commit.start()
     commit.join(120)
-    assert consumer.committed([TopicPartition(topic, 0)], timeout=30)[0].offset == 2
+    assert committed(consumer, topic).offset == 2
     consumer.close()
 
 

@@ -7,7 +7,8 @@ from contextlib import ExitStack, contextmanager, suppress
 import requests
 
 from tests.broker import eventually
-from tests.deploy.tools import free_port, tool
+from tests.deploy.tools import tool
+from tests.ports import free_port
 
 _KEY_PAIR = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1 -keyout key -out cert"
 

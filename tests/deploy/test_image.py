@@ -4,18 +4,17 @@ import re
 import shutil
 import subprocess
 import tempfile
-from contextlib import suppress
 from pathlib import Path
 from urllib.request import urlopen
 
 import pytest
-from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
 
 from tests.broker import NoBrokerError, eventually
 from tests.broker.hosts import QUICK_START, JavaHost
 from tests.deploy.image import Image
-from tests.deploy.tools import free_port, missing
+from tests.deploy.tools import missing
+from tests.ports import free_port
 
 # Only one is built, to save time. On a machine with AVX-512, the launcher must then fall back to it.
 CPU_TYPE = "x86-64-v3" if "x86-64-v3 (supported" in subprocess.getoutput("ld.so --help") else "generic"
@@ -44,12 +43,7 @@ def stack_broker(compose, on_loopback, tmp_path):
     host.prepare("".join(properties), [], ["-Xmx512m", *QUICK_START], [])
     host.start()
     admin = AdminClient({"bootstrap.servers": on_loopback("kafka:19092"), "log_level": 0})
-
-    def answers():
-        with suppress(KafkaException):
-            return admin.list_topics(timeout=1).brokers
-
-    eventually(answers, timeout_s=180)
+    eventually(lambda: admin.list_topics(timeout=1).brokers, timeout_s=180)
     yield
     host.remove()
 

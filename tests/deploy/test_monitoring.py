@@ -11,7 +11,8 @@ import pytest
 import yaml
 
 from tests.broker import eventually
-from tests.deploy.tools import ROOT, free_port, tool
+from tests.deploy.tools import ROOT, tool
+from tests.ports import free_port
 from trackmatch.demo.town import town_routes
 from trackmatch.demo.traffic import Traffic
 from trackmatch.kafka.points import encode_points

@@ -9,7 +9,8 @@ import pytest
 from aws_msk_iam_sasl_signer import MSKAuthTokenProvider
 
 from tests.broker import Broker, NoBrokerError, Sandbox, eventually
-from tests.deploy.tools import free_port, missing
+from tests.deploy.tools import missing
+from tests.ports import free_port
 from trackmatch.errors import UserError
 from trackmatch.kafka.cluster import Cluster
 from trackmatch.kafka.managed import client_config

@@ -11,7 +11,8 @@ from urllib.request import urlopen
 import platformdirs
 
 from tests.broker import eventually
-from tests.deploy.tools import free_port, tool
+from tests.deploy.tools import tool
+from tests.ports import free_port
 
 POM = Path(__file__).with_name("pom.xml")
 

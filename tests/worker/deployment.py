@@ -13,7 +13,7 @@ from contextlib import closing, contextmanager
 from confluent_kafka import Consumer, TopicPartition
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.broker import eventually
+from tests.broker import answer, committed, eventually, partitions_of
 from trackmatch.demo.town import town_routes
 from trackmatch.queries import encode_query
 
@@ -138,14 +138,16 @@ class Deployment:
         """Wait until the group has committed every record of the points topic."""
         topic = self.settings.points_topic
         with self.observer() as consumer:
-            places = [TopicPartition(topic, n) for n in consumer.list_topics(topic, 30).topics[topic].partitions]
-            ranges = [consumer.get_watermark_offsets(place, 30) for place in places]
+            places = [TopicPartition(topic, n) for n in partitions_of(consumer, topic)]
+            ranges = answer(lambda: {at.partition: consumer.get_watermark_offsets(at, 10) for at in places})
+            ends = {n: high for n, (low, high) in ranges.items() if low < high}
+            eventually(lambda: all(committed(consumer, topic, n).offset >= end for n, end in ends.items()), timeout_s)
 
-            def is_drained():
-                commits = consumer.committed(places, 60)
-                return all(low == high or at.offset >= high for at, (low, high) in zip(commits, ranges, strict=True))
-
-            eventually(is_drained, timeout_s)
+    def move_offset(self, offset, *note):
+        """Set the group's offset in the first partition of points, once its last worker has left."""
+        offsets = [TopicPartition(self.settings.points_topic, 0, offset, *note)]
+        with self.observer() as consumer:
+            answer(lambda: consumer.commit(offsets=offsets, asynchronous=False))
 
     def messages(self, kind=None):
         return [found for found in self.kafka.read_json(self.settings.matches_topic) if kind in (None, found["type"])]

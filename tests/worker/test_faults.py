@@ -10,7 +10,7 @@ from unittest.mock import Mock
 import pytest
 from confluent_kafka import Producer, TopicPartition
 
-from tests.broker import Broker, Sandbox, eventually
+from tests.broker import Broker, Sandbox, committed, eventually
 from tests.broker.hosts import ATOMIC_VERSION, find_host
 from tests.conftest import started
 from tests.worker.chaos import QUICK_COMPACTION, Chaos
@@ -106,15 +106,11 @@ def test_a_restore_after_compaction(deployment):
         worker = deployment.start().commits()
         eventually(lambda: deployment.kafka.read(settings.state_topic)[0].offset() > 10, 120)
         with deployment.observer() as consumer:
-
-            def committed():
-                return consumer.committed([TopicPartition(settings.points_topic, 0)], 60)[0]
-
             # The note stays at 0 for checkpoints that come before the worker has asked where the topic ends.
-            eventually(lambda: OffsetNote.parse(committed().metadata).log_start > 0, 120)
+            eventually(lambda: OffsetNote.parse(committed(consumer, settings.points_topic).metadata).log_start > 0, 120)
             worker.stop()
             # Without the note of where the checkpoint is, the whole topic is read.
-            consumer.commit(offsets=[TopicPartition(settings.points_topic, 0, committed().offset)], asynchronous=False)
+            deployment.move_offset(committed(consumer, settings.points_topic).offset)
         deployment.start()
     deployment.check(feed)
 

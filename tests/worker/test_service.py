@@ -11,7 +11,7 @@ import pytest
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewPartitions
 
-from tests.broker import eventually
+from tests.broker import answer, eventually
 from tests.worker.feed import Feed
 from tests.worker.memory_worker import NORTH, START, drive, fix
 from trackmatch.kafka.cluster import Cluster
@@ -109,14 +109,13 @@ def test_deleted_points_are_counted_and_moved_or_expired_offsets_are_followed(de
         return lost, worker.log
 
     assert run(drive("a", range(5)))[0] == 0
-    admin.delete_consumer_groups([settings.group])[settings.group].result()
+    answer(lambda: admin.delete_consumer_groups([settings.group])[settings.group].result())
     deployment.send(drive("a", [5, 6, 7]))
     next(iter(admin.delete_records([TopicPartition(settings.points_topic, 0, 8)]).values())).result()
     lost, log = run(drive("a", [8, 9, 10]))
     assert (lost, live_times(deployment, "a")) == (3, [20, 40, 80, 100]) and "deleted 3 records" in log
 
-    with deployment.observer() as consumer:
-        consumer.commit(offsets=[TopicPartition(settings.points_topic, 0, 8)], asynchronous=False)
+    deployment.move_offset(8)
     assert "moved back" in run([])[1]
     assert (live_times(deployment, "a")[4:], deployment.rejects()) == ([100], [])
 

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 import pytest
 from confluent_kafka import Producer
 
-from tests.broker import Sandbox, ThreeNodes, eventually
+from tests.broker import Sandbox, ThreeNodes, answer, eventually
 from tests.conftest import started
 from tests.worker.deployment import PATIENT, Deployment
 from tests.worker.feed import Feed
@@ -52,8 +52,8 @@ def test_work_goes_on_when_the_groups_coordinator_has_left_while_idle(nodes, tmp
             assert worker.metric("aborts_total") == 0, worker.log  # so it did not merely give up on a stuck client
 
             ensure_topic(cluster, kafka.prefix, partitions=2)
-            made = cluster.admin.list_topics(kafka.prefix, timeout=30).topics[kafka.prefix]
-            assert [len(partition.replicas) for partition in made.partitions.values()] == [3, 3]
+            made = eventually(lambda: cluster.admin.list_topics(kafka.prefix, 10).topics[kafka.prefix].partitions)
+            assert [len(partition.replicas) for partition in made.values()] == [3, 3]
         worker.stop()
 
 
@@ -74,7 +74,7 @@ def test_a_transaction_that_kafka_leaves_open_on_partitions_without_a_leader_is_
             eventually(lambda: "struck" in worker.log, 240)
             with down(nodes, nodes.nodes[3]):  # taking the worker's id aborts its transaction, as a timeout would
                 rival = {"bootstrap.servers": nodes.bootstrap, "transactional.id": f"{settings.group}.w"}
-                Producer(rival | {"log_level": 0}).init_transactions(120)
+                answer(lambda: Producer(rival | {"log_level": 0}).init_transactions(60))
             assert eventually(lambda: state_end(committed=True))[0] < eventually(lambda: state_end(committed=False))[0]
             worker.process.send_signal(signal.SIGCONT)
         deployment.check(feed)

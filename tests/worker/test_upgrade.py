@@ -4,7 +4,6 @@ import gzip
 
 import msgspec
 import pytest
-from confluent_kafka import TopicPartition
 
 from tests.broker import Sandbox
 from tests.worker.deployment import Deployment, by_object
@@ -34,9 +33,7 @@ def test_trips_under_way_in_the_first_release_go_on_as_they_would_have(broker, t
         kafka.write(settings.queries_topic, sample["queries"].items())
         kafka.write(settings.state_topic, sample["state"].items())
         deployment.send([("read", "already")] * sample["offset"] + sample["later_points"])
-        with deployment.observer() as consumer:
-            offsets = [TopicPartition(settings.points_topic, 0, sample["offset"], "0")]
-            consumer.commit(offsets=offsets, asynchronous=False)
+        deployment.move_offset(sample["offset"], "0")
         worker = deployment.start().ready()
         deployment.drain()
         worker.stop()

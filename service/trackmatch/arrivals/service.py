@@ -12,7 +12,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, closing
 from threading import Event
 
-from confluent_kafka import KafkaException, TopicPartition
+from confluent_kafka import TopicPartition
 
 from trackmatch.arrivals.intake import PointIntake
 from trackmatch.arrivals.messages import ArrivalMessage
@@ -21,8 +21,9 @@ from trackmatch.arrivals.pipeline import ArrivalPipeline
 from trackmatch.arrivals.store import OWNER_KEY, StateHeader, StoredPipeline
 from trackmatch.arrivals.timetable import DAY_S, Timetable
 from trackmatch.errors import UserError
-from trackmatch.kafka.cluster import REQUEST_TIMEOUT_S, Cluster
+from trackmatch.kafka.cluster import Cluster
 from trackmatch.kafka.codecs import message_encoder
+from trackmatch.kafka.committed import committed_offsets
 from trackmatch.kafka.queries import QueryChange, QueryReader, apply_changes
 from trackmatch.kafka.tail import TopicReader
 from trackmatch.kafka.topic_monitor import TopicMonitor
@@ -153,16 +154,10 @@ class ArrivalService:
         _log.info(
             "Restored %d vehicles and %d travel times.", len(predictor.vehicles), len(predictor.travel_times.paces)
         )
-        return header.offsets if header else self._group_offsets()
-
-    def _group_offsets(self) -> dict[int, int]:
-        """With the state deleted, these still keep it from publishing old arrivals again."""
-        asked = [TopicPartition(self._settings.points_topic, partition) for partition in range(self._partitions)]
-        try:
-            answers = self._member.committed(asked, timeout=REQUEST_TIMEOUT_S)
-        except KafkaException as error:
-            raise self._cluster.explain(error.args[0], f"read the offsets of group {self._group}") from None
-        return {answer.partition: answer.offset for answer in answers if answer.offset >= 0}
+        if header:
+            return header.offsets
+        # With the state deleted, these still keep it from publishing old arrivals again.
+        return committed_offsets(self._cluster, self._member, self._group, range(self._partitions))
 
     def _apply_queries(self, pipeline: ArrivalPipeline, changes: Iterable[QueryChange]) -> None:
         own = (change for change in changes if change.id not in self._routes)

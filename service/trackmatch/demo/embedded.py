@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
-from confluent_kafka import Producer, TopicPartition
+from confluent_kafka import Producer
 
 from trackmatch.arrivals.service import ArrivalService
 from trackmatch.kafka.cluster import REQUEST_TIMEOUT_S, Cluster
+from trackmatch.kafka.committed import committed_offsets
 from trackmatch.kafka.topics import partition_count
 from trackmatch.kafka.watermarks import end_offsets
 from trackmatch.worker.runner import Worker
@@ -42,5 +43,5 @@ def is_worked_off(cluster: Cluster) -> bool:
     topic = cluster.settings.points_topic
     ends = end_offsets(cluster, topic, range(partition_count(cluster, topic)))
     with closing(cluster.consumer(cluster.settings.group)) as consumer:
-        done = consumer.committed([TopicPartition(topic, partition) for partition in ends], timeout=REQUEST_TIMEOUT_S)
-    return all(max(place.offset, 0) >= ends[place.partition] for place in done)
+        done = committed_offsets(cluster, consumer, cluster.settings.group, ends)
+    return all(done.get(partition, 0) >= end for partition, end in ends.items())

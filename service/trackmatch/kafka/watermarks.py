@@ -9,6 +9,7 @@ from confluent_kafka.admin import OffsetSpec  # type: ignore[attr-defined]
 
 from trackmatch.kafka.cluster import REQUEST_TIMEOUT_S, Cluster
 from trackmatch.kafka.problems import DENIED
+from trackmatch.kafka.waiting import wait_for
 
 EARLIEST, LATEST = OffsetSpec.earliest(), OffsetSpec.latest()  # type: ignore[no-untyped-call]
 
@@ -88,22 +89,17 @@ def await_offsets(
 
 def offsets_at(cluster: Cluster, topic: str, partitions: Collection[int], time_s: float) -> dict[int, int]:
     """The offset of each partition's first record that is stamped at or after this time, if it has one."""
-    found = _wait_for(cluster, topic, partitions, OffsetSpec.for_timestamp(max(int(1000 * time_s), 0)))
+    found = _offsets(cluster, topic, partitions, OffsetSpec.for_timestamp(max(int(1000 * time_s), 0)))
     return {partition: offset for partition, offset in found.items() if offset >= 0}
 
 
 def start_offsets(cluster: Cluster, topic: str, partitions: Collection[int]) -> dict[int, int]:
-    return _wait_for(cluster, topic, partitions, EARLIEST)
+    return _offsets(cluster, topic, partitions, EARLIEST)
 
 
 def end_offsets(cluster: Cluster, topic: str, partitions: Collection[int]) -> dict[int, int]:
-    return _wait_for(cluster, topic, partitions, LATEST)
+    return _offsets(cluster, topic, partitions, LATEST)
 
 
-def _wait_for(cluster: Cluster, topic: str, partitions: Collection[int], which: OffsetSpec) -> dict[int, int]:
-    waiting = await_offsets(cluster, topic, partitions, which, patience_s=REQUEST_TIMEOUT_S)
-    try:
-        while True:
-            next(waiting)
-    except StopIteration as done:
-        return dict(done.value)
+def _offsets(cluster: Cluster, topic: str, partitions: Collection[int], which: OffsetSpec) -> dict[int, int]:
+    return wait_for(await_offsets(cluster, topic, partitions, which, patience_s=REQUEST_TIMEOUT_S))

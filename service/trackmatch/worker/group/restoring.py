@@ -1,6 +1,5 @@
 """Reading the offsets and logs of some partitions in short steps, so that the worker's others keep going."""
 
-import time
 from collections.abc import Collection, Generator
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
@@ -8,7 +7,7 @@ from dataclasses import dataclass, field
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from trackmatch.kafka.cluster import Cluster
-from trackmatch.kafka.problems import DENIED
+from trackmatch.kafka.committed import await_committed
 from trackmatch.kafka.watermarks import EARLIEST, await_offsets
 from trackmatch.worker.group.notes import OffsetNote
 from trackmatch.worker.group.state_store import state_store
@@ -35,7 +34,8 @@ def restore(
     settings = cluster.settings
     # The order matters. The group's offsets come only once the last owner's transaction is settled, and so all of its
     # frames lie before an end that is asked for afterwards.
-    found = yield from _committed(cluster, consumer, partitions)
+    commits = yield from await_committed(cluster, consumer, settings.group, partitions)
+    found = {commit.partition: _from_commit(commit) for commit in commits}
     firsts = yield from await_offsets(cluster, settings.points_topic, partitions, EARLIEST)
     ends = yield from await_offsets(cluster, settings.points_topic, partitions)
     log_ends = yield from await_offsets(cluster, settings.state_topic, state_store(cluster).with_logs(partitions))
@@ -47,24 +47,6 @@ def restore(
             yield found.pop(partition)
     if found:
         yield from _logs(cluster, found)
-
-
-def _committed(
-    cluster: Cluster, consumer: Consumer, partitions: Collection[int]
-) -> Generator[None, None, dict[int, StoredPartition]]:
-    asked, timeout_s = [TopicPartition(cluster.settings.points_topic, partition) for partition in partitions], 0.25
-    while True:
-        try:
-            answers = consumer.committed(asked, timeout=timeout_s)
-            if not (error := next((answer.error for answer in answers if answer.error), None)):
-                return {answer.partition: _from_commit(answer) for answer in answers}
-        except KafkaException as failure:
-            error = failure.args[0]
-        if error.code() in DENIED:
-            raise cluster.explain(error, f"read the offsets of group {cluster.settings.group}")
-        timeout_s = min(1.25 * timeout_s, 5.0)
-        time.sleep(_PAUSE_S)
-        yield None
 
 
 def _from_commit(commit: TopicPartition) -> StoredPartition:

@@ -1,0 +1,14 @@
+"""Requests that wait in short steps are generators, so that a worker can go on between them. Others just wait."""
+
+from collections.abc import Generator
+from typing import TypeVar, cast
+
+Result = TypeVar("Result")
+
+
+def wait_for(steps: Generator[None, None, Result]) -> Result:
+    try:
+        while True:
+            next(steps)
+    except StopIteration as done:
+        return cast(Result, done.value)
