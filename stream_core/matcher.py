@@ -98,7 +98,7 @@ class Matcher:
         """Remove a query, and return whether there was one."""
         store, removed = self._registry.store, self._registry.remove(name)
         if len(store.retired) >= self._recycle_at:
-            store.recycle(self.objects.queries_in_use())
+            store.recycle(set(self.objects.pool.queries_of(self.objects.live_rows()).tolist()))
             self._recycle_at = 2 * len(store.retired) + 1024
         return removed
 
@@ -170,6 +170,10 @@ class Matcher:
                 raise ValueError(f"the saved tracks would exceed max_tracks ({limit:,})")
         saved = saving.checked(saved, objects, self._registry.store, self.settings.step)
         self._runners.each[0].rebuild_rings(saving.install(saved, objects, objects.slots(slots or saved.ids)))
+
+    def queries_of(self, slots: Slots) -> dict[int, str]:
+        """The `queries` that `save` would give for these objects, all of which must have a trip."""
+        return saving.queries_of(self.objects, self._registry.store, self.objects.rows.of_object[slots.numbers])
 
     def undecided(self, ids: Iterable[str] | Slots) -> Array:
         """The tags of these objects' fixes that a later call may yet drop as wild: at most eight for each."""

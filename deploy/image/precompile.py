@@ -9,10 +9,10 @@ from pathlib import Path
 _COMPILE = """
 import trackmatch.cli.run, trackmatch.worker.runner
 from stream_core import Matcher
-from trackmatch.worker.state.delta import compile_deltas
+from trackmatch.worker.state.log_writer import compile_logs
 
 Matcher.compile()
-compile_deltas()
+compile_logs()
 """
 
 if __name__ == "__main__":

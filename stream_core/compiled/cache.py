@@ -14,6 +14,8 @@ from typing import Any
 import platformdirs
 from numba.core import compiler_lock, config
 
+from stream_core.compiled.passes import remembered_signatures
+
 _config: Any = config  # numba fills this module in as it loads
 _KEPT_UNUSED_S = 7 * 86_400
 
@@ -70,7 +72,7 @@ def cache_on_first_use(dispatcher: Any) -> Any:
                     dispatcher.enable_caching()
                 finally:
                     _config.CACHE_DIR = outside
-            with _rare_collections():
+            with _rare_collections(), remembered_signatures():
                 return dispatcher.compile(signature)
 
     dispatcher.compile = compile_with_cache

@@ -13,11 +13,13 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from stream_core.compiled.indexing import address_of
 from stream_core.compiled.jit import inline
 
 LANES, HALF = 16, 8
 Lanes: TypeAlias = Any
 
+_LINE_BYTES = 64
 _INT32 = ir.IntType(32)
 _operation: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
 
@@ -145,6 +147,7 @@ _overload(_arithmetic("sub"), operator.sub, operator.isub)
 _overload(_arithmetic("mul"), operator.mul)
 _overload(_arithmetic("div"), operator.truediv)
 _overload(lambda builder, a, b, _: builder.and_(a, b), operator.and_)
+_overload(_comparison("!="), operator.ne, is_mask=True)
 _overload(_comparison("<"), operator.lt, is_mask=True)
 _overload(_comparison("<="), operator.le, is_mask=True)
 _overload(_comparison(">"), operator.gt, is_mask=True)
@@ -163,23 +166,8 @@ magnitude = _unary("fabs")
 rounded = _unary("rint")
 
 
-def _address(context: Any, builder: Any, signature: Any, values: Any, width: int) -> Any:
-    """Where `width` elements start. An index is an integer or a tuple; NUMBA_BOUNDSCHECK checks it."""
-    array_type, index_type = signature.args[:2]
-    array = context.make_array(array_type)(context, builder, values[0])
-    is_tuple = isinstance(index_type, types.BaseTuple)
-    given = zip(cgutils.unpack_tuple(builder, values[1]), index_type, strict=True) if is_tuple else None
-    index = [context.cast(builder, *axis, types.intp) for axis in given or [(values[1], index_type)]]
-    if width and context.enable_boundscheck:
-        ends = [*index[:-1], builder.add(index[-1], index[-1].type(width - 1))]
-        for first, last, size in zip(index, ends, cgutils.unpack_tuple(builder, array.shape), strict=True):
-            cgutils.do_boundscheck(context, builder, first, size)
-            cgutils.do_boundscheck(context, builder, last, size)
-    return cgutils.get_item_pointer(context, builder, array_type, array, index)
-
-
 def _lanes_address(context: Any, builder: Any, signature: Any, values: Any, lanes: _LanesType) -> Any:
-    address = _address(context, builder, signature, values, lanes.width)
+    address = address_of(context, builder, signature.args, values, lanes.width)
     return builder.bitcast(address, context.get_value_type(lanes).as_pointer())
 
 
@@ -241,17 +229,36 @@ def local_row(_: Any, vectors: Any, dtype: Any) -> Any:
     return row(vectors, dtype), generate
 
 
+def _fetch_line(builder: Any, address: Any) -> None:
+    declared = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT32, _INT32, _INT32])
+    function = cgutils.get_or_insert_function(builder.module, declared, "llvm.prefetch.p0")
+    builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), _INT32(0), _INT32(3), _INT32(1)])
+
+
 @_operation
 def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start fetching the cache line of an element that will soon be needed. Any index is safe."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address = builder.bitcast(_address(context, builder, signature, values, 0), cgutils.voidptr_t)
-        declared = ir.FunctionType(ir.VoidType(), [address.type, _INT32, _INT32, _INT32])
-        function = cgutils.get_or_insert_function(builder.module, declared, "llvm.prefetch.p0")
-        builder.call(function, [address, _INT32(0), _INT32(3), _INT32(1)])
+        _fetch_line(builder, address_of(context, builder, signature.args, values, 0))
 
     return types.void(array, index), generate
+
+
+@_operation
+def _prefetch_past(_: Any, array: Any, index: Any, offset: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = builder.bitcast(address_of(context, builder, signature.args, values, 0), cgutils.voidptr_t)
+        _fetch_line(builder, builder.gep(address, [values[2]]))
+
+    return types.void(array, index, types.intp), generate
+
+
+@inline
+def prefetch_row(table: Any, row: int) -> None:
+    """Start fetching a row, or the beginning of a long one, after which the CPU goes on by itself."""
+    for offset in range(0, min(table.strides[0] + _LINE_BYTES - 1, 16 * _LINE_BYTES), _LINE_BYTES):
+        _prefetch_past(table, row, offset)
 
 
 def _converter(width: int) -> Callable[..., Any]:

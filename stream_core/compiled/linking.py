@@ -8,8 +8,11 @@ classes, which is why the project holds numba to one minor version.
 from types import SimpleNamespace
 from typing import Any
 
-from llvmlite.binding import Linkage
+from llvmlite.binding import Linkage, create_new_module_pass_manager
 from numba.core import codegen, compiler, types
+
+from stream_core.compiled.passes import pipeline
+from stream_core.compiled.references import by_reference, mark_unchanging
 
 _JitLibrary: Any = codegen.JITCodeLibrary
 _Compiler: Any = compiler.Compiler
@@ -35,10 +38,10 @@ class _KernelLibrary(_JitLibrary):  # type: ignore[misc]
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
-        for function in module.functions:
-            if not function.is_declaration:
-                passes, builder = self._codegen._function_pass_manager()
-                passes.run(function, builder)
+        passes = create_new_module_pass_manager()
+        passes.add_sroa_pass()
+        passes.add_simplify_cfg_pass()
+        passes.run(module, self._codegen._pass_builder())
 
     def _optimize_final_module(self) -> None:
         # Once no other module can call them, LLVM drops the many fields of their arguments that they do not read.
@@ -65,11 +68,12 @@ class _InnerLibrary(_KernelLibrary):
 
 
 class _StageLibrary(_InnerLibrary):
-    def add_llvm_module(self, module: Any) -> None:
+    def add_ir_module(self, module: Any) -> None:
         for function in module.functions:
-            if not function.is_declaration and function.linkage == Linkage.external:
-                function.add_function_attribute("noinline")
-        super().add_llvm_module(module)
+            if not function.is_declaration:
+                mark_unchanging(function)
+                function.attributes.add("noinline")
+        super().add_ir_module(module)
 
 
 def _compiler_with(library: Any) -> Any:
@@ -79,6 +83,9 @@ def _compiler_with(library: Any) -> Any:
             self.state.library.enable_object_caching()
             return super().compile_extra(function)
 
+        def define_pipelines(self) -> list[Any]:
+            return [pipeline()]
+
     return Compiler
 
 
@@ -86,7 +93,7 @@ KERNEL_COMPILER, STAGE_COMPILER, INLINE_COMPILER = map(_compiler_with, (_KernelL
 
 
 def _widened(kind: Any) -> Any:
-    kind = types.unliteral(kind)
+    kind = by_reference(types.unliteral(kind))
     if isinstance(kind, types.Tuple | types.UniTuple):
         return types.Tuple(list(map(_widened, kind)))
     return types.int64 if isinstance(kind, types.Integer) and kind.bitwidth < 64 else kind  # type: ignore[attr-defined]

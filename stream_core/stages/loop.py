@@ -1,7 +1,7 @@
 """The compiled loop from moves to events: track, progress, completion, search, verdict, report.
 
-It returns to Python when it needs a region built or more room for events. It does so before the move that needs
-them has changed anything, so calling it again with that move carries on where it stopped.
+It returns to Python when it needs a region built, or room for events or candidates. It does so before the move that
+needs them has changed anything, so calling it again with that move carries on where it stopped.
 """
 
 from enum import IntEnum
@@ -11,6 +11,7 @@ import numpy as np
 
 from stream_core.compiled.arrays import Array, Record
 from stream_core.compiled.jit import inline, kernel, stage
+from stream_core.compiled.lanes import prefetch, prefetch_row
 from stream_core.compiled.vectors import Point, as_point, assign
 from stream_core.index.eligibility import Subject, subject_at
 from stream_core.index.queries import Queries
@@ -46,13 +47,16 @@ from stream_core.stages.track import (
 )
 from stream_core.stages.verdict import SHORTEST_STRETCH_STEPS, VerdictMemory, judge, longest_unlisted
 from stream_core.stages.waypoints import add_waypoint, go_to, leg_to, waypoint_at
+from stream_core.state.candidate_pool import PoolShare, has_free_place, put_back, take_out
+from stream_core.state.records import WAYPOINT_FIELDS
 from stream_core.state.trips import Trips
 
 
 class Need(IntEnum):
     NOTHING = 0
     ROOM = 1
-    REGION = 2  # at `LoopContext.wanted`
+    POOL = 2  # a free place for candidates
+    REGION = 3  # at `LoopContext.wanted`
 
 
 class LoopContext(NamedTuple):
@@ -72,9 +76,15 @@ class LoopContext(NamedTuple):
     wanted: Array
 
 
-class ObjectColumns(NamedTuple):
-    records: Array
+class LoopTables(NamedTuple):
+    """What the threads share."""
+
+    index: SearchIndex
+    regions: Regions
+    objects: Array  # this and the next are by slot
     plans: Array
+    trips: Trips
+    pool: PoolShare
 
 
 @inline
@@ -270,27 +280,47 @@ def _take_fix(
     return True
 
 
-@kernel
-def advance(
-    moves: Array,
-    order: Array,
-    index: SearchIndex,
-    regions: Regions,
-    objects: ObjectColumns,
-    trips: Trips,
-    context: LoopContext,
-    work: Workspace,
-    buffer: EventBuffer,
+@inline
+def _prefetch_trip(trips: Trips, row: int) -> None:
+    """Ask for what every move reads of its trip, and what shows where the rest lies."""
+    prefetch_row(trips.state, row)
+    prefetch(trips.places, row)
+
+
+@inline
+def _prefetch_track(tables: LoopTables, move: Record) -> None:
+    trips, row = tables.trips, move.row
+    trip = trips.state[row]
+    prefetch(tables.pool.candidates, trips.places[row].first)
+    prefetch(tables.pool.candidates, trips.places[row].first + 1)
+    for field in range(WAYPOINT_FIELDS):
+        prefetch(trips.waypoints, (row, field, trip.waypoints))
+    if move.is_vertex:
+        prefetch(trips.vertices, (row, (trip.vertices - 1) % trips.vertices.shape[1], 0))
+        prefetch_row(trips.ring, row)
+        prefetch(trips.memory, row)
+        prefetch(trips.cuts, (row, 0))
+        prefetch(trips.winners, (row, 0, 0))
+
+
+@stage
+def _apply(
+    moves: Array, order: Array, tables: LoopTables, context: LoopContext, work: Workspace, buffer: EventBuffer
 ) -> tuple[int, int]:
-    """Apply the moves whose numbers are in `order`. Return how many are done, and what is needed to go on."""
-    for done, number in enumerate(order):
-        move = moves[number]
+    index, regions, trips, pool = tables.index, tables.regions, tables.trips, tables.pool
+    for done in range(len(order)):
+        move = moves[order[done]]
         if not has_room(buffer):
             return done, Need.ROOM.value
-        row, subject = move.row, subject_at(index.queries, objects.plans[move.slot], move.time)
-        view = TripView(
-            trips.state[row], trips.waypoints[row], trips.candidates[row], objects.records[move.slot], move, subject
-        )
+        if not has_free_place(pool):
+            return done, Need.POOL.value
+        if done + 2 < len(order):
+            _prefetch_trip(trips, moves[order[done + 2]].row)
+            if moves[order[done + 1]].row != move.row:
+                _prefetch_track(tables, moves[order[done + 1]])
+        trip, subject = trips.state[move.row], subject_at(index.queries, tables.plans[move.slot], move.time)
+        view = TripView(trip, trips.waypoints[move.row], pool.working, tables.objects[move.slot], move, subject)
+        take_out(pool, trips.places[move.row], trip.candidates)
         if move.kind == Move.START.value:
             if not _begin(index.queries, regions, trips, view, context, work.frontier, buffer):
                 return done, Need.REGION.value
@@ -298,4 +328,14 @@ def advance(
             _finish(index.queries, trips, view, context, buffer)
         elif not _take_fix(index, regions, trips, view, context, work, buffer):
             return done, Need.REGION.value
+        put_back(pool, trips.places[move.row], trip.candidates)
     return len(order), Need.NOTHING.value
+
+
+@kernel
+def advance(
+    moves: Array, order: Array, tables: LoopTables, context: LoopContext, work: Workspace, buffer: EventBuffer
+) -> tuple[int, int]:
+    """Apply the moves whose numbers are in `order`. Return how many are done, and what is needed to go on."""
+    # A kernel has its tuples by value, and would copy them for every call that it made in a loop.
+    return _apply(moves, order, tables, context, work, buffer)

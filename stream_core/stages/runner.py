@@ -14,7 +14,7 @@ from stream_core.search.live.workspace import new_workspace
 from stream_core.search.registry import QueryRegistry
 from stream_core.settings import MatchSettings
 from stream_core.stages.events import Events, make_room, new_event_buffer, take_events
-from stream_core.stages.loop import LoopContext, Need, ObjectColumns, advance
+from stream_core.stages.loop import LoopContext, LoopTables, Need, advance
 from stream_core.stages.move_order import MoveOrder
 from stream_core.stages.tolerances import tolerances_of
 from stream_core.stages.track import Sampler, rebuild_rings
@@ -49,25 +49,28 @@ class LoopRunner:
             wanted=np.zeros(3),
         )
         self.work = new_workspace(settings, Ablation())
-        self.buffer = new_event_buffer(settings.k, objects.trips.candidates.shape[1])
+        self.buffer = new_event_buffer(settings.k, objects.pool.most)
+        self._pool_share = objects.pool.new_share()
+        self.need = Need.NOTHING.value
 
     def ablate(self, ablation: Ablation) -> None:
         """Turn off some of the search's ways of saving work, to measure or test what they do."""
         self.work = new_workspace(self._settings, ablation)
 
     def apply(self, moves: Array, order: Array) -> Array:
-        """Apply the moves in `order`, with events to the buffer. Return those that wait for the region at `wanted`."""
+        """Apply the moves in `order`, with events to the buffer. Return those that wait for what `need` says."""
         objects, store, regions = self._objects, self._registry.store, self._registry.regions
         self._size_sums()
         for table in (self.work.best, self._context.verdict.marks):
             reserve(table, len(store.names))
         reserve(self.work.frontier, regions.widest_walk + 1)
         index = SearchIndex(store.arrays, regions.arrays.forest, self._sums, store.longest_step)
-        tables = regions.arrays, ObjectColumns(objects.records, objects.plans), objects.trips
+        pool = self._pool_share._replace(candidates=objects.pool.candidates)
+        tables = LoopTables(index, regions.arrays, objects.records, objects.plans, objects.trips, pool)
         while True:
-            done, need = advance(moves, order, index, *tables, self._context, self.work, self.buffer)
+            done, self.need = advance(moves, order, tables, self._context, self.work, self.buffer)
             order = order[done:]
-            if need != Need.ROOM:
+            if self.need != Need.ROOM:
                 return order
             make_room(self.buffer)
 
@@ -114,6 +117,7 @@ class LoopRunners:
             shares = moves["slot"][order] % len(self.each)
             parts = [order[shares == number] for number in range(len(self.each))]
         while busy := [number for number, part in enumerate(parts) if len(part)]:
+            self._objects.pool.refill_shares()
             # This thread takes the first part, and the index changes only once all threads have stopped.
             others = [self._pool.submit(self.each[n].apply, moves, parts[n]) for n in busy[1:]] if self._pool else []
             try:
@@ -123,7 +127,7 @@ class LoopRunners:
             for number, other in zip(busy[1:], others, strict=True):
                 parts[number] = other.result()
             for number in busy:
-                if len(parts[number]):
+                if self.each[number].need == Need.REGION:
                     self._regions.build(self.each[number].wanted)
 
     def take_events(self) -> Events:

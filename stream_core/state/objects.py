@@ -9,8 +9,9 @@ import numpy as np
 
 from stream_core.compiled.arrays import Array, raw, reserve
 from stream_core.settings import MatchSettings
+from stream_core.state.candidate_pool import CandidatePool
 from stream_core.state.records import OBJECT
-from stream_core.state.trips import NO_TRIP, in_use, new_rows, new_trips, take_rows
+from stream_core.state.trips import NO_TRIP, new_rows, new_trips, take_rows
 
 
 class Slots(NamedTuple):
@@ -30,6 +31,7 @@ class ObjectTable(dict[str, int]):
         self.records = np.zeros(0, OBJECT)
         self.plans = np.zeros(0, np.int32)  # the first link of the object's list of plans
         self.trips = new_trips(settings)
+        self.pool = CandidatePool(self.trips, (settings.max_following + settings.max_passes) * settings.verdicts)
         self.rows = new_rows()
         self.size = 0  # slots in use
         self._first_plan_link = first_plan_link
@@ -122,12 +124,6 @@ class ObjectTable(dict[str, int]):
                 del self._extras[name]
         self._free += slots.tolist()
         self.ids[slots], self.size = None, self.size - len(slots)
-
-    def queries_in_use(self) -> set[int]:
-        """The numbers of the queries that some trip is being followed along."""
-        rows = self.live_rows()
-        queries = self.trips.candidates["query"][rows]
-        return set(np.unique(queries[in_use(queries, self.trips.state["candidates"][rows])]).tolist())
 
     def _new_slot(self, name: str) -> int:
         slot, self.size = self._free.pop() if self._free else self.size, self.size + 1

@@ -12,7 +12,7 @@ from stream_core.settings import MatchSettings
 from stream_core.state.layout import copy_by_name
 from stream_core.state.objects import ObjectTable
 from stream_core.state.records import MOST_SUSPECTS, OBJECT, PAUSED_WAYPOINTS
-from stream_core.state.trips import NO_TRIP, STORED, in_use
+from stream_core.state.trips import NO_TRIP, STORED
 
 # Fields are matched by name, so adding or removing one needs no new version. Raise this, and add a step to
 # migrations.py, when a field changes its meaning.
@@ -37,13 +37,25 @@ def shaping_settings(settings: MatchSettings) -> dict[str, Any]:
     return {name: getattr(settings, name) for name in _SHAPING}
 
 
+def record_tables(objects: ObjectTable) -> dict[str, Array]:
+    """The fields of a trip's record, and the table that holds each."""
+    by_row = {name: getattr(objects.trips, name) for name in STORED}
+    return {"object": objects.records, **by_row, "candidates": objects.pool.candidates}
+
+
 def trip_record_type(objects: ObjectTable) -> np.dtype[np.void]:
-    tables = {"object": objects.records} | {name: getattr(objects.trips, name) for name in STORED}
-    return np.dtype([(name, table.dtype, table.shape[1:]) for name, table in tables.items()], align=True)
+    tables = record_tables(objects)
+    shapes = {name: table.shape[1:] for name, table in tables.items()} | {"candidates": (objects.pool.most,)}
+    return np.dtype([(name, table.dtype, shapes[name]) for name, table in tables.items()], align=True)
 
 
 def _in_use(trips: Array) -> Array:
-    return in_use(trips["candidates"], trips["state"]["candidates"])
+    """Which of the records' candidates are taken."""
+    return np.asarray(np.arange(trips["candidates"].shape[1]) < trips["state"]["candidates"][:, None])
+
+
+def queries_of(objects: ObjectTable, store: QueryStore, rows: Array) -> dict[int, str]:
+    return {number: store.names[number] for number in objects.pool.queries_of(rows).tolist()}
 
 
 def save(objects: ObjectTable, store: QueryStore, ids: Sequence[str], slots: Array) -> SavedTracks:
@@ -57,8 +69,8 @@ def save(objects: ObjectTable, store: QueryStore, ids: Sequence[str], slots: Arr
     raw(trips["object"])[:] = raw(objects.records)[slots[has_trip]]
     for name in STORED:
         raw(trips[name])[:] = raw(getattr(objects.trips, name))[rows[has_trip]]
-    used = np.unique(trips["candidates"]["query"][_in_use(trips)])
-    return SavedTracks(ids, has_trip, trips, ended, {number: store.names[number] for number in used.tolist()})
+    raw(trips["candidates"])[_in_use(trips)] = raw(objects.pool.candidates)[objects.pool.indexes(rows[has_trip])]
+    return SavedTracks(ids, has_trip, trips, ended, queries_of(objects, store, rows[has_trip]))
 
 
 def checked(saved: SavedTracks, objects: ObjectTable, store: QueryStore, step: float) -> SavedTracks:
@@ -89,6 +101,7 @@ def install(saved: SavedTracks, objects: ObjectTable, slots: Array) -> Array:
     raw(objects.records)[slots[~saved.has_trip]] = raw(saved.ended)
     raw(objects.records)[slots[saved.has_trip]] = raw(saved.trips["object"])
     rows = objects.occupy(slots[saved.has_trip])
+    objects.pool.add(rows, saved.trips["state"]["candidates"], raw(saved.trips["candidates"])[_in_use(saved.trips)])
     for name in STORED:
         raw(getattr(objects.trips, name))[rows] = raw(saved.trips[name])
     return rows

@@ -6,7 +6,6 @@ import numpy as np
 
 from stream_core.index.queries import QueryStore
 from stream_core.state.objects import ObjectTable
-from stream_core.state.trips import in_use
 
 
 class Census(NamedTuple):
@@ -21,17 +20,17 @@ class Census(NamedTuple):
 
 def take_census(objects: ObjectTable, store: QueryStore) -> Census:
     rows, state = objects.live_rows(), objects.trips.state
-    counts = state["candidates"][rows]
-    candidates = objects.trips.candidates[:, : counts.max(initial=0)]
-    listed = candidates["is_listed"][rows] & in_use(candidates, counts)
-    sizes = listed.sum(axis=1)
-    numbers, trips = np.unique(candidates["query"][rows[sizes == 1]][listed[sizes == 1]], return_counts=True)
+    candidates, indexes = objects.pool.candidates, objects.pool.indexes(rows)
+    is_listed = candidates["is_listed"][indexes]
+    listers = np.repeat(np.arange(len(rows)), state["candidates"][rows])[is_listed]
+    sizes = np.bincount(listers, minlength=len(rows))
+    numbers, trips = np.unique(candidates["query"][indexes[is_listed][sizes[listers] == 1]], return_counts=True)
     return Census(
         queries=len(store),
         objects=objects.size,
         trips=len(rows),
         following=int((sizes == 1).sum()),
         ambiguous=int((sizes > 1).sum()),
-        off_route=int(((sizes == 0) & (state["reported"][rows] > 1)).sum()) if objects.trips.candidates.size else 0,
+        off_route=int(((sizes == 0) & (state["reported"][rows] > 1)).sum()) if objects.pool.most else 0,
         followers={store.names[number]: count for number, count in zip(numbers.tolist(), trips.tolist(), strict=True)},
     )

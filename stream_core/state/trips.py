@@ -8,7 +8,7 @@ from stream_core.compiled.arrays import Array, record
 from stream_core.compiled.jit import inline, kernel
 from stream_core.search.live.window import MEMORY
 from stream_core.settings import MatchSettings
-from stream_core.state.records import CANDIDATE, CLEANING, FIX, MOST_SUSPECTS, TRIP, WAYPOINT_FIELDS, WAYPOINTS
+from stream_core.state.records import CLEANING, FIX, MOST_SUSPECTS, TRIP, WAYPOINT_FIELDS, WAYPOINTS
 
 NO_TRIP = -1
 
@@ -22,15 +22,15 @@ class Trips(NamedTuple):
     vertices: Array  # the latest of the track's line: [number % size, x, y, z or metres along]
     outline: Array  # the samples before those, in buckets
     waypoints: Array  # [field, number]; stages/waypoints.py names the fields
-    candidates: Array
-    # The rest is not stored: the ring is made from the vertices, and the others only speed up the next search.
+    # The rest is not stored. The ring is made from the vertices, and the last three only speed up the next search.
+    places: Array  # of the candidates, in their pool
     ring: Array  # the window's samples
     memory: Array
     cuts: Array
     winners: Array
 
 
-STORED = Trips._fields[:7]
+STORED = Trips._fields[:6]
 
 
 class Rows(NamedTuple):
@@ -56,7 +56,7 @@ def new_trips(settings: MatchSettings) -> Trips:
         vertices=np.zeros((0, window + 2, 4)),
         outline=np.zeros((0, 2 * settings.trip_points, 3), np.float32),
         waypoints=np.zeros((0, WAYPOINT_FIELDS, WAYPOINTS * verdicts), np.float32),
-        candidates=np.zeros((0, (settings.max_following + settings.max_passes) * verdicts), CANDIDATE),
+        places=np.zeros(0, record(first="i8", room="i8")),
         ring=np.zeros((0, 3, window)),
         memory=np.zeros(0, MEMORY),
         cuts=np.zeros((0, window + 1), np.int16),
@@ -84,8 +84,3 @@ def detach_row(rows: Rows, slot: int) -> None:
 def take_rows(rows: Rows, slots: Array) -> None:
     for slot in slots:
         take_row(rows, slot)
-
-
-def in_use(candidates: Array, counts: Array) -> Array:
-    """Which elements of some rows of `candidates` are taken, given how many each row has."""
-    return np.asarray(np.arange(candidates.shape[1]) < counts[:, None])

@@ -34,7 +34,7 @@ from trackmatch.pipeline import compile_matcher
 from trackmatch.queries import Query
 from trackmatch.settings import Settings
 from trackmatch.worker.group.state_store import STATE_TOPIC_CONFIG
-from trackmatch.worker.state.delta import compile_deltas
+from trackmatch.worker.state.log_writer import compile_logs
 
 _BATCH = 2048
 _PRODUCER = {"linger.ms": 50, "transaction.timeout.ms": 30_000}  # the first after a restart holds every track
@@ -108,7 +108,7 @@ class ArrivalService:
         self._monitor = TopicMonitor(cluster, [settings.arrivals_topic, self._state_topic])
         self._encode = message_encoder(settings, settings.arrivals_topic, ArrivalMessage)
         compile_matcher(_log.info)
-        compile_deltas()
+        compile_logs()
         # This consumer reads nothing. Its group only shows the offsets to operators and their tools.
         self._member = stack.enter_context(closing(cluster.consumer(self._group)))
         # Taking the id settles what the last process left open, and fences that process if it still runs.

@@ -92,7 +92,8 @@ class StoredPipeline:
         for number in _LOGS:
             self._restore_tracks(number, frames[key_of(number)])
         vehicles = self.pipeline.predictor.vehicles
-        self._tracks.touch(self._slots(list(vehicles)), has_changed=False)
+        self._slots(list(vehicles))
+        self._tracks.expect()
         for vehicle in vehicles.values():
             self.pipeline.predictor.restore(vehicle)
         return header
@@ -139,7 +140,7 @@ class StoredPipeline:
         return self._owners.place(ids, logs)
 
     def _touch(self, slots: Array) -> None:
-        self._tracks.touch(slots)
+        self._tracks.touch(np.unique(slots))
         self._changed_logs.update(np.unique(self._owners.partitions(slots)).tolist())
 
     def _restore_entry(self, key: bytes, value: bytes) -> None:
@@ -156,8 +157,7 @@ class StoredPipeline:
             if frames:
                 in_order = [frames.get(key_of(number), b"") for number in range(len(frames))]
                 tracks = replay(in_order, self._shape).tracks
-                self._tracks.touch(slots := self._slots(list(tracks.ids)), has_changed=False)
-                self._matcher.load(tracks, Slots(slots))
+                self._matcher.load(tracks, Slots(self._slots(list(tracks.ids))))
         except (UnusableStateError, ValueError) as error:
             self._refuse_or_go_on("tracks", error if isinstance(error, UnusableStateError) else DAMAGED)
             self._changed_logs.add(log)

@@ -27,8 +27,8 @@ from trackmatch.worker.processing.processor import Processor
 from trackmatch.worker.query_updates import QueryUpdater
 from trackmatch.worker.reporting import Reporter
 from trackmatch.worker.startup import prepare_topics, register_routes_file
-from trackmatch.worker.state.delta import compile_deltas
 from trackmatch.worker.state.frames import FIRST_KEY
+from trackmatch.worker.state.log_writer import compile_logs
 
 _log = logging.getLogger(__name__)
 
@@ -79,7 +79,7 @@ class Worker:
         self._monitor = TopicMonitor(cluster, topics)
         self._processor.encode = message_encoder(settings, settings.matches_topic, Message)
         compile_matcher(_log.info)
-        compile_deltas()
+        compile_logs()
         if settings.routes:
             register_routes_file(cluster, settings.routes)
         self._queries = QueryUpdater(cluster, stack.enter_context(QueryReader(cluster)), self._processor.pipeline)

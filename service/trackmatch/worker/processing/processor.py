@@ -142,7 +142,8 @@ class Processor:
         if not self._may_have_silent:
             return 0
         if len(silent := self.owners.newly_silent(self._settings.trip_gap, most)):
-            self._absorb(self._matcher.end(Slots(silent)), silent, None)
+            self._log_writer.touch(silent)
+            self._absorb(self._matcher.end(Slots(silent)), silent, silent, None)
             self._changed.update(self.owners.partitions(silent).tolist())
         if len(silent) < most:
             self._may_have_silent = False
@@ -172,7 +173,7 @@ class Processor:
     def _load(self, partition: int, stored: Stored, now: float) -> None:
         ids, topic = list(stored.tracks.ids), self._settings.points_topic
         slots = self.owners.place(ids, np.full(len(ids), partition))
-        self._log_writer.touch(slots, has_changed=False)
+        self._log_writer.expect()
         try:
             self._matcher.load(stored.tracks, Slots(slots))
         except ValueError as error:
@@ -231,22 +232,22 @@ class Processor:
     def _match(self, batch: Batch) -> None:
         self._outcome.fixes += len(batch.tags)
         slots = self.owners.place(batch.points.ids, batch.tags % MAX_PARTITIONS)
+        self._log_writer.touch(touched := np.unique(slots))
         reports = self.pipeline.push(batch.points, batch.tags, received=receipt_times(batch.records), slots=slots)
-        self._absorb(reports, slots, batch)
+        self._absorb(reports, touched, slots, batch)
         if len(refused := reports.dropped.tag[reports.dropped.reason == Drop.TRACK_LIMIT.value]):
             self._log_writer.remove(blank := self._matcher.objects.blank(slots[np.isin(batch.tags, refused)]))
             self.owners.remove(blank)
 
-    def _absorb(self, reports: Reports, slots: Array, batch: Batch | None) -> None:
+    def _absorb(self, reports: Reports, touched: Array, slots: Array, batch: Batch | None) -> None:
         """Add the matcher's reports to the outcome. With a batch, `slots` has the slot of each of its rows."""
         self._outcome.publish(self.pipeline.emitted(reports), self.encode)
         self._outcome.count(reports)
-        self._log_writer.touch(slots)
-        self._settle(reports, slots, batch)
+        self._settle(reports, touched, slots, batch)
 
-    def _settle(self, reports: Reports, slots: Array, batch: Batch | None) -> None:
+    def _settle(self, reports: Reports, touched: Array, slots: Array, batch: Batch | None) -> None:
         """Reject the late and wild fixes, and keep the bytes of those that may yet prove wild."""
-        touched, is_rejected = np.unique(slots), _IS_REJECTED[reports.dropped.reason]
+        is_rejected = _IS_REJECTED[reports.dropped.reason]
         undecided, rejected = self._matcher.undecided(Slots(touched)), reports.dropped.tag[is_rejected]
         holders = list(self._log_writer.undecided.keys() & touched.tolist()) if self._log_writer.undecided else []
         homes = dict(zip(holders, self.owners.partitions(np.array(holders, np.int64)).tolist(), strict=True))

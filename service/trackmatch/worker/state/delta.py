@@ -8,10 +8,12 @@ A position that moves a little keeps its leading bytes, so this leaves little fo
 import numpy as np
 
 from stream_core.compiled.arrays import Array
-from stream_core.compiled.jit import kernel
+from stream_core.compiled.jit import inline, kernel
+from stream_core.compiled.lanes import HALF, bits, first_bits, first_lane, load_half
+from stream_core.compiled.scalars import int64
+from stream_core.state.parts import RecordParts
 
 _LONGEST_SKIP = 255
-_LINE = 8  # words compared at once
 
 
 def most_bytes(words: int) -> int:
@@ -19,37 +21,44 @@ def most_bytes(words: int) -> int:
     return 10 * words + 3
 
 
+@inline
+def _write_word(delta: Array, at: int, skipped: int, value: np.uint64, changed: np.uint64) -> int:
+    while skipped > _LONGEST_SKIP:
+        delta[at], delta[at + 1] = _LONGEST_SKIP, 0
+        at, skipped = at + 2, skipped - _LONGEST_SKIP
+    head, mask = at, 0
+    at += 2
+    for byte in range(8):
+        is_changed = int64((changed >> np.uint64(8 * byte)) & np.uint64(255) != 0)
+        delta[at] = value >> np.uint64(8 * byte)
+        at, mask = at + is_changed, mask | is_changed << byte
+    delta[head], delta[head + 1] = skipped, mask
+    return at
+
+
 @kernel
-def write_delta(records: Array, image: Array, rows: Array, delta: Array, sizes: Array) -> int:
-    """Bring these rows of the image up to date with the records. Fill in each one's size, and return their sum."""
-    at, words = 0, records.shape[1]
-    for index, row in enumerate(rows):
-        new, old, start, expected = records[index], image[row], at, 0
-        for line in range(0, words, _LINE):
-            if line + _LINE <= words:
-                differs = np.uint64(0)
-                for word in range(_LINE):
-                    differs |= new[np.uint64(line + word)] ^ old[np.uint64(line + word)]
-                if not differs:
-                    continue
-            for word in range(line, min(line + _LINE, words)):
-                value, changed = new[word], new[word] ^ old[word]
-                if not changed:
-                    continue
-                while word - expected > _LONGEST_SKIP:
-                    delta[at], delta[at + 1] = _LONGEST_SKIP, 0
-                    at, expected = at + 2, expected + _LONGEST_SKIP
-                head, mask = at, 0
-                at += 2
-                for byte in range(8):
-                    is_changed = int((changed >> np.uint64(8 * byte)) & np.uint64(255) != 0)
-                    delta[np.uint64(at)] = value >> np.uint64(8 * byte)
-                    at, mask = at + is_changed, mask | is_changed << byte
-                delta[head], delta[head + 1] = word - expected, mask
-                old[word], expected = value, word + 1
+def write_delta(before: RecordParts, after: RecordParts, places: Array, delta: Array, sizes: Array) -> int:
+    """Fill in the size of each record's delta, and return their sum. `places` has the first word of each field."""
+    at, zero = 0, np.uint64(0)
+    for number in range(len(after.sizes)):
+        start, expected = at, 0
+        for field, place in enumerate(places):
+            old = before.tables[field][before.starts[number, field] :][: before.sizes[number, field]]
+            new = after.tables[field][after.starts[number, field] :][: after.sizes[number, field]]
+            words = max(len(old), len(new))
+            for line in range(0, words, HALF):
+                unsure = first_bits(min(words - line, HALF))
+                if line + HALF <= min(len(old), len(new)):
+                    unsure = bits(load_half(old, line) != load_half(new, line))
+                while unsure:
+                    word, unsure = line + first_lane(unsure), unsure & (unsure - 1)
+                    value = new[word] if word < len(new) else zero
+                    changed = value ^ old[word] if word < len(old) else value
+                    if changed:
+                        at, expected = _write_word(delta, at, place + word - expected, value, changed), place + word + 1
         delta[at] = delta[at + 1] = 0
         at += 2
-        sizes[index] = at - start
+        sizes[number] = at - start
     return at
 
 
@@ -78,10 +87,3 @@ def apply_delta(delta: Array, image_bytes: Array, rows: Array) -> bool:
                     at += 1
             word += 1
     return at == len(delta)
-
-
-def compile_deltas() -> None:
-    """Load the compiled code now rather than in the first transaction."""
-    image, rows, delta = np.zeros((1, 1), np.uint64), np.zeros(1, np.int64), np.zeros(most_bytes(1), np.uint8)
-    size = write_delta(image.copy(), image, rows, delta, rows.copy())
-    apply_delta(np.frombuffer(delta[:size].tobytes(), np.uint8), image.view(np.uint8), rows)

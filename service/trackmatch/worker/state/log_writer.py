@@ -7,15 +7,17 @@ import numpy as np
 from stream_core import RECORD_VERSION, Matcher, Slots
 from stream_core.compiled.arrays import Array, raw, reserve
 from stream_core.state.layout import describe_layout
+from stream_core.state.parts import parts_in_use
 from stream_core.state.trips import NO_TRIP
 from trackmatch.worker.processing.owners import ObjectOwners
-from trackmatch.worker.state.delta import most_bytes, write_delta
+from trackmatch.worker.state.delta import apply_delta, most_bytes, write_delta
 from trackmatch.worker.state.frames import Entry, FrameWriter, Original, key_of
+from trackmatch.worker.state.snapshots import Snapshots
 
 # A log is at most this many checkpoints long. More would write less and restore more slowly.
 _LOG_PER_CHECKPOINT = 3
 _LEAST_LOG_BYTES = 250_000
-_SAVED_AT_ONCE = 256  # so that their records are still in the CPU's cache when compared
+_SAVED_AT_ONCE = 512
 
 
 class Frame(NamedTuple):
@@ -43,12 +45,11 @@ class LogWriter:
         self._matcher, self._owners, self._shape = matcher, owners, {"record_version": RECORD_VERSION} | shape
         self._layouts = {"trip": describe_layout(saved.trips.dtype), "ended": describe_layout(saved.ended.dtype)}
         self._logs: dict[int, _Log] = {}
-        words = saved.trips.dtype.itemsize // 8
-        self._image = np.zeros((0, words), np.uint64)  # each trip's record as the log has it
-        self._image_rows = np.zeros(0, np.int32)  # by slot: the row of that image + 1, or 0
-        self._free_rows: list[int] = []
+        record = saved.trips.dtype
+        self._places = np.array([offset // 8 for _, offset, *_ in (record.fields or {}).values()])
+        self._snapshots = Snapshots(len(self._places))  # of the slots that are touched
         self._is_logged, self._is_touched = np.zeros(0, bool), np.zeros(0, bool)
-        self._delta = np.empty(_SAVED_AT_ONCE * most_bytes(words), np.uint8)
+        self._delta = np.empty(_SAVED_AT_ONCE * most_bytes(record.itemsize // 8), np.uint8)
 
     def open(self, partition: int, stored_frames: int) -> None:
         self._logs[partition] = _Log(stored_frames)
@@ -61,11 +62,18 @@ class LogWriter:
         """Make the partition's next entry a checkpoint."""
         self._logs[partition].full_size = 0
 
-    def touch(self, slots: Array, *, has_changed: bool = True) -> None:
-        """Make room for these objects, and note whether their records may have changed."""
-        for table in (self._image_rows, self._is_logged, self._is_touched):
-            reserve(table, len(self._matcher.objects.ids))
-        self._is_touched[slots] = has_changed
+    def expect(self) -> None:
+        """Make room for all the objects that the matcher has now."""
+        self._snapshots.reserve(slots := len(self._matcher.objects.ids))
+        reserve(self._is_logged, slots)
+        reserve(self._is_touched, slots)
+
+    def touch(self, slots: Array) -> None:
+        """Call this before these objects change. None may be named twice."""
+        self.expect()
+        slots = slots[~self._is_touched[slots]]
+        self._snapshots.take(slots, parts_in_use(self._matcher.objects, slots))
+        self._is_touched[slots] = True
 
     def remove(self, slots: Array) -> None:
         """Note that these objects are about to be forgotten."""
@@ -73,7 +81,6 @@ class LogWriter:
             if self._is_logged[slot]:
                 self._logs[partition].next.ids[slot] = None
             self.hold(slot, partition, [])
-        self._drop_images(slots)
         self._is_logged[slots] = self._is_touched[slots] = False
 
     def hold(self, slot: int, partition: int, originals: list[Original]) -> None:
@@ -102,8 +109,8 @@ class LogWriter:
         has_trip = self._matcher.objects.rows.of_object[slots] != NO_TRIP
         self._write_ended(slots[~has_trip])
         slots = slots[has_trip]
-        partitions, (delta, starts, queries) = self._owners.partitions(slots), self._compare(slots)
-        frames = []
+        partitions, (delta, starts) = self._owners.partitions(slots), self._compare(slots)
+        queries, frames = self._matcher.queries_of(Slots(slots)), []
         for partition, offset in offsets.items():
             log, (first, end) = self._logs[partition], partitions.searchsorted((partition, partition + 1))
             entry, log.next = log.next, Entry()
@@ -132,47 +139,29 @@ class LogWriter:
         return bool(self._logs[partition].next.ids) and not len(self._owners.slots_on(partition))
 
     def _introduce(self, slots: Array) -> None:
-        self._drop_images(slots)
+        self._snapshots.drop(slots)
         self._is_logged[slots] = True
         for slot, partition in zip(slots.tolist(), self._owners.partitions(slots).tolist(), strict=True):
             self._logs[partition].next.ids[slot] = self._matcher.objects.ids[slot]
 
     def _write_ended(self, slots: Array) -> None:
-        """The record of an object without a trip is small, so it is written whole and needs no image."""
-        self._drop_images(slots)
+        """The record of an object without a trip is small, so it is written whole."""
         records = raw(self._matcher.objects.records)[slots].tolist()
         for slot, partition, record in zip(
             slots.tolist(), self._owners.partitions(slots).tolist(), records, strict=True
         ):
             self._logs[partition].next.ended[slot] = record.rstrip(b"\0")
 
-    def _drop_images(self, slots: Array) -> None:
-        rows = self._image_rows[slots]
-        self._free_rows += (rows[rows > 0] - 1).tolist()
-        self._image_rows[slots] = 0
-
-    def _images_of(self, slots: Array) -> Array:
-        """The rows of the image for these slots. A slot that has none gets one of zeros."""
-        if missing := len(new := slots[self._image_rows[slots] == 0]):
-            before = len(self._image)
-            reserve(self._image, before + missing - len(self._free_rows))
-            self._free_rows += range(len(self._image) - 1, before - 1, -1)
-            rows, self._free_rows[-missing:] = np.array(self._free_rows[-missing:]), []
-            self._image[rows], self._image_rows[new] = 0, rows + 1
-        return self._image_rows[slots].astype(np.int64) - 1
-
-    def _compare(self, slots: Array) -> tuple[bytes, Array, dict[int, str]]:
-        """The delta of these slots, where each one's part of it starts, and the queries that they refer to."""
-        parts, sizes, queries = [], np.zeros(len(slots) + 1, np.int64), dict[int, str]()
+    def _compare(self, slots: Array) -> tuple[bytes, Array]:
+        """The delta of these slots, and where each one's part of it starts."""
+        pieces, sizes = [], np.zeros(len(slots) + 1, np.int64)
         for first in range(0, len(slots), _SAVED_AT_ONCE):
             some = slots[first : first + _SAVED_AT_ONCE]
-            saved = self._matcher.save(Slots(some))
-            records = saved.trips.view(np.uint64).reshape(len(some), -1)
-            rows = self._images_of(some)
-            size = write_delta(records, self._image, rows, self._delta, sizes[first + 1 :])
-            parts.append(self._delta[:size].tobytes())
-            queries.update(saved.queries)
-        return b"".join(parts), sizes.cumsum(), queries
+            before, after = self._snapshots.of(some), parts_in_use(self._matcher.objects, some)
+            size = write_delta(before, after, self._places, self._delta, sizes[first + 1 :])
+            pieces.append(self._delta[:size].tobytes())
+        self._snapshots.clear()
+        return b"".join(pieces), sizes.cumsum()
 
     def _append(self, log: _Log, entry: Entry) -> list[tuple[bytes, bytes | None]]:
         frames: list[tuple[bytes, bytes | None]] = list(log.writer.write(entry))
@@ -181,3 +170,15 @@ class LogWriter:
             frames += [(key_of(number), None) for number in range(log.writer.count, log.stored_frames)]
         log.stored_frames = log.writer.count
         return frames
+
+
+def compile_logs() -> None:
+    """Load the compiled code now rather than in the first transaction."""
+    matcher = Matcher()
+    owners = ObjectOwners(matcher.objects)
+    writer, slots = LogWriter(matcher, owners, {}), owners.place(["object"], np.zeros(1, np.int64))
+    writer.open(0, 0)
+    writer.touch(slots)
+    matcher.push(Slots(slots), [0], lat=[1], lon=[1])
+    writer.write({0: 0})
+    apply_delta(np.frombuffer(b"", np.uint8), np.zeros((0, 8), np.uint8), np.zeros(0, np.int64))
