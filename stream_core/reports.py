@@ -17,6 +17,7 @@ from stream_core.stages.events import Events, Kind, Leaving
 from stream_core.stages.moves import Symptom
 
 _REASONS = [cast(LeavingReason, reason.name.lower()) if reason else None for reason in Leaving]
+_DETOUR = Leaving.DETOUR.value
 
 
 class Dropped(NamedTuple):
@@ -198,18 +199,22 @@ class Reports:
                 )
 
     def _verdicts(self) -> Iterator[Verdict]:
-        fields = "following", "previous", "coordinates", "reason", "left_at", "query", "started", "extent", "distance"
-        digits, axes = self._settings.digits - 1, ("lat", "lon") if self._settings.curved else ("x", "y")
-        for name, time, now, before, place, reason, left_at, query, started, *sizes in self._columns(
-            Kind.VERDICT, *fields
+        verdicts, listed, digits = self._of_kind(Kind.VERDICT), self._listed, self._settings.digits - 1
+        ids, curved = self._ids[self._events["kind"] == Kind.VERDICT.value].tolist(), self._settings.curved
+        columns = [verdicts["time"], *verdicts["following"].T, *verdicts["previous"].T, *verdicts["coordinates"].T[:2]]
+        for row, (name, time, low, high, since, until, a, b, reason, query) in enumerate(
+            zip(ids, *map(_one_by_one, (*columns, verdicts["reason"], verdicts["query"])), strict=True)
         ):
-            following, previous = sorted(self._listed[now[0] : now[1]]), sorted(self._listed[before[0] : before[1]])
-            position = dict(zip(axes, place, strict=False))
-            verdict = Verdict(name, time, following, previous, _change(previous, following), **position)
-            verdict.reason = _REASONS[reason]
-            if reason == Leaving.DETOUR:
-                verdict.progress_m = round(left_at, digits)
+            following, previous = sorted(listed[low:high]), sorted(listed[since:until])
+            verdict = Verdict(name, time, following, previous, _change(previous, following), reason=_REASONS[reason])
+            if curved:
+                verdict.lat, verdict.lon = a, b
+            else:
+                verdict.x, verdict.y = a, b
+            if reason == _DETOUR:
+                verdict.progress_m = round(float(verdicts["left_at"][row]), digits)
             if query != NO_QUERY:
+                started, *sizes = (float(verdicts[field][row]) for field in ("started", "extent", "distance"))
                 verdict.detour = Detour(self._names[query], round(started, 3), *(round(size, digits) for size in sizes))
             yield verdict
 

@@ -76,10 +76,15 @@ def _pick(symbol: str) -> Callable[..., Any]:
     return lambda builder, a, b, floats: builder.select(_compare(builder, symbol, a, b, floats), a, b)
 
 
-def _pick_lesser_bits(builder: Any, a: Any, b: Any, _: bool) -> Any:
-    integers = ir.VectorType(ir.IntType(32 if a.type.element == ir.FloatType() else 64), a.type.count)
-    pair = builder.bitcast(a, integers), builder.bitcast(b, integers)
-    return builder.bitcast(builder.select(builder.icmp_signed("<", *pair), *pair), a.type)
+def _pick_by_bits(symbol: str) -> Callable[..., Any]:
+    def emit(builder: Any, a: Any, b: Any, _: bool) -> Any:
+        if not isinstance(a.type, ir.VectorType):
+            return _pick(symbol)(builder, a, b, True)
+        integers = ir.VectorType(ir.IntType(32 if a.type.element == ir.FloatType() else 64), a.type.count)
+        pair = builder.bitcast(a, integers), builder.bitcast(b, integers)
+        return builder.bitcast(_pick(symbol)(builder, *pair, False), a.type)
+
+    return emit
 
 
 def _unary(name: str) -> Callable[..., Any]:
@@ -105,16 +110,16 @@ def _binary(emit: Callable[..., Any]) -> Callable[..., Any]:
     return _operation(typed)
 
 
+def _fold(builder: Any, emit: Callable[..., Any], lanes: Any, floats: bool) -> Any:
+    for half in (8, 4, 2, 1)[lanes.type.count == HALF :]:
+        other = _shuffle(builder, lanes, lanes, [lane ^ half for lane in range(lanes.type.count)])
+        lanes = emit(builder, lanes, other, floats)
+    return builder.extract_element(lanes, _INT32(0))
+
+
 def _reduction(emit: Callable[..., Any]) -> Callable[..., Any]:
     def typed(_: Any, lanes: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            folded = values[0]
-            for half in (8, 4, 2, 1)[lanes.width == HALF :]:
-                other = _shuffle(builder, folded, folded, [lane ^ half for lane in range(lanes.width)])
-                folded = emit(builder, folded, other, _is_float(lanes))
-            return builder.extract_element(folded, _INT32(0))
-
-        return lanes.dtype(lanes), generate
+        return lanes.dtype(lanes), lambda _, builder, __, values: _fold(builder, emit, values[0], _is_float(lanes))
 
     return _operation(typed)
 
@@ -156,8 +161,9 @@ _overload(_comparison(">="), operator.ge, is_mask=True)
 # Where the first operand is NaN, these two give the second.
 minimum = _binary(_pick("<"))
 maximum = _binary(_pick(">"))
-# For lanes of floats that are not negative. They compare as their bits do, which takes a CPU less time.
-lesser_cost = _binary(_pick_lesser_bits)
+# Two floats, of which neither is NaN and at most one negative, compare as their bits do. That takes a CPU less time.
+lesser_cost = _binary(_pick_by_bits("<"))
+greater_cost = _binary(_pick_by_bits(">"))
 least = _reduction(_pick("<"))
 greatest = _reduction(_pick(">"))
 total = _reduction(lambda builder, a, b, _: builder.fadd(a, b))
@@ -321,6 +327,19 @@ def first_bits(count: int) -> int:
 def first_lane(_: Any, set_bits: Any) -> Any:
     """The number of the lowest bit that is set."""
     return set_bits(set_bits), lambda context, builder, _, values: builder.cttz(values[0], cgutils.false_bit)
+
+
+@_operation
+def least_lane(_: Any, costs: Any) -> Any:
+    """The number of the least of sixteen float32 that are not negative, or of an earlier one within two millionths."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        integers = ir.VectorType(_INT32, LANES)
+        rough = builder.and_(builder.bitcast(values[0], integers), integers([-LANES] * LANES))
+        marked = _fold(builder, _pick("<"), builder.or_(rough, integers(list(range(LANES)))), False)
+        return builder.zext(builder.and_(marked, _INT32(LANES - 1)), cgutils.intp_t)
+
+    return (types.intp(costs), generate) if costs == _LanesType(types.float32) else None
 
 
 @_operation

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from stream_core.compiled.jit import inline
-from stream_core.compiled.lanes import Lanes, maximum, minimum
+from stream_core.compiled.lanes import Lanes, greater_cost, maximum, minimum
 
 # Bounds are lowered by this factor, so that float32 rounding never lifts one above the cost.
 SAFETY = 1 - 1e-4
@@ -37,5 +37,5 @@ def _cost_from(gap: Lanes, moves: float, spacing: Spacing) -> Lanes:
 @inline
 def mean_cost_bound(end_gap: Lanes, start_gap: Lanes, spacing: Spacing) -> Lanes:
     """At most the mean cost of any path whose last and first pairs are at least these distances apart."""
-    end = _cost_from(maximum(end_gap, 0.0), spacing.end_moves, spacing)
-    return (end + _cost_from(maximum(start_gap, 0.0), spacing.start_moves, spacing)) * spacing.weight
+    end = _cost_from(greater_cost(end_gap, 0.0), spacing.end_moves, spacing)
+    return (end + _cost_from(greater_cost(start_gap, 0.0), spacing.start_moves, spacing)) * spacing.weight

@@ -12,6 +12,7 @@ from stream_core.compiled.jit import inline
 from stream_core.compiled.lanes import (
     LANES,
     Lanes,
+    greater_cost,
     greatest,
     lane_numbers,
     least,
@@ -101,8 +102,28 @@ def fit_envelope(envelope: Record, points: Array, first: int, count: int, up: Po
 
 
 @inline
-def envelope_gap(envelope: Record, points: Point) -> Lanes:
-    """For each of sixteen points, a lower bound on its squared distance to every point in the envelope."""
-    along, beside, above = minus(rotate(points, load_frame(envelope.frame)), as_point(envelope.centre))
-    box = minimum(maximum(rounded(along * envelope.inverse_pitch), 0.0), envelope.last_box)
-    return box_gap((along - box * envelope.pitch, beside, above), as_point(envelope.half_size))
+def _gap_along(envelope: Record, axis: int, offset: Lanes) -> Lanes:
+    return greater_cost(magnitude(offset) - envelope.half_size[axis], 0.0)
+
+
+@inline
+def _offset_along(envelope: Record, axis: int, points: Point) -> Lanes:
+    x, y, z = as_point(envelope.frame[axis])
+    return points[0] * x - envelope.centre[axis] + points[1] * y + points[2] * z
+
+
+@inline
+def envelope_gap(envelope: Record, points: Point, is_level: bool) -> Lanes:
+    """For each of sixteen points, a lower bound on its squared distance to every point in the envelope.
+
+    If all `is_level` with the ground, the axis above the chord would add nothing, and is left out.
+    """
+    along = _offset_along(envelope, 0, points)
+    box = minimum(greater_cost(rounded(along * envelope.inverse_pitch), 0.0), envelope.last_box)
+    along = _gap_along(envelope, 0, along - box * envelope.pitch)
+    beside = _gap_along(envelope, 1, _offset_along(envelope, 1, points))
+    gap = beside * beside + along * along
+    if is_level:
+        return gap
+    above = _gap_along(envelope, 2, _offset_along(envelope, 2, points))
+    return gap + above * above

@@ -9,9 +9,9 @@ import numpy as np
 
 from stream_core.compiled.arrays import Array, Floats, Record, enlarged, record, reserve
 from stream_core.compiled.jit import inline
-from stream_core.compiled.lanes import LANES, Lanes, as_lanes, load, prefetch, rounded
+from stream_core.compiled.lanes import LANES, load, prefetch, rounded
 from stream_core.compiled.scalars import float32, int64
-from stream_core.compiled.vectors import Point
+from stream_core.compiled.vectors import Point, minus, narrowed, plus, scaled
 from stream_core.geometry.polylines import leg_lengths
 
 # In the arena, a query is its x values, its y values, its z values and then its name's code points. Each axis has
@@ -35,6 +35,7 @@ QUERY = record(
 )
 PLAN_LINK = record(query="i4", next="i4")
 NO_LINK = -1
+Cell = tuple[int, int, int]
 _PER_CACHE_LINE = 16
 _UNITS_PER_STEP = 2**15
 # `offsets_from` is right for samples within this many steps, with a window's length to spare.
@@ -70,32 +71,38 @@ def load_samples(queries: Queries, query: Record, first: int) -> Point:
     return load(queries.arena, at), load(queries.arena, at + stride), load(queries.arena, at + 2 * stride)
 
 
+@inline
+def nearest_cell(queries: Queries, point: Point) -> Cell:
+    """The point of the grid that is nearest to any other."""
+    x, y, z = scaled(point, 1.0 / queries.unit)
+    return int64(rounded(x)), int64(rounded(y)), int64(rounded(z))
+
+
+@inline
+def load_cells(queries: Queries, query: Record, first: int) -> Point:
+    """Sixteen samples on the grid. Only differences within NEAR_STEPS mean anything."""
+    at, stride = query.base + first, query.count + 1
+    return load(queries.grid, at), load(queries.grid, at + stride), load(queries.grid, at + 2 * stride)
+
+
 class GridPoint(NamedTuple):
     """A point as the nearest one of the grid, and the way from the point to that."""
 
-    cell: tuple[int, int, int]
+    cell: Cell
     rest: Point
 
 
 @inline
 def on_grid(queries: Queries, point: Point) -> GridPoint:
-    per_metre = 1.0 / queries.unit
-    x, y, z = rounded(point[0] * per_metre), rounded(point[1] * per_metre), rounded(point[2] * per_metre)
-    rest = x * queries.unit - point[0], y * queries.unit - point[1], z * queries.unit - point[2]
-    return GridPoint((int64(x), int64(y), int64(z)), (float32(rest[0]), float32(rest[1]), float32(rest[2])))
-
-
-@inline
-def _axis_from(queries: Queries, at: int, origin: GridPoint, axis: int) -> Lanes:
-    return as_lanes(load(queries.grid, at) - origin.cell[axis], np.float32) * queries.unit + origin.rest[axis]
+    cell = nearest_cell(queries, point)
+    x, y, z = minus(scaled(cell, queries.unit), point)
+    return GridPoint(cell, (float32(x), float32(y), float32(z)))
 
 
 @inline
 def offsets_from(queries: Queries, query: Record, first: int, origin: GridPoint) -> Point:
     """Sixteen samples, as float32 offsets from a point that is within NEAR_STEPS of them."""
-    at, stride = query.base + first, query.count + 1
-    x, y = _axis_from(queries, at, origin, 0), _axis_from(queries, at + stride, origin, 1)
-    return x, y, _axis_from(queries, at + 2 * stride, origin, 2)
+    return plus(scaled(narrowed(minus(load_cells(queries, query, first), origin.cell)), queries.unit), origin.rest)
 
 
 @inline

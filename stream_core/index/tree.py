@@ -10,7 +10,19 @@ import numpy as np
 from stream_core.compiled import heap
 from stream_core.compiled.arrays import Array, Record, record
 from stream_core.compiled.jit import inline
-from stream_core.compiled.lanes import LANES, Lanes, bits, first_bits, first_lane, lane, load, maximum, prefetch, root
+from stream_core.compiled.lanes import (
+    LANES,
+    Lanes,
+    bits,
+    first_bits,
+    first_lane,
+    greater_cost,
+    lane,
+    load,
+    maximum,
+    prefetch,
+    root,
+)
 from stream_core.compiled.vectors import Point, as_point, dot, minus, project
 from stream_core.geometry.end_points import Spacing, mean_cost_bound, spacing_of
 from stream_core.index.blocks import CAPSULE_SIZE, CHORD, ENDS, FROM, RADIUS, STARTS
@@ -70,7 +82,7 @@ def append(forest: TreeMemory, tree: Record, block: Record) -> None:
 @inline
 def _outside(nodes: Array, node: int, side: int, axis: int, value: float) -> Lanes:
     below = load(nodes, (node, side, _LOW, axis, 0)) - value
-    return maximum(maximum(below, value - load(nodes, (node, side, _HIGH, axis, 0))), 0.0)
+    return greater_cost(maximum(below, value - load(nodes, (node, side, _HIGH, axis, 0))), 0.0)
 
 
 @inline

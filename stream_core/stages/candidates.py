@@ -191,7 +191,7 @@ def put_off_lookbacks(queries: Queries, view: TripView, is_crowded: bool, tolera
         if candidate.needs_lookback or candidate.awaits_lookback:
             query = queries.table[candidate.query]
             can_wait = query.length - candidate.position > 2 * tolerances.end_zone and not query.lap
-            candidate.awaits_lookback = is_crowded and can_wait and not is_special(query)
+            candidate.awaits_lookback = (is_crowded or not candidate.is_listed) and can_wait and not is_special(query)
             candidate.needs_lookback = not candidate.awaits_lookback
 
 

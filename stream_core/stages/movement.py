@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from stream_core.compiled.arrays import Record
 from stream_core.compiled.jit import inline, stage
+from stream_core.compiled.lanes import rounded
 from stream_core.compiled.vectors import as_point, assign, distance, minus, plus, scaled
 from stream_core.settings import MatchSettings
 from stream_core.stages.moves import Cleaned, Drop, Move, add_move, drop
@@ -46,7 +47,7 @@ class Owner(NamedTuple):
 @inline
 def are_whole_minutes(one: float, other: float) -> bool:
     """Whether two times may have been cut to the minute, and so be up to a minute further apart than they seem."""
-    return bool(one * (1 / 60) % 1.0 < 1e-6 and one % 60.0 == 0 and other % 60.0 == 0)
+    return bool(60.0 * rounded(one / 60.0) == one and 60.0 * rounded(other / 60.0) == other)
 
 
 @inline

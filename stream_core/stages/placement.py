@@ -8,19 +8,18 @@ from stream_core.compiled.lanes import (
     LANES,
     Lanes,
     bits,
-    first_lane,
+    greater_cost,
     lane,
     lane_numbers,
-    least,
-    magnitude,
+    least_lane,
     maximum,
     minimum,
     root,
     where,
 )
 from stream_core.compiled.scalars import float32, float64, int64
-from stream_core.compiled.vectors import Point, distance, dot, minus, plus, project, scaled
-from stream_core.index.queries import NEAR_STEPS, GridPoint, Queries, offsets_from, on_grid, sample_at
+from stream_core.compiled.vectors import Point, distance, minus, narrowed, plus, project, scaled
+from stream_core.index.queries import NEAR_STEPS, Cell, Queries, load_cells, nearest_cell, sample_at
 from stream_core.stages.tolerances import Tolerances
 
 # Where a query passes a point twice, the nearer pass may be so by chance. So a position costs this many metres for
@@ -45,12 +44,19 @@ def point_on(queries: Queries, query: Record, position: float) -> Point:
 
 
 @inline
-def _segments(queries: Queries, query: Record, point: GridPoint, first: int) -> tuple[Lanes, Lanes, float]:
-    """The squared distance to each of sixteen segments, the share of each, and the distance to their end."""
-    start, end = offsets_from(queries, query, first, point), offsets_from(queries, query, first + 1, point)
-    squared, share = project(start, minus(start, end))
-    last = lane(end[0], LANES - 1), lane(end[1], LANES - 1), lane(end[2], LANES - 1)
-    return squared, share, root(dot(last, last))
+def _segments(queries: Queries, query: Record, cell: Cell, first: int) -> tuple[Lanes, Lanes]:
+    """The squared distance to each of sixteen segments, and the share of each before the nearest spot."""
+    start, end = load_cells(queries, query, first), load_cells(queries, query, first + 1)
+    squared, share = project(narrowed(minus(cell, start)), narrowed(minus(end, start)))
+    return squared * (queries.unit * queries.unit), share
+
+
+@inline
+def _next_worth_a_look(first: int, end: int, squared: Lanes, within: float, step: float) -> int:
+    """The query comes at most one step nearer with each sample."""
+    if first + LANES >= end:
+        return end
+    return first + LANES + int64(min(max(root(lane(squared, LANES - 1)) - within, 0.0) / step, 1e9))
 
 
 @stage
@@ -63,17 +69,23 @@ def nearest_on(
     """
     best, position = float32(min(within, 1e18) ** 2), -1.0
     first, end = int64(max(span[0], 0.0)), int64(min(span[1] + 1.0, query.own_count))
-    origin = on_grid(queries, point)
+    cell = nearest_cell(queries, point)
     while first < end:
-        squared, share, to_last = _segments(queries, query, origin, first)
+        squared, share = _segments(queries, query, cell, first)
         squared = where(lane_numbers(np.int32) < end - first, squared, np.inf)
         if bits(squared < best):
-            best = least(squared)
-            place = first_lane(bits(squared <= best))
-            position = _position(query, first + place, lane(share, place))
-        # The query comes at most one step nearer with each sample.
-        first += LANES + (int64(min(max(to_last - root(best), 0.0) / step, 1e9)) if first + LANES < end else 0)
+            place = least_lane(squared)
+            best, position = lane(squared, place), _position(query, first + place, lane(share, place))
+        first = _next_worth_a_look(first, end, squared, float64(root(best)), step)
     return (float64(root(best)), position) if position >= 0 else (np.inf, 0.0)
+
+
+@inline
+def _nearest_beside(metres: Lanes, middle: int) -> int:
+    """The first lane with the least distance, of one and its two neighbours."""
+    before, after = max(middle - 1, 0), min(middle + 1, LANES - 1)
+    nearest = before if lane(metres, before) <= lane(metres, middle) else middle
+    return after if lane(metres, after) < lane(metres, nearest) else nearest
 
 
 @stage
@@ -94,22 +106,20 @@ def likeliest_on(
     """
     cost, offset, position, step = float32(np.inf), np.inf, 0.0, tolerances.step
     first, end = int64(min(max(span[0], 0.0), query.own_count - 1)), int64(min(span[1] + 1.0, query.own_count))
-    origin, beyond_cost = on_grid(queries, point), _BEYOND_COSTS[0] if has_stayed else _BEYOND_COSTS[1]
+    cell, beyond_cost = nearest_cell(queries, point), _BEYOND_COSTS[0] if has_stayed else _BEYOND_COSTS[1]
     while first < end and (first - expected) * beyond_cost * step < cost:
-        squared, share, to_last = _segments(queries, query, origin, first)
+        squared, share = _segments(queries, query, cell, first)
         numbers = lane_numbers(np.float32)
         metres = where((numbers < end - first) & (squared <= within * within), root(squared), np.inf)
         beyond = (numbers + share + (first - expected)) * step
-        short = minimum(maximum((beyond + step / 2) * -_SHORT_COST, 0.0), 1.5 * tolerances.noise)
+        short = minimum(greater_cost((beyond + step / 2) * -_SHORT_COST, 0.0), 1.5 * tolerances.noise)
         costs = metres + maximum(beyond * beyond_cost, short)
         if bits(costs < cost):
-            cost = least(costs)
             # The cost chooses the pass of the query. Within it, the nearest spot is the right one.
-            metres = where(magnitude(numbers - first_lane(bits(costs <= cost))) <= 1.0, metres, np.inf)
-            offset = float64(least(metres))
-            place = first_lane(bits(metres <= offset))
-            position = _position(query, first + place, lane(share, place))
-        first += LANES + (int64(min(max(to_last - min(cost, within), 0.0) / step, 1e9)) if first + LANES < end else 0)
+            likeliest = least_lane(costs)
+            cost, place = lane(costs, likeliest), _nearest_beside(metres, likeliest)
+            offset, position = float64(lane(metres, place)), _position(query, first + place, lane(share, place))
+        first = _next_worth_a_look(first, end, squared, min(cost, within), step)
     return float64(cost), offset, position
 
 

@@ -114,14 +114,21 @@ def _skips_repeat(
 
 @inline
 def _note_leap(
-    queries: Queries, query: Record, candidate: Record, step: Advance, metres: float, leg: Leg, tolerances: Tolerances
+    queries: Queries,
+    candidate: Record,
+    step: Advance,
+    metres: float,
+    plausible: float,
+    leg: Leg,
+    tolerances: Tolerances,
 ) -> None:
+    query = queries.table[candidate.query]
     before, position = step.before, candidate.position + query.lap * step.is_new_lap
-    longest_m = leg.length * min(leg.longest_unseen_s / leg.unseen_s, 1.0) if leg.unseen_s else leg.length
-    forgiven = terminal_steps(query, most_steps(longest_m, leg.longest_unseen_s, tolerances), tolerances)
-    is_terminal = query.length - before <= forgiven or position - metres / tolerances.step <= forgiven
-    plausible = plausible_steps(metres, step.seconds, leg, tolerances)
-    is_skip = position - before > plausible and not is_terminal
+    is_skip = position - before > plausible
+    if is_skip:
+        longest_m = leg.length * min(leg.longest_unseen_s / leg.unseen_s, 1.0) if leg.unseen_s else leg.length
+        forgiven = terminal_steps(query, most_steps(longest_m, leg.longest_unseen_s, tolerances), tolerances)
+        is_skip = query.length - before > forgiven and position - metres / tolerances.step > forgiven
     if is_skip:
         # The fix before may have been on the way back from a spur, and not on the way there. So may one that seemed
         # to show the object standing.
@@ -149,10 +156,11 @@ def advance(queries: Queries, candidate: Record, leg: Leg, tolerances: Tolerance
     span, expected = most_steps(metres, 0.0 if has_stayed else seconds, tolerances), before + metres / tolerances.step
     within = tolerances.corridor * (_REJOIN_CORRIDORS if has_left(candidate, tolerances) else 1.0) + leg.slack
     low = candidate.floor - leg.slack / tolerances.step
-    plausible = before + min(span, plausible_steps(metres, seconds, leg, tolerances))
+    likely_steps = plausible_steps(metres, seconds, leg, tolerances)
+    plausible = before + min(span, likely_steps)
     # Ever more of the query is looked at, until the fix is plainly on it: the sixteen steps around where it is
     # expected, then all that the object can plausibly have reached, and then what would take a leap.
-    cost, offset, position, near = np.inf, np.inf, 0.0, max(expected - _NEAR_BEHIND_STEPS, low, 0.0) // 1
+    cost, offset, position, near = np.inf, np.inf, 0.0, np.floor(max(expected - _NEAR_BEHIND_STEPS, low, 0.0))
     for attempt in range(3 if plausible < before + span else 2):
         since, until = (near, min(near + LANES - 1, plausible)) if attempt == 0 else (low, plausible)
         since, until = (plausible, before + span) if attempt == 2 else (since, until)
@@ -192,7 +200,7 @@ def advance(queries: Queries, candidate: Record, leg: Leg, tolerances: Tolerance
         candidate.floor = 0.0
     elif confirmed > tolerances.end_zone:
         candidate.floor = max(candidate.floor, confirmed - _FLOOR_SLACK_STEPS)
-    _note_leap(queries, query, candidate, step, metres, leg, tolerances)
+    _note_leap(queries, candidate, step, metres, likely_steps, leg, tolerances)
     return step
 
 

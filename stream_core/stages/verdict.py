@@ -219,7 +219,9 @@ def judge(
     if metres < SHORTEST_STRETCH_STEPS * tolerances.step:
         return False
     seconds = view.move.time - trip.judged_time + 60.0 * trip.has_whole_minutes
-    stretch = Stretch(start, end, metres / tolerances.step // 2, most_steps(metres, seconds, tolerances) // 1)
+    stretch = Stretch(
+        start, end, np.floor(metres / tolerances.step / 2), np.floor(most_steps(metres, seconds, tolerances))
+    )
     assign(trip.judged_at, end)
     trip.judged_time, memory.calls[0] = view.move.time, memory.calls[0] + 1
     _forget_history_after_end(queries, view, slack, tolerances)

@@ -27,7 +27,7 @@ def lane_costs(warp, length, band, budget, costs):
 @kernel
 def gaps_to_segment(envelope, segment, count, points, gaps):
     fit_envelope(envelope[0], segment, 0, count, (0.0, 0.0, 1.0), 1e-3)
-    store(gaps, 0, envelope_gap(envelope[0], load_points(points, 0)))
+    store(gaps, 0, envelope_gap(envelope[0], load_points(points, 0), False))
     return gaps
 
 

@@ -72,7 +72,7 @@ class MemoryWorker:
     def commit(self):
         if not (outcome := self.step.flush()):
             return
-        self.messages += [json.loads(value) for _, value in outcome.matches]
+        self.messages += map(json.loads, outcome.matches)
         self.rejects += [(dict(reject.headers), reject.value) for reject in outcome.rejects]
         self.rekeyed += outcome.rekeyed
         self.frames += outcome.frames

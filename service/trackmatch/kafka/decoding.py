@@ -1,9 +1,8 @@
-"""From records of the points topic to columns. A batch is checked as a whole, and record by record if that fails."""
+"""From records of the points topic to columns. Many are checked at once, and one by one if that fails."""
 
 import re
 from collections.abc import Sequence
-from itertools import accumulate
-from operator import attrgetter
+from itertools import accumulate, chain
 from typing import Any, NamedTuple
 
 import msgspec
@@ -22,22 +21,36 @@ from trackmatch.times import NOT_A_TIME, epoch_seconds, parse_time
 
 MAX_POINT_BYTES = 65_536
 MAX_NESTING = 256
+_AT_ONCE = 512  # few enough to stay in the CPU's cache; a bad record slows only its own part
 
 _STRINGS_AND_FILLER = re.compile(rb'"(?:[^"\\]|\\.)*+"?|[^"\[\]{}]++', re.DOTALL)
+
+
+Refusal = tuple[Message, Reason, str]
 
 
 class Decoded(NamedTuple):
     points: Points
     records: Sequence[Message]  # one for each point
-    refused: list[tuple[Message, Reason, str]]
+    refused: list[Refusal]
+
+
+class _Part(NamedTuple):
+    ids: list[str]
+    numbers: Floats  # a row each for the three coordinates, accuracy, end and time
+    trips: list[str | None]
+    records: Sequence[Message]
+    refused: list[Refusal]
 
 
 class PointDecoder:
     def __init__(self, settings: Settings, *, trips: bool = False) -> None:
         """With `trips`, each point's `trip` is read too. It is ignored unless it is text."""
         fields = msgspec.structs.fields(GeographicPoint if settings.curved else PlanarPoint)
-        declared = [(field.name, field.type, field.default) for field in fields if field.name != "trip"]
+        axes = dict(zip(axis_names(settings.curved), ("first", "second", "height"), strict=True))
+        declared = [(axes.get(one.name, one.name), one.type, one.default) for one in fields if one.name != "trip"]
         names: dict[str, str] = {str(name): own for name, own in settings.point_fields.items()}
+        names |= {attribute: names.get(axis, axis) for axis, attribute in axes.items()}
         self._with_trips = trips and ("trip" in names or "trip" not in names.values())  # or it is another field's name
         declared += [("trip", msgspec.Raw, msgspec.Raw())] if self._with_trips else []
         try:
@@ -46,19 +59,31 @@ class PointDecoder:
             raise UserError("point_fields gives two fields the same name: rename the other one too") from None
         self._parse: Any = msgspec.json.Decoder(renamed, strict=False).decode
         self._codec, self._id_field = RecordCodec(settings), names.get("id", "id")
-        self._numbers = [attrgetter(name) for name in (*axis_names(settings.curved), "accuracy")]
 
     def decode(self, records: Sequence[Message]) -> Decoded:
         """Every record comes back, in order, either with its point or with the reason why it has none.
 
         Raises RegistryUnavailableError if a schema cannot be fetched just now. Call it again with the same records.
         """
+        parts = [
+            self._decode_part(records[first : first + _AT_ONCE]) for first in range(0, len(records) or 1, _AT_ONCE)
+        ]
+        refused = [refusal for part in parts for refusal in part.refused]
+        usable = [record for part in parts for record in part.records] if refused else records
+        first, second, height, accuracy, ends, times = np.concatenate([part.numbers for part in parts], axis=1)
+        ids, trips = list(chain(*(part.ids for part in parts))), list(chain(*(part.trips for part in parts)))
+        points = Points(
+            ids, epoch_seconds(times), first, second, height, accuracy, ends > 0, trips if any(trips) else None
+        )
+        return Decoded(points, usable, refused)
+
+    def _decode_part(self, records: Sequence[Message]) -> _Part:
         try:
-            return Decoded(self._columns(self._parse_all(records), records), records, [])
+            return self._columns(self._parse_all(records), records, [])
         except (RefusalError, msgspec.DecodeError, UnicodeDecodeError):
             return self._decode_singly(records)
 
-    def _decode_singly(self, records: Sequence[Message]) -> Decoded:
+    def _decode_singly(self, records: Sequence[Message]) -> _Part:
         fixes, usable, refused = [], [], []
         for record in records:
             try:
@@ -69,15 +94,15 @@ class PointDecoder:
             else:
                 fixes.append(fix)
                 usable.append(record)
-        return Decoded(self._columns(fixes, usable), usable, refused)
+        return self._columns(fixes, usable, refused)
 
-    def _columns(self, fixes: list[Point], records: Sequence[Message]) -> Points:
-        ids, times = self._ids(fixes, records), _times(fixes, records)
-        first, second, height, accuracy = (_column(list(map(number, fixes))) for number in self._numbers)
-        ends = _column([fix.end for fix in fixes]) > 0
+    def _columns(self, fixes: list[Any], records: Sequence[Message], refused: list[Refusal]) -> _Part:
+        numbers = np.empty((6, len(fixes)))
+        numbers[0], numbers[1] = _column([fix.first for fix in fixes]), _column([fix.second for fix in fixes])
+        numbers[2], numbers[3] = _column([fix.height for fix in fixes]), _column([fix.accuracy for fix in fixes])
+        numbers[4], numbers[5] = _column([fix.end for fix in fixes]), _column(_times(fixes, records))
         trips = list(map(_trip, fixes)) if self._with_trips else []
-        seconds = epoch_seconds(_column(times))
-        return Points(ids, seconds, first, second, height, accuracy, ends, trips=trips if any(trips) else None)
+        return _Part(self._ids(fixes, records), numbers, trips, records, refused)
 
     def _parse_all(self, records: Sequence[Message]) -> list[Point]:
         values: list[Any] = self._codec.values(records)
@@ -132,10 +157,10 @@ def _nesting(value: bytes) -> int:
     return max(accumulate(1 if bracket in b"[{" else -1 for bracket in brackets), default=0)
 
 
-def _column(numbers: list[Any]) -> Floats:
+def _column(numbers: list[Any]) -> Floats | float:
     """None becomes NaN."""
     if numbers and numbers[0] is None and numbers.count(None) == len(numbers):
-        return np.full(len(numbers), np.nan)
+        return np.nan
     return np.fromiter(numbers, np.float64, len(numbers))
 
 

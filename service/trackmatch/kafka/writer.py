@@ -3,11 +3,12 @@
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import wait
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
@@ -63,6 +64,18 @@ def membership(consumer: Consumer, member: str | None) -> bytes:
     return metadata
 
 
+@dataclass
+class _KeyedRecords:
+    """Records as columns, which spares making and keeping a tuple for each."""
+
+    topic: str
+    values: Sequence[bytes]
+    keys: Sequence[str]
+
+    def __iter__(self) -> Iterator[Record]:
+        return zip(repeat(self.topic), self.values, self.keys, repeat(-1), repeat(None), repeat(0))
+
+
 def _destination(record: Record) -> tuple[str, object]:
     """Records that are equal in this go to one partition."""
     topic, _, key, partition, *_ = record
@@ -104,7 +117,7 @@ class Writer:
         self.is_transactional = self._id is not None
         self._config: dict[str, Any] = {**(_TRANSACTIONAL if self._id else _PLAIN), **(defaults or {})}
         self._is_open, self._aborts_in_a_row = False, 0
-        self._recent = deque[list[Record]](maxlen=2)  # of the latest transaction and the one before it
+        self._recent = deque[list[Iterable[Record]]](maxlen=2)  # of the latest transaction and the one before it
         self._last_offsets: tuple[list[TopicPartition], bytes] | None = None  # and their group's metadata
         self.should_repeat_abort = False
         """Set by a failed transaction. Set it too if the brokers may have been away since the last commit."""
@@ -130,7 +143,8 @@ class Writer:
             return
         self._open()
         # Only a record adds its partition to a transaction. A real one cannot upset a reader of aborted records.
-        self._produce({_destination(record): record for record in chain(*self._recent)}.values())
+        records = chain.from_iterable(chain(*self._recent))
+        self._produce({_destination(record): record for record in records}.values())
         self._await_delivery()
         aborts = self._aborts_in_a_row
         if self._last_offsets:
@@ -155,15 +169,12 @@ class Writer:
         timestamp: int = 0,
     ) -> None:
         """Queue a record, waiting if the queue is full. A timestamp of 0 means the present."""
-        self.send_all([(topic, value, key, partition, headers, timestamp)])
+        self._send([(topic, value, key, partition, headers, timestamp)])
 
-    def send_all(self, records: Sequence[Record]) -> None:
+    def send_all(self, topic: str, values: Sequence[bytes], keys: Sequence[str]) -> None:
         """Queue many records at less cost for each."""
-        if records:
-            self._begin()
-            if self.is_transactional:
-                self._recent[-1] += records
-            self._produce(records)
+        if values:
+            self._send(_KeyedRecords(topic, values, keys))
 
     def commit(
         self, consumer: Consumer | None = None, offsets: Sequence[TopicPartition] = (), group: bytes | None = None
@@ -234,6 +245,12 @@ class Writer:
         self.flush()
         if self._undelivered:
             raise self._failure(self._undelivered[0][0])
+
+    def _send(self, records: Iterable[Record]) -> None:
+        self._begin()
+        if self.is_transactional:
+            self._recent[-1].append(records)
+        self._produce(records)
 
     def _begin(self) -> None:
         if not self._is_open:

@@ -15,6 +15,7 @@ from stream_core.compiled.lanes import (
     lane,
     lane_numbers,
     least,
+    least_lane,
     load,
     load_half,
     root,
@@ -145,7 +146,7 @@ def measure(queries: Queries, place: int, window: Window, work: Workspace, ranki
     candidate, bounds, is_pruned = work.waiting[place], load(work.bounds, (place, 0)), True
     first = window.total - compared_length(queries.table[candidate.query], window) + candidate.diagonal
     while bits(bounds <= ceiling(candidate.query, work, ranking) / SAFETY):
-        low, is_pruned = max(min(first_lane(bits(bounds <= least(bounds))) - HALF // 2, HALF), 0), False
+        low, is_pruned = max(min(least_lane(bounds) - HALF // 2, HALF), 0), False
         _measure_half(
             queries, candidate.query, first + low, load_half(work.bounds, (place, low)), window, work, ranking
         )

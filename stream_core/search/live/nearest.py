@@ -16,6 +16,7 @@ from stream_core.compiled.lanes import (
     first_lane,
     lane,
     least,
+    load,
     prefetch,
     root,
     store,
@@ -165,11 +166,11 @@ def _sift(index: SearchIndex, found: Array, subject: Subject, window: Window, wo
     """Keep the eligible blocks that could better their query's best so far, and start fetching their end points."""
     kept = 0
     for block in found:
-        query = index.queries.table[block.query]
-        if block.bound <= ceiling(block.query, work, ranking) and is_eligible(index.queries, block.query, subject):
+        query, most = index.queries.table[block.query], ceiling(block.query, work, ranking)
+        if block.bound <= most and is_eligible(index.queries, block.query, subject):
             prefetch_samples(index.queries, query, block.first_end, LANES)
             prefetch_samples(index.queries, query, block.first_end - window.length + 1, LANES)
-            found[kept] = block
+            found[kept].query, found[kept].first_end, found[kept].bound = block.query, block.first_end, most
             kept += 1
     return kept
 
@@ -189,13 +190,17 @@ def _propose_blocks(
     count, counts = 0, work.counts[0]
     counts.blocks_proposed += len(found)
     counts.pruned_by_end_points += len(found)
-    for block in found[: _sift(index, found, subject, window, work, ranking)]:
+    found = found[: _sift(index, found, subject, window, work, ranking)]
+    # This loop acts on no result, so that the CPU can work on several blocks at once.
+    for block in found:
         query = index.queries.table[block.query]
         is_remote = work.rules.reaches_far and is_far_off(
             index.queries, query, block.first_end, window, work.rules.step
         )
         gaps = end_point_gaps(index.queries, query, block.first_end, window, work.warp.a, is_remote)
-        hopeful = bits(_end_point_bounds(query, gaps, probe.spacing, window) <= ceiling(block.query, work, ranking))
+        block.hopeful = bits(_end_point_bounds(query, gaps, probe.spacing, window) <= block.bound)
+    for block in found:
+        hopeful = block.hopeful
         counts.pruned_by_end_points -= hopeful != 0
         # A block's stretches lie on the diagonals of two candidates.
         diagonal = block.first_end - (window.total - 1)
@@ -284,16 +289,18 @@ def search(
     plans = subject.plans if subject.has_valid_plan else NO_LINK, 0
     is_first, is_last = True, False
     while True:
+        first_new = waiting
         for candidate in work.proposed[:proposed]:
             most, is_winner = ceiling(candidate.query, work, ranking), is_first and work.rules.trust_winners
             bounds = _bound(index, candidate, is_winner, (probe, rounding), window, past, work, most)
-            bound = float(least(bounds) * SAFETY)
-            if bound <= most:
-                store(work.bounds, (waiting, 0), bounds)
-                work.waiting[waiting] = candidate
-                queued, waiting = heap.push(work.queue, queued, bound * work.rules.presort, waiting), waiting + 1
-            else:
-                counts.pruned_by_rotation += bound < np.inf
+            store(work.bounds, (waiting, 0), bounds)
+            work.waiting[waiting] = candidate
+            is_hopeful = bits(bounds * SAFETY <= most) != 0
+            counts.pruned_by_rotation += (bits(bounds < np.inf) != 0) & ~is_hopeful
+            waiting += is_hopeful
+        for place in range(first_new, waiting):
+            bound = float(least(load(work.bounds, (place, 0))) * SAFETY)
+            queued = heap.push(work.queue, queued, bound * work.rules.presort, place)
         is_crowded = waiting + len(work.proposed) > len(work.waiting)
         urgency = 1.0 if is_first or is_last or is_crowded else _PROMISING
         while queued and heap.least_key(work.queue) <= urgency * kth.mean_cost:

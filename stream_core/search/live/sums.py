@@ -27,7 +27,8 @@ from stream_core.index.queries import Queries, offsets_from
 from stream_core.search.live.window import Window
 
 # `seen` is how many of the trip's samples the totals have taken in, and `visited` how many it had at the last look.
-_KEY = record(track="i8", query="i8", diagonal="i8", seen="i8", visited="i8")
+# The low halves of a serial and a diagonal tell a track's candidates apart, and let two keys fill a cache line.
+_KEY = record(track="i8", query="i4", diagonal="i4", seen="i8", visited="i8")
 _UNITS_PER_STEP = 64
 
 
@@ -41,6 +42,7 @@ class Sums(NamedTuple):
 class Segments(NamedTuple):
     envelopes: Array
     segment_of: Array  # for each point of the window
+    is_level: bool  # no point has a height, and the envelopes are turned to lie on the ground
 
 
 def _ring_size(window: int) -> int:
@@ -72,7 +74,7 @@ def prefetch_slot(sums: Sums, slot: int) -> None:
 def claim(sums: Sums, slot: int, track: int, query: Record, diagonal: int) -> Record:
     """The candidate's key. If another candidate had the slot, this one takes it over with nothing seen."""
     key = sums.keys[slot]
-    if key.track != track or key.query != query.serial or key.diagonal != diagonal:
+    if key.track != track or key.query != np.int32(query.serial) or key.diagonal != np.int32(diagonal):
         key.track, key.query, key.diagonal, key.seen, key.visited = track, query.serial, diagonal, 0, 0
     return key
 
@@ -119,7 +121,7 @@ def take_in(
         points = offsets_from(queries, query, column + diagonal, window.grid_origin)
         gaps = as_lanes(np.inf, np.float32)
         for segment in range(segments.segment_of[low], segments.segment_of[high] + 1):
-            gaps = minimum(envelope_gap(segments.envelopes[segment], points), gaps)
+            gaps = minimum(envelope_gap(segments.envelopes[segment], points, segments.is_level), gaps)
             measured += 1
         terms = as_lanes(minimum(gaps * (1.0 / sums.unit), sums.ceiling), np.int32)
         if is_stored:

@@ -14,7 +14,7 @@ from stream_core.search.live.sums import Segments
 from stream_core.settings import MatchSettings
 
 CANDIDATE = record(query="i8", diagonal="i8", slot="i8")
-FOUND = record(query="i4", first_end="i4", bound="f4")  # a block from the index
+FOUND = record(query="i4", first_end="i4", bound="f4", hopeful="i4")  # a block, with a bit for each stretch
 BEST = record(search="i8", mean_cost="f8")  # a query's least cost so far, if `search` is the present one
 _MOST_WAITING = 1024
 
@@ -81,12 +81,13 @@ def new_workspace(settings: MatchSettings, ablation: Ablation) -> Workspace:
         curved=settings.curved,
         **ablation._asdict(),
     )
+    is_level = ablation.rotate and not settings.has_height
     proposals = max(2 * (BLOCKS_AT_ONCE + LANES), settings.k)
     return Workspace(
         rules=rules,
         warp=new_dtw_memory(window, band, np.float32),
         precise_warp=new_dtw_memory(window, band, np.float64),
-        segments=Segments(np.zeros(window, ENVELOPE), np.zeros(window + LANES, np.int32)),
+        segments=Segments(np.zeros(window, ENVELOPE), np.zeros(window + LANES, np.int32), is_level),
         found=np.zeros(BLOCKS_AT_ONCE + LANES, FOUND),
         proposed=np.zeros(proposals, CANDIDATE),
         waiting=np.zeros(_MOST_WAITING + proposals, CANDIDATE),

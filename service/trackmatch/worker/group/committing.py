@@ -68,8 +68,7 @@ class Committer:
 
     def _send(self, outcome: Outcome) -> None:
         settings, send = self._settings, self._writer.send
-        topic = settings.matches_topic
-        self._writer.send_all([(topic, message, name, -1, None, 0) for name, message in outcome.matches])
+        self._writer.send_all(settings.matches_topic, outcome.matches, outcome.match_keys)
         for key, value, headers in outcome.rejects:
             send(settings.rejects_topic, value, key, headers=headers)
         for name, home, value, stamp, headers in outcome.rekeyed:

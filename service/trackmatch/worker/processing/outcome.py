@@ -1,25 +1,28 @@
 """What one transaction is to write, and what is to be counted once it has been written."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import cast
+from itertools import islice
 
 import numpy as np
 from confluent_kafka import Message as Record
 
 from stream_core import Drop, Message, Reports
 from stream_core.compiled.arrays import Array, Floats
-from stream_core.messages import Verdict
+from stream_core.messages import Live, Verdict
 from stream_core.stages.moves import Symptom
 from trackmatch.kafka.rejects import Reason, Reject, reject_of
 from trackmatch.worker.processing.rekeying import Rekeyed
 from trackmatch.worker.state.log_writer import Frame
 
+_ENCODED_AT_ONCE = 64  # few enough to stay in the CPU's cache
+
 
 @dataclass
 class Outcome:
-    matches: list[tuple[str, bytes]] = field(default_factory=list)  # key and value
+    matches: list[bytes] = field(default_factory=list)
+    match_keys: list[str] = field(default_factory=list)
     rejects: list[Reject] = field(default_factory=list)
     rekeyed: list[Rekeyed] = field(default_factory=list)
     frames: list[Frame] = field(default_factory=list)
@@ -34,14 +37,14 @@ class Outcome:
     best_distances: list[Floats] = field(default_factory=list)
     best_similarities: list[Floats] = field(default_factory=list)
 
-    def publish(self, messages: Iterable[Message], encode: Callable[[Message], bytes]) -> None:
-        types, matches = [], self.matches
-        for message in messages:  # each is freed at once, which keeps the work in the CPU's cache
-            matches.append((message.id, encode(message)))
-            types.append(kind := type(message))
-            if kind is Verdict:
-                self.detours += cast(Verdict, message).reason == "detour"
-        self.message_types.update(types)
+    def publish(self, messages: Iterator[Message], encode: Callable[[Message], bytes]) -> None:
+        while some := list(islice(messages, _ENCODED_AT_ONCE)):
+            self.matches += map(encode, some)
+            self.match_keys += [message.id for message in some]
+            self.message_types[Live] += len(some) - len(others := [one for one in some if type(one) is not Live])
+            for message in others:
+                self.message_types[type(message)] += 1
+                self.detours += type(message) is Verdict and message.reason == "detour"
 
     def reject(self, record: Record, reason: Reason, detail: str) -> None:
         self.rejects.append(reject_of(record, reason, detail))
