@@ -28,6 +28,7 @@ from stream_core.state.summary import Census, take_census
 from stream_core.state.trips import NO_TRIP
 
 _SLICE = 4096  # moves made at a time, so that they are still in the CPU's cache when applied
+_SHARED_SLICE = MOST_MOVES // 4  # threads lose more by waiting for each other
 _SPARE_ROWS = 256
 Column = ArrayLike | None
 
@@ -52,7 +53,7 @@ class Matcher:
         self._runners = LoopRunners(settings, self._registry, self.objects, places, max(threads, 1))
         self._summariser = TripSummariser(settings, self._registry, self.objects, max(threads, 1))
         self._limits = limits_of(settings, place_every_fix)
-        self._cleaned = new_cleaned(min(_SLICE * max(threads, 1), MOST_MOVES // 2))
+        self._cleaned = new_cleaned(_SLICE if threads < 2 else _SHARED_SLICE)
         self._recycle_at = 1024
 
     @classmethod

@@ -19,9 +19,9 @@ from trackmatch.queries import Query
 from trackmatch.settings import Settings
 from trackmatch.wording import counted, listed
 
-_BATCH = 16_384
+_BATCH = 65_536
 _BATCHES_AHEAD = 4  # the writers of tables take several batches at once
-_ENDS_AT_ONCE = 1024
+_ENDS_AT_ONCE = 4096
 _REFUSALS_SHOWN = 5
 
 

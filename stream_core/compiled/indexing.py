@@ -1,4 +1,4 @@
-"""Indexing of arrays in compiled code, where only a constant index may count from the end.
+"""Indexing of arrays in compiled code, where no index may count from the end.
 
 numba tests every index for being negative, and takes some forty instructions to say so. These take a few.
 """
@@ -11,19 +11,16 @@ from numba.np import arrayobj
 
 _Lower: Any = lowering.Lower
 _arrays: Any = arrayobj
-_FIELDS = "meminfo", "parent", "nitems", "itemsize", "data", "shape", "strides"  # of an array, in numba's order
-_NITEMS, _DATA, _SHAPE, _STRIDES = map(_FIELDS.index, ("nitems", "data", "shape", "strides"))
+_NITEMS, _ITEMSIZE, _DATA, _SHAPE, _STRIDES = range(2, 7)  # the fields of numba's ArrayModel
 
 
 def _parts(index_type: Any) -> list[Any]:
-    return list(index_type) if isinstance(index_type, types.BaseTuple) else [index_type]
+    return list(getattr(index_type, "types", [index_type]))
 
 
 def _is_plain(array_type: Any, index_type: Any) -> bool:
     is_contiguous = isinstance(array_type, types.Array) and array_type.layout == "C"
-    return is_contiguous and all(
-        isinstance(part, types.Integer) and getattr(part, "literal_value", 0) >= 0 for part in _parts(index_type)
-    )
+    return is_contiguous and all(isinstance(part, types.Integer) for part in _parts(index_type))
 
 
 def address_of(context: Any, builder: Any, kinds: Any, values: Any, width: int = 1) -> Any:
@@ -53,7 +50,7 @@ def _row_at(context: Any, builder: Any, array: Any, address: Any, row_type: Any)
         sizes = [builder.extract_value(array, [field, skipped + axis]) for axis in range(row_type.ndim)]
         row = builder.insert_value(row, cgutils.pack_array(builder, sizes), field)
     row = builder.insert_value(row, reduce(builder.mul, sizes), _NITEMS)
-    return builder.insert_value(row, builder.extract_value(array, _NITEMS + 1), _NITEMS + 1)
+    return builder.insert_value(row, builder.extract_value(array, _ITEMSIZE), _ITEMSIZE)
 
 
 class PlainIndexing(_Lower):  # type: ignore[misc]

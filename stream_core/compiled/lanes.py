@@ -177,14 +177,22 @@ def _lanes_address(context: Any, builder: Any, signature: Any, values: Any, lane
     return builder.bitcast(address, context.get_value_type(lanes).as_pointer())
 
 
+@_operation
+def load_like(_: Any, array: Any, index: Any, other: Any) -> Any:
+    """As many consecutive elements of a C-contiguous array as `other` has lanes."""
+    return _load_of(array, other.width, index, other)
+
+
+def _load_of(array: Any, width: int, *arguments: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_lanes_address(context, builder, signature, values, signature.return_type), align=1)
+
+    return (_LanesType(array.dtype, width)(array, *arguments), generate) if array.layout == "C" else None
+
+
 def _loader(width: int) -> Callable[..., Any]:
-    """Makes a function that reads so many consecutive elements of a C-contiguous array."""
-
     def typed(_: Any, array: Any, index: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            return builder.load(_lanes_address(context, builder, signature, values, signature.return_type), align=1)
-
-        return (_LanesType(array.dtype, width)(array, index), generate) if array.layout == "C" else None
+        return _load_of(array, width, index)
 
     return _operation(typed)
 

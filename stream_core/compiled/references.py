@@ -1,19 +1,22 @@
 """Named tuples go from one compiled function to another by reference.
 
-numba would pass every field of every array in them, some hundreds for a search. Writing that out took half of the
-time of a compile. A reference has the tuple's attributes, but cannot be unpacked, indexed or returned.
+numba would pass every field of every array in them, some hundreds for a search. Those were half of the code that
+it had to compile. A reference has the tuple's attributes, but cannot be unpacked, indexed or returned.
 """
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
-from numba.core.imputils import lower_cast, lower_getattr_generic
-from numba.core.typeconv import Conversion
+from numba.core import cgutils, imputils, types
+from numba.core.typeconv.castgraph import Conversion
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import models, register_model
 
+_Registrar = Callable[..., Callable[[Callable[..., Any]], Callable[..., Any]]]
+_lower_cast: _Registrar = imputils.lower_cast
+_lower_getattr: _Registrar = imputils.lower_getattr_generic
 _NAMED_TUPLE: Any = types.BaseNamedTuple
 _POINTER = ir.ArrayType(ir.IntType(8), 1).as_pointer()  # to bytes, and unlike any other pointer of numba's
 
@@ -55,7 +58,7 @@ class _ReferenceModel(models.PrimitiveModel):
 class _Fields(AttributeTemplate):
     key = Reference
 
-    def generic_resolve(self, reference: Reference, name: str) -> Any:
+    def generic_resolve(self, reference: Reference, name: str) -> Any:  # type: ignore[override]
         fields = reference.target.fields
         return by_reference(reference.target[fields.index(name)]) if name in fields else None
 
@@ -70,7 +73,7 @@ def _load(context: Any, builder: Any, address: Any, kind: Any) -> Any:
     return builder.load(builder.bitcast(address, context.get_value_type(kind).as_pointer()))
 
 
-@lower_getattr_generic(Reference)
+@_lower_getattr(Reference)
 def _field(context: Any, builder: Any, reference: Reference, value: Any, name: str) -> Any:
     field = reference.target.fields.index(name)
     address = builder.gep(value, [cgutils.intp_t(_offset(context, reference.target, field))], inbounds=True)
@@ -78,11 +81,11 @@ def _field(context: Any, builder: Any, reference: Reference, value: Any, name: s
     return address if isinstance(kind, _NAMED_TUPLE) else _load(context, builder, address, kind)
 
 
-@lower_cast(_NAMED_TUPLE, Reference)
+@_lower_cast(_NAMED_TUPLE, Reference)
 def _refer_to(_context: Any, builder: Any, _given: Any, _wanted: Reference, value: Any) -> Any:
     return builder.bitcast(cgutils.alloca_once_value(builder, value), _POINTER)
 
 
-@lower_cast(Reference, _NAMED_TUPLE)
+@_lower_cast(Reference, _NAMED_TUPLE)
 def _copy_of(context: Any, builder: Any, _given: Reference, wanted: Any, value: Any) -> Any:
     return _load(context, builder, value, wanted)

@@ -47,13 +47,13 @@ def is_eligible(queries: Queries, number: int, subject: Subject) -> bool:
 
 
 @kernel
-def keep_eligible(queries: Queries, numbers: Array, plans: int, time: float) -> tuple[int, bool]:
-    """Move the eligible queries to the front of `numbers`. Return how many, and whether the object has a valid plan."""
+def keep_eligible(queries: Queries, numbers: Array, plans: int, time: float) -> int:
+    """Move the eligible queries to the front of `numbers`, and return how many."""
     subject, kept = subject_at(queries, plans, time), 0
     for number in numbers:
         numbers[kept] = number
         kept += is_eligible(queries, number, subject)
-    return kept, subject.has_valid_plan
+    return kept
 
 
 class PlanLists:

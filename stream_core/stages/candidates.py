@@ -186,7 +186,7 @@ def add_plans(queries: Queries, view: TripView, leg: Leg, blank: Record, toleran
 
 @inline
 def put_off_lookbacks(queries: Queries, view: TripView, is_crowded: bool, tolerances: Tolerances) -> None:
-    """Most queries of a crowd fall away before their end, and the others are found there. So none is looked at yet."""
+    """Most queries that are not listed, or are in a crowd, fall away before their end. So they wait until then."""
     for candidate in view.candidates[: view.trip.candidates]:
         if candidate.needs_lookback or candidate.awaits_lookback:
             query = queries.table[candidate.query]

@@ -79,7 +79,7 @@ class LoopContext(NamedTuple):
 class LoopTables(NamedTuple):
     """What the threads share."""
 
-    index: SearchIndex
+    searched: SearchIndex
     regions: Regions
     objects: Array  # this and the next are by slot
     plans: Array
@@ -307,7 +307,7 @@ def _prefetch_track(tables: LoopTables, move: Record) -> None:
 def _apply(
     moves: Array, order: Array, tables: LoopTables, context: LoopContext, work: Workspace, buffer: EventBuffer
 ) -> tuple[int, int]:
-    index, regions, trips, pool = tables.index, tables.regions, tables.trips, tables.pool
+    index, regions, trips, pool = tables.searched, tables.regions, tables.trips, tables.pool
     for done in range(len(order)):
         move = moves[order[done]]
         if not has_room(buffer):

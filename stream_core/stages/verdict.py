@@ -240,7 +240,7 @@ def judge(
         found = find_newcomers(queries, index[0], index[1], search, tolerances)
         is_full = found == len(newcomers)
         if can_tie:
-            trip.is_crowded = is_full and _doubt_from(newcomers[-1].offset_m - slack, tolerances) <= LIST_WITHIN
+            trip.is_crowded = is_full and _doubt_from(newcomers[found - 1].offset_m - slack, tolerances) <= LIST_WITHIN
             found = few - unbeatable if trip.is_crowded else found
         had_room = _admit(queries, view, newcomers[:found], slack, blank, tolerances) and not is_full
         outsider += _doubt_from(np.inf if had_room else newcomers[found - 1].offset_m - slack, tolerances)

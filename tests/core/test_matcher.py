@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from stream_core import Drop, Live, Matcher, MatchSettings, QueryError, Verdict
+from stream_core.state import candidate_pool
 from tests.core.scenes import Town, columns
 from tests.core.test_exactness import interleaved, matcher_with, run, world
 
@@ -98,6 +99,25 @@ def test_handing_tracks_to_a_new_matcher_changes_no_message(case, seed):
         matcher = matcher_with(dict(list(routes.items())[:: -1 if turn % 2 else 1]), settings)
         matcher.load(saved)
     assert [*messages, *matcher.end(sorted(tracks))] == run(matcher_with(routes, settings), tracks)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_packing_the_pool_of_candidates_changes_no_message_and_keeps_it_small(threads, monkeypatch):
+    def drive_a_fleet(matcher):
+        for number in range(40):  # they leave the road one after another, so a trip has ever fewer candidates
+            matcher.register(f"route {number}", x=[0, 200 * number + 200, 200 * number + 200], y=[0, 0, 2000])
+        messages, ids = [], np.arange(30)
+        for tick in range(400):
+            along = (tick + 7 * ids) % 50
+            messages += matcher.push([*map(str, ids)], [20 * tick] * 30, x=150 * along, y=0 * ids, end=along == 49)
+        return messages
+
+    settings = MatchSettings(space="planar")
+    monkeypatch.setattr(candidate_pool, "_SHARE", 500_000)  # which is never used up
+    expected = drive_a_fleet(Matcher(settings))
+    monkeypatch.setattr(candidate_pool, "_SHARE", 0)
+    assert drive_a_fleet(matcher := Matcher(settings, threads=threads)) == expected
+    assert 500 < len(matcher.objects.pool.candidates) < 5000
 
 
 def test_a_saved_track_holds_nothing_of_the_trip_that_had_its_place_before():

@@ -6,6 +6,7 @@ from pathlib import Path
 CHECKED = {
     "core": "exactness cleaning verdict completions matcher progress detours plans runs gps_faults",
     "whole": "bounds collection many preparation trip_messages warping",
+    "learning": "cutting routes",
     "worker": "state",
 }
 NOT_THE_SLOW_ONES = "not definition and not (thousand_routes and not (depot and 10s))"

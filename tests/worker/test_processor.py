@@ -5,11 +5,13 @@ import zlib
 import numpy as np
 import pytest
 
+from stream_core.compiled.arrays import raw
+from stream_core.state.records import FIX, MOST_SUSPECTS
 from tests.worker.deployment import by_object, match_files
 from tests.worker.feed import Feed
 from tests.worker.memory_worker import NORTH, START, MemoryWorker, drive, fix
 from trackmatch.demo.town import town_routes
-from trackmatch.queries import encode_query
+from trackmatch.queries import Query, encode_query
 from trackmatch.worker.metrics.worker import Metrics
 from trackmatch.worker.processing import reorder
 from trackmatch.worker.reporting import Reporter
@@ -44,6 +46,26 @@ def test_restarts_change_nothing(seed, monkeypatch):
     assert sorted(memory.reasons()) == sorted(feed.rejects)
     assert sum(frame.key == b"0" for frame in memory.frames) > 3 * (restarts + 1)
     assert all(list(log) == [b"%d" % n for n in range(len(log))] for log in memory.topic.values())
+
+
+def test_the_log_adds_up_to_the_saved_records_after_every_transaction():
+    routes = [
+        Query(f"{route.id} {copy}", route.coordinates[: None if copy % 2 else -copy - 1])
+        for route in town_routes()
+        for copy in range(4)
+    ]
+    feed, memory, widths = Feed(12), MemoryWorker(routes, partitions=1, window=200, trip_points=8), set()
+    for _ in range(60):
+        memory.take(feed.ticks(3))
+        memory.send(feed.ticks(2))
+        logged = memory.step.read_log(list(memory.topic[0].values())).tracks
+        saved = memory.step.pipeline.matcher.save(logged.ids)
+        cleaning = saved.trips["cleaning"]
+        is_stale = np.arange(MOST_SUSPECTS) >= np.maximum(cleaning["suspects"], cleaning["had_suspect"])[:, None]
+        raw(saved.trips["suspects"])[is_stale] = raw(np.zeros(1, FIX))
+        assert logged.trips.tobytes() == saved.trips.tobytes() and saved.queries.items() <= logged.queries.items()
+        widths.update(saved.trips["state"]["candidates"].tolist())
+    assert len(widths) > 4 and saved.trips["state"]["bucket_shift"].any()
 
 
 def test_late_and_wild_fixes_are_rejected_with_their_bytes_even_by_a_later_worker():

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 from stream_core.state.layout import copy_by_name, describe_layout, read_layout
+from stream_core.state.parts import RecordParts
 from tests.worker import stored_sample
 from tests.worker.memory_worker import START, MemoryWorker, drive, fix
 from trackmatch.worker.state import replay
@@ -10,17 +11,27 @@ from trackmatch.worker.state.delta import apply_delta, most_bytes, write_delta
 from trackmatch.worker.state.frames import UnusableStateError
 
 
+def parts_of(records, sizes):
+    """Records of two equal fields, of which these many words are in use. Also the records with zeros for the rest."""
+    starts = np.arange(sizes.size).reshape(sizes.shape) * (words := records.shape[1] // 16)
+    is_used = (np.arange(8 * words) < 8 * sizes[..., None]).reshape(records.shape)
+    return RecordParts((records.ravel().view(np.uint64),) * 2, starts, sizes), records * is_used
+
+
 @pytest.mark.parametrize("words", [1, 7, 8, 255, 256, 257, 511, 2000])
 @pytest.mark.parametrize("share", [0, 0.0005, 0.02, 1])
 def test_a_delta_takes_a_copy_to_the_new_records(words, share):
     random, rows = np.random.default_rng(words), np.array([4, 0, 2])
-    image = random.integers(0, 256, (5, 8 * words), np.uint8)
-    copy, records = image.copy(), image[rows] ^ (random.random((3, 8 * words)) < share).astype(np.uint8)
-    delta, sizes = np.zeros(3 * most_bytes(words), np.uint8), np.zeros(3, np.int64)
-    size = write_delta(records.view(np.uint64), image.view(np.uint64), rows, delta, sizes)
+    old, used = random.integers(0, 256, (3, 16 * words), np.uint8), random.integers(0, words + 1, (2, 3, 2))
+    used[:, 0] = words
+    (before, old), (after, new) = map(parts_of, (old, old ^ (random.random(old.shape) < share).astype(np.uint8)), used)
+    delta, sizes = np.zeros(3 * most_bytes(2 * words), np.uint8), np.zeros(3, np.int64)
+    size = write_delta(before, after, np.array([0, words]), delta, sizes)
     assert size == sizes.sum() <= len(delta)
-    assert apply_delta(np.frombuffer(delta[:size].tobytes(), np.uint8), copy, rows)
-    assert np.array_equal(copy, image) and np.array_equal(image[rows], records)
+    image = np.zeros((5, 16 * words), np.uint8)
+    image[rows] = old
+    assert apply_delta(np.frombuffer(delta[:size].tobytes(), np.uint8), image, rows)
+    assert np.array_equal(image[rows], new) and not image[[1, 3]].any()
 
 
 def test_there_is_a_sample_of_the_current_format():

@@ -55,12 +55,13 @@ def command(
     with quick_switching(), ThreadPoolExecutor(1, "loading") as pool:
         loading = pool.submit(_load_compiled_matcher)
         fixes = load_points(points, point_reading, settings)
-        loading.result()
+        is_loaded = loading.result()
 
     from trackmatch.file_matching import FileMatching
     from trackmatch.pipeline import compile_matcher
 
-    compile_matcher(console.print)
+    if not is_loaded:
+        compile_matcher(console.print)
     with progress() as bars:
         matching = FileMatching(bars.track(routes, description="Indexing routes"), settings, console.print)
     view = _view_of(matching.routes, queries, route_reading, settings) if page else None
@@ -81,12 +82,13 @@ def command(
     console.print(*matching.summary(), sep="\n")
 
 
-def _load_compiled_matcher() -> None:
+def _load_compiled_matcher() -> bool:
     """A first compile is left until the points are read, so that a mistake in them is reported at once."""
     from stream_core import Matcher, is_cached
 
-    if is_cached():
+    if was_cached := is_cached():
         Matcher.compile()
+    return was_cached
 
 
 def _view_of(routes: "list[Query]", file: Path, reading: Reading, settings: Settings) -> "FleetView":

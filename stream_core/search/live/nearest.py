@@ -166,11 +166,11 @@ def _sift(index: SearchIndex, found: Array, subject: Subject, window: Window, wo
     """Keep the eligible blocks that could better their query's best so far, and start fetching their end points."""
     kept = 0
     for block in found:
-        query, most = index.queries.table[block.query], ceiling(block.query, work, ranking)
-        if block.bound <= most and is_eligible(index.queries, block.query, subject):
+        query = index.queries.table[block.query]
+        if block.bound <= ceiling(block.query, work, ranking) and is_eligible(index.queries, block.query, subject):
             prefetch_samples(index.queries, query, block.first_end, LANES)
             prefetch_samples(index.queries, query, block.first_end - window.length + 1, LANES)
-            found[kept].query, found[kept].first_end, found[kept].bound = block.query, block.first_end, most
+            found[kept] = block
             kept += 1
     return kept
 
@@ -198,7 +198,8 @@ def _propose_blocks(
             index.queries, query, block.first_end, window, work.rules.step
         )
         gaps = end_point_gaps(index.queries, query, block.first_end, window, work.warp.a, is_remote)
-        block.hopeful = bits(_end_point_bounds(query, gaps, probe.spacing, window) <= block.bound)
+        most = ceiling(block.query, work, ranking)
+        block.hopeful = bits(_end_point_bounds(query, gaps, probe.spacing, window) <= most)
     for block in found:
         hopeful = block.hopeful
         counts.pruned_by_end_points -= hopeful != 0
@@ -290,6 +291,7 @@ def search(
     is_first, is_last = True, False
     while True:
         first_new = waiting
+        # Nothing here branches on a bound, so that the CPU can begin the next before it has that one.
         for candidate in work.proposed[:proposed]:
             most, is_winner = ceiling(candidate.query, work, ranking), is_first and work.rules.trust_winners
             bounds = _bound(index, candidate, is_winner, (probe, rounding), window, past, work, most)

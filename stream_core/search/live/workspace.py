@@ -14,7 +14,7 @@ from stream_core.search.live.sums import Segments
 from stream_core.settings import MatchSettings
 
 CANDIDATE = record(query="i8", diagonal="i8", slot="i8")
-FOUND = record(query="i4", first_end="i4", bound="f4", hopeful="i4")  # a block, with a bit for each stretch
+FOUND = record(query="i4", first_end="i4", bound="f4", hopeful="i4")  # a block; `hopeful` has a bit a stretch
 BEST = record(search="i8", mean_cost="f8")  # a query's least cost so far, if `search` is the present one
 _MOST_WAITING = 1024
 

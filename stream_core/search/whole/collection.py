@@ -10,7 +10,8 @@ import numpy as np
 
 from stream_core.compiled.arrays import Array, Floats, reserve
 from stream_core.compiled.lanes import LANES, whole_lanes
-from stream_core.search.whole.pairs import fill_matrix, later_within, new_block_memory
+from stream_core.search.whole.block_dtw import new_block_memory
+from stream_core.search.whole.pairs import fill_matrix, later_within
 from stream_core.search.whole.preparation import (
     Trajectory,
     equalise,
@@ -171,7 +172,7 @@ class Collection:
         points = in_3d(self.prepare(trajectory))
         with self._lock:
             work, excluded = self._take_memory(), -1 if exclude is None else self._slots.get(exclude, -1)
-            query = work.warp.a[:, : self._points]
+            query = work.query[:, : self._points]
             query[:] = points.T
             k = min(operator.index(k), len(self))
             if presort == "best_bound":
@@ -218,7 +219,7 @@ class Collection:
             places[slots] = np.arange(len(slots))
 
             def search(first: int) -> list[Array]:
-                work, memory, rows = self._take_memory(), new_block_memory(self._points), []
+                work, memory, rows = self._take_memory(), new_block_memory(self._points, LANES), []
                 for slot in slots[first : first + _SEARCHES_PER_JOB].tolist():
                     count = later_within(work, memory, self._stored, self._index.pages, places, slot, float(distance))
                     rows.append(work.found[np.argsort(places[work.found["slot"][:count]])])
@@ -239,7 +240,7 @@ class Collection:
             matrix = np.empty((len(slots), len(slots)))
 
             def fill(first: int) -> None:
-                fill_matrix(new_block_memory(self._points), self._stored, slots, first, self._band, matrix)
+                fill_matrix(new_block_memory(self._points, LANES), self._stored, slots, first, self._band, matrix)
 
             map_on_threads(fill, reversed(range(0, len(slots), LANES)), threads)  # the longest jobs first
         return matrix

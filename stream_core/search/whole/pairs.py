@@ -1,56 +1,17 @@
 """DTW between many pairs of stored trajectories: the full matrix, and the pairs within a distance.
 
-The sixteen lanes hold sixteen different trajectories here, so one pass over the band gives sixteen costs.
 `stored` is [slot, axis, point], and is only read.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
-from stream_core.compiled.arrays import Array, Floats, aligned_zeros
-from stream_core.compiled.jit import inline, kernel, stage
-from stream_core.compiled.lanes import LANES, Lanes, as_lanes, bits, lane, load, minimum, root, store
-from stream_core.compiled.vectors import point_at, squared_distance
+from stream_core.compiled.arrays import Array, Floats
+from stream_core.compiled.jit import kernel, stage
+from stream_core.compiled.lanes import LANES, as_lanes, bits, lane, root
 from stream_core.search.whole.band_envelope import cost_bound
+from stream_core.search.whole.block_dtw import BlockMemory, block_costs, fill_lane
 from stream_core.search.whole.search import SearchMemory, load_query, unrotated_envelope
 from stream_core.search.whole.sketches import Pages, page_bounds, sketch_bounds
-
-
-class BlockMemory(NamedTuple):
-    block: Floats  # [point, axis, lane]
-    costs: Floats  # [j + 1, lane] is cost(i, j) for the latest i
-
-
-def new_block_memory(length: int) -> BlockMemory:
-    return BlockMemory(aligned_zeros((length, 3, LANES), np.float64), aligned_zeros((length + 1, LANES), np.float64))
-
-
-@inline
-def _fill_lane(block: Floats, number: int, trajectory: Floats) -> None:
-    for point in range(len(block)):
-        block[point, 0, number], block[point, 1, number], block[point, 2, number] = point_at(trajectory, point)
-
-
-@stage
-def _block_distances(memory: BlockMemory, query: Floats, band: int) -> Lanes:
-    """The DTW distance from the query to the trajectory in each lane of the block."""
-    block, costs, length = memory.block, memory.costs, len(memory.block)
-    for j in range(length + 1):
-        store(costs, (j, 0), np.inf)
-    for i in range(length):
-        point, first = point_at(query, i), max(i - band, 0)
-        left = as_lanes(np.inf, np.float64)
-        diagonal = load(costs, (first, 0)) if i else as_lanes(0.0, np.float64)
-        for j in range(first, min(i + band + 1, length)):
-            up, others = (
-                load(costs, (j + 1, 0)),
-                (load(block, (j, 0, 0)), load(block, (j, 1, 0)), load(block, (j, 2, 0))),
-            )
-            left = squared_distance(others, point) + minimum(minimum(diagonal, up), left)
-            store(costs, (j + 1, 0), left)
-            diagonal = up
-    return root(load(costs, (length, 0)))
 
 
 @kernel
@@ -58,9 +19,9 @@ def fill_matrix(memory: BlockMemory, stored: Floats, slots: Array, first: int, b
     """Fill in the distances between sixteen of `slots`, from `first` on, and all that come before them."""
     count = min(len(slots) - first, LANES)
     for number in range(count):
-        _fill_lane(memory.block, number, stored[slots[first + number]])
+        fill_lane(memory.block, number, stored[slots[first + number]])
     for row in range(first + count):
-        distances = _block_distances(memory, stored[slots[row]], band)
+        distances = root(block_costs(memory, stored[slots[row]], band, as_lanes(np.inf, np.float64)))
         for number in range(count):
             matrix[row, first + number] = matrix[first + number, row] = lane(distances, number)
 
@@ -95,11 +56,12 @@ def later_within(
     They are left in `work.found`, whose `cost` is here the distance itself.
     """
     # The margin covers the rounding of the bounds; the exact test is on the distance.
-    count, found = _candidates(work, stored, pages, places, own, distance * distance * (1 + 1e-6)), 0
+    limit = distance * distance * (1 + 1e-6)
+    count, found = _candidates(work, stored, pages, places, own, limit), 0
     for first in range(0, count, LANES):
         for number in range(min(count - first, LANES)):
-            _fill_lane(memory.block, number, stored[work.queue[first + number]])
-        distances = _block_distances(memory, stored[own], work.keogh.band)
+            fill_lane(memory.block, number, stored[work.queue[first + number]])
+        distances = root(block_costs(memory, stored[own], work.keogh.band, as_lanes(limit, np.float64)))
         for number in range(min(count - first, LANES)):
             if lane(distances, number) <= distance:
                 work.found[found].cost, work.found[found].slot = lane(distances, number), work.queue[first + number]

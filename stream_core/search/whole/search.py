@@ -15,19 +15,20 @@ import numpy as np
 from stream_core.compiled import heap
 from stream_core.compiled.arrays import Array, Floats, record
 from stream_core.compiled.jit import inline, kernel, stage
-from stream_core.compiled.lanes import LANES, as_half, bits, first_lane, lane, shifted
+from stream_core.compiled.lanes import HALF, LANES, as_half, bits, first_lane, lane, shifted
 from stream_core.compiled.vectors import load_points, minus, point_at, store_points
-from stream_core.geometry.dtw import DtwMemory, banded_dtw, new_dtw_memory
 from stream_core.geometry.segmenter import segment_end
 from stream_core.search.whole.band_envelope import (
     UNROTATED,
     ZERO,
     QueryEnvelope,
+    as_axes,
     cost_bound,
     enclose,
     new_query_envelope,
     usual_tolerance,
 )
+from stream_core.search.whole.block_dtw import BlockMemory, block_costs, fill_lane, new_block_memory
 from stream_core.search.whole.sketches import Pages, page_bounds, sketch_bounds, sketch_query
 
 _SHORTEST = 2  # points in a segment; a wide band adds to it, so that the envelopes stay small
@@ -40,7 +41,9 @@ _PAGE, _SKETCHED, _UNROTATED, _ROTATED = range(4)  # which bound an item in the 
 class SearchMemory(NamedTuple):
     """The scratch memory of one search at a time."""
 
-    warp: DtwMemory  # its `a` is the query
+    query: Floats  # [axis, point]
+    block: BlockMemory
+    waiting: Array  # slots that get their DTWs together
     keogh: QueryEnvelope
     rotation: QueryEnvelope
     query_boxes: Floats
@@ -51,7 +54,9 @@ class SearchMemory(NamedTuple):
 
 def new_search_memory(length: int, band: int, pages: Pages) -> SearchMemory:
     return SearchMemory(
-        warp=new_dtw_memory(length, band, np.float64),
+        query=as_axes(np.zeros((length, 3))),
+        block=new_block_memory(length, HALF),
+        waiting=np.zeros(HALF, np.int64),
         keogh=new_query_envelope(length, band, 1),
         rotation=new_query_envelope(length, band, math.ceil(length / (_SHORTEST + band // LANES))),
         query_boxes=np.zeros((2, len(pages.cuts) - 1, 3)),
@@ -64,21 +69,21 @@ def new_search_memory(length: int, band: int, pages: Pages) -> SearchMemory:
 @inline
 def load_query(work: SearchMemory, query: Floats) -> None:
     for first in range(0, work.keogh.length, LANES):
-        store_points(work.warp.a, first, load_points(query, first))
+        store_points(work.query, first, load_points(query, first))
 
 
 @stage
 def unrotated_envelope(work: SearchMemory, pages: Pages) -> int:
     """Make the query's LB_Keogh envelope and its boxes for the index. Return how many rows the envelope fills."""
-    rows = enclose(work.keogh, ZERO, work.warp.a, ZERO, work.keogh.length, UNROTATED)
-    sketch_query(pages.cuts, work.keogh, work.warp.a, work.query_boxes)
+    rows = enclose(work.keogh, ZERO, work.query, ZERO, work.keogh.length, UNROTATED)
+    sketch_query(pages.cuts, work.keogh, work.query, work.query_boxes)
     return rows
 
 
 @stage
 def _begin(work: SearchMemory) -> int:
     """Segment the query, and return how many rows its rotated envelopes fill."""
-    counts, query, length = work.counts[0], work.warp.a, work.rotation.length
+    counts, query, length = work.counts[0], work.query, work.rotation.length
     counts.found = counts.bounds = counts.dtws = 0
     tolerance, start, rows = usual_tolerance(query, length), ZERO, ZERO
     while start < length:
@@ -89,24 +94,31 @@ def _begin(work: SearchMemory) -> int:
 
 
 @stage
-def _measure(work: SearchMemory, stored: Floats, slot: int, k: int, limit: float) -> float:
-    """Run a candidate's DTW, and return the k-th best cost after it."""
-    counts, found, length, band = work.counts[0], work.found, work.rotation.length, work.rotation.band
-    for first in range(0, length, LANES):
-        store_points(work.warp.b, band + first, load_points(stored[slot], first))
-    counts.dtws += 1
-    # Only the first lane is wanted. A budget of -1 keeps the others from holding up an early abandon.
-    budgets = shifted(as_half(-1.0, np.float64), 1, limit)
-    cost = float(lane(banded_dtw(work.warp, 0, length, band, budgets), 0))
-    if cost > limit:
-        return limit
-    rank = counts.found
-    while rank and found[rank - 1].cost > cost:
-        found[rank] = found[rank - 1]
-        rank -= 1
-    found[rank].cost, found[rank].slot = cost, slot
-    counts.found += 1
-    return float(found[k - 1].cost) * _SAME_ROOT if counts.found >= k else limit
+def _measure(work: SearchMemory, stored: Floats, slots: Array, k: int, limit: float) -> float:
+    """Run the DTWs of up to eight candidates, and return the k-th best cost after them."""
+    counts, found, budgets = work.counts[0], work.found, as_half(-1.0, np.float64)
+    for number, slot in enumerate(slots):
+        fill_lane(work.block.block, number, stored[slot])
+        budgets = shifted(budgets, 1, limit)  # the lanes that stay at -1 do not hold up an early abandon
+    counts.dtws += len(slots)
+    costs = block_costs(work.block, work.query, work.rotation.band, budgets)
+    for number, slot in enumerate(slots):
+        cost, rank = lane(costs, number), counts.found
+        if cost > limit:
+            continue
+        while rank and found[rank - 1].cost > cost:
+            found[rank] = found[rank - 1]
+            rank -= 1
+        found[rank].cost, found[rank].slot = cost, slot
+        counts.found += 1
+        limit = found[k - 1].cost * _SAME_ROOT if counts.found >= k else limit
+    return limit
+
+
+@inline
+def _is_needed_anyway(work: SearchMemory, waiting: int, k: int, bound: float) -> bool:
+    """Whether a bound will still be within the k-th best cost after so many more DTWs, whatever they give."""
+    return waiting < k and (work.counts[0].found < k - waiting or bound <= work.found[k - waiting - 1].cost)
 
 
 @kernel
@@ -114,9 +126,9 @@ def scan(work: SearchMemory, stored: Floats, order: Array, k: int) -> None:
     """Search these slots of `stored`, which is [slot, axis, point], one after another."""
     rows, limit = _begin(work), np.inf
     work.counts[0].bounds = len(order)
-    for slot in order:
-        if cost_bound(work.rotation, rows, stored[slot]) <= limit:
-            limit = _measure(work, stored, slot, k, limit)
+    for at in range(len(order)):
+        if cost_bound(work.rotation, rows, stored[order[at]]) <= limit:
+            limit = _measure(work, stored, order[at : at + 1], k, limit)
 
 
 @stage
@@ -138,7 +150,11 @@ def best_bound_first(work: SearchMemory, stored: Floats, pages: Pages, excluded:
         while in_use:
             place, in_use = first_lane(in_use), in_use & (in_use - 1)
             size = _enqueue(queue, size, lane(bounds, place), (group * LANES + place) << 2 | _PAGE, limit)
-    while size and heap.least_key(queue) <= limit:
+    waiting = ZERO
+    while waiting or (size and heap.least_key(queue) <= limit):
+        if waiting and not (size and waiting < HALF and _is_needed_anyway(work, waiting, k, heap.least_key(queue))):
+            limit, waiting = _measure(work, stored, work.waiting[:waiting], k, limit), ZERO
+            continue
         item, size = heap.pop(queue, size)
         number, kind = item >> 2, item & 3
         if kind == _PAGE:
@@ -154,7 +170,7 @@ def best_bound_first(work: SearchMemory, stored: Floats, pages: Pages, excluded:
             work.counts[0].bounds += 1
             size = _enqueue(queue, size, cost_bound(work.rotation, rows, stored[number]), item + 1, limit)
         else:
-            limit = _measure(work, stored, number, k, limit)
+            work.waiting[waiting], waiting = number, waiting + 1
 
 
 @kernel

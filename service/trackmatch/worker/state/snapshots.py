@@ -27,7 +27,7 @@ class Snapshots:
         self._words, self._starts = np.zeros(0, np.uint64), np.zeros((1, fields), np.int64)
         self._sizes = self._starts.copy()  # row 0 of these two stands for zeros
         self._rows = np.zeros(0, np.int32)  # by slot
-        self.clear()
+        self._used_words, self._used_rows = 0, 1
 
     def reserve(self, slots: int) -> None:
         reserve(self._rows, slots)
