@@ -186,12 +186,12 @@ def add_plans(queries: Queries, view: TripView, leg: Leg, blank: Record, toleran
 
 @inline
 def put_off_lookbacks(queries: Queries, view: TripView, is_crowded: bool, tolerances: Tolerances) -> None:
-    """Most queries that are not listed, or are in a crowd, fall away before their end. So they wait until then."""
+    """Most queries of a crowd fall away before their end, and the others are found there. So none is looked at yet."""
     for candidate in view.candidates[: view.trip.candidates]:
         if candidate.needs_lookback or candidate.awaits_lookback:
             query = queries.table[candidate.query]
             can_wait = query.length - candidate.position > 2 * tolerances.end_zone and not query.lap
-            candidate.awaits_lookback = (is_crowded or not candidate.is_listed) and can_wait and not is_special(query)
+            candidate.awaits_lookback = is_crowded and can_wait and not is_special(query)
             candidate.needs_lookback = not candidate.awaits_lookback
 
 

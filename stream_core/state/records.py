@@ -125,7 +125,7 @@ CANDIDATE = record(
     is_detour="?",  # the object turned off this query, and may come back
     is_replaced="?",  # the line changed, and the object is not on the new one
     needs_lookback="?",
-    awaits_lookback="?",  # it needs one once it is listed and in no crowd of ties, or nears its end
+    awaits_lookback="?",  # it needs one when it is no longer in a crowd of ties
     # Completion
     run="u1",  # a RunState
     is_followed="?",  # it was listed when the run neared the end

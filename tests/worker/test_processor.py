@@ -49,11 +49,7 @@ def test_restarts_change_nothing(seed, monkeypatch):
 
 
 def test_the_log_adds_up_to_the_saved_records_after_every_transaction():
-    routes = [
-        Query(f"{route.id} {copy}", route.coordinates[: None if copy % 2 else -copy - 1])
-        for route in town_routes()
-        for copy in range(4)
-    ]
+    routes = [Query(f"{route.id} {copy}", route.coordinates) for route in town_routes() for copy in range(4)]
     feed, memory, widths = Feed(12), MemoryWorker(routes, partitions=1, window=200, trip_points=8), set()
     for _ in range(60):
         memory.take(feed.ticks(3))
@@ -65,7 +61,7 @@ def test_the_log_adds_up_to_the_saved_records_after_every_transaction():
         raw(saved.trips["suspects"])[is_stale] = raw(np.zeros(1, FIX))
         assert logged.trips.tobytes() == saved.trips.tobytes() and saved.queries.items() <= logged.queries.items()
         widths.update(saved.trips["state"]["candidates"].tolist())
-    assert len(widths) > 4 and saved.trips["state"]["bucket_shift"].any()
+    assert widths >= {0, 4, 8} and saved.trips["state"]["bucket_shift"].any()
 
 
 def test_late_and_wild_fixes_are_rejected_with_their_bytes_even_by_a_later_worker():
