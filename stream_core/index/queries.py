@@ -35,7 +35,7 @@ QUERY = record(
 )
 PLAN_LINK = record(query="i4", next="i4")
 NO_LINK = -1
-Cell = tuple[int, int, int]
+GridCell = tuple[int, int, int]
 _PER_CACHE_LINE = 16
 _UNITS_PER_STEP = 2**15
 # `offsets_from` is right for samples within this many steps, with a window's length to spare.
@@ -72,7 +72,7 @@ def load_samples(queries: Queries, query: Record, first: int) -> Point:
 
 
 @inline
-def nearest_cell(queries: Queries, point: Point) -> Cell:
+def nearest_cell(queries: Queries, point: Point) -> GridCell:
     """The point of the grid that is nearest to any other."""
     x, y, z = scaled(point, 1.0 / queries.unit)
     return int64(rounded(x)), int64(rounded(y)), int64(rounded(z))
@@ -88,7 +88,7 @@ def load_cells(queries: Queries, query: Record, first: int) -> Point:
 class GridPoint(NamedTuple):
     """A point as the nearest one of the grid, and the way from the point to that."""
 
-    cell: Cell
+    cell: GridCell
     rest: Point
 
 

@@ -77,7 +77,7 @@ class LoopContext(NamedTuple):
 
 
 class LoopTables(NamedTuple):
-    """What the threads share."""
+    """The matcher's tables, as one thread sees them."""
 
     searched: SearchIndex
     regions: Regions

@@ -19,7 +19,7 @@ from stream_core.compiled.lanes import (
 )
 from stream_core.compiled.scalars import float32, float64, int64
 from stream_core.compiled.vectors import Point, distance, minus, narrowed, plus, project, scaled
-from stream_core.index.queries import NEAR_STEPS, Cell, Queries, load_cells, nearest_cell, sample_at
+from stream_core.index.queries import NEAR_STEPS, GridCell, Queries, load_cells, nearest_cell, sample_at
 from stream_core.stages.tolerances import Tolerances
 
 # Where a query passes a point twice, the nearer pass may be so by chance. So a position costs this many metres for
@@ -44,7 +44,7 @@ def point_on(queries: Queries, query: Record, position: float) -> Point:
 
 
 @inline
-def _segments(queries: Queries, query: Record, cell: Cell, first: int) -> tuple[Lanes, Lanes]:
+def _segments(queries: Queries, query: Record, cell: GridCell, first: int) -> tuple[Lanes, Lanes]:
     """The squared distance to each of sixteen segments, and the share of each before the nearest spot."""
     start, end = load_cells(queries, query, first), load_cells(queries, query, first + 1)
     squared, share = project(narrowed(minus(cell, start)), narrowed(minus(end, start)))

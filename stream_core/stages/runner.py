@@ -108,18 +108,18 @@ class LoopRunners:
     ) -> None:
         self.each = [LoopRunner(settings, registry, objects, places_every_fix) for _ in range(threads)]
         self._regions, self._objects, self._order = registry.regions, objects, MoveOrder(settings.step)
-        self._pool = ThreadPoolExecutor(threads - 1, "matcher") if threads > 1 else None
+        self._threads = ThreadPoolExecutor(threads - 1, "matcher") if threads > 1 else None
 
     def apply(self, moves: Array) -> None:
         self._regions.tidy()
-        parts = [order := self._order.of(moves, len(self._objects.ids))]
-        if self._pool:
+        parts, threads = [order := self._order.of(moves, len(self._objects.ids))], self._threads
+        if threads:
             shares = moves["slot"][order] % len(self.each)
             parts = [order[shares == number] for number in range(len(self.each))]
         while busy := [number for number, part in enumerate(parts) if len(part)]:
             self._objects.pool.refill_shares()
             # This thread takes the first part, and the index changes only once all threads have stopped.
-            others = [self._pool.submit(self.each[n].apply, moves, parts[n]) for n in busy[1:]] if self._pool else []
+            others = [threads.submit(self.each[n].apply, moves, parts[n]) for n in busy[1:]] if threads else []
             try:
                 parts[busy[0]] = self.each[busy[0]].apply(moves, parts[busy[0]])
             finally:

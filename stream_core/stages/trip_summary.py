@@ -11,6 +11,7 @@ from stream_core.geometry.similarity import similarity_at
 from stream_core.index.eligibility import keep_eligible
 from stream_core.messages import Trip, TripEnd, TripMatch
 from stream_core.search.registry import QueryRegistry
+from stream_core.search.whole.collection import Collection, Neighbours
 from stream_core.search.whole.preparation import centre, deviation
 from stream_core.search.whole.warping import dtw_distance
 from stream_core.settings import MatchSettings
@@ -51,26 +52,37 @@ class TripSummariser:
 
     def _nearest(self, points: Floats, names: list[str], times: list[float]) -> list[Nearest]:
         """For each trip, the k nearest of the queries that count for it."""
-        registry, nearest = self._registry, [Nearest() for _ in names]
-        for trip, (name, time) in enumerate(zip(names, times, strict=True)):
-            for number in self._eligible(own, name, time) if (own := registry.plans.numbers(name)) else ():
-                pair = registry.whole.prepare(points[trip]), registry.whole.prepare(registry.store.samples(number))
-                nearest[trip].append((dtw_distance(*pair, self._settings.trip_band), registry.store.names[number]))
+        registry, k = self._registry, self._settings.k
+        nearest = list(map(self._valid_plans, points, names, times))
         has_plan = np.array(list(map(bool, nearest)), bool)
         for collection, is_chosen in (registry.whole, ~has_plan), (registry.whole_watched, has_plan):
-            trips, count = np.flatnonzero(is_chosen).tolist(), self._settings.k
-            while trips and len(collection):  # it asks for ever more neighbours until k of them are eligible
-                each, unfinished = collection.nearest_many(points[trips], count, threads=self._threads), []
-                for trip, found in zip(trips, each, strict=True):
-                    distances = dict(zip(map(registry.store.number, found.names), found.distances, strict=True))
-                    eligible = self._eligible(list(distances), names[trip], times[trip])
-                    if len(eligible) < self._settings.k and count < len(collection):
-                        unfinished.append(trip)
-                    else:
-                        nearest[trip] += [(distances[number], registry.store.names[number]) for number in eligible]
-                trips, count = unfinished, 4 * count
-        return [sorted(own)[: self._settings.k] for own in nearest]
+            trips = np.flatnonzero(is_chosen).tolist() if len(collection) else []
+            each = collection.nearest_many(points[trips], k, threads=self._threads)
+            for trip, found in zip(trips, each, strict=True):
+                nearest[trip] += self._eligible_in(collection, found, points[trip], names[trip], times[trip])
+        return [sorted(of_trip)[:k] for of_trip in nearest]
+
+    def _valid_plans(self, points: Floats, name: str, time: float) -> Nearest:
+        whole, store, plans = self._registry.whole, self._registry.store, self._registry.plans.numbers(name)
+        found = Nearest()
+        for plan in self._eligible(plans, name, time) if plans else ():
+            pair = whole.prepare(points), whole.prepare(store.samples(plan))
+            found.append((dtw_distance(*pair, self._settings.trip_band), store.names[plan]))
+        return found
+
+    def _eligible_in(
+        self, collection: Collection, found: Neighbours, points: Floats, name: str, time: float
+    ) -> Nearest:
+        """Asks for ever more neighbours than were `found`, until k of them are eligible."""
+        store = self._registry.store
+        while True:
+            distances = dict(zip(map(store.number, found.names), found.distances, strict=True))
+            eligible = self._eligible(list(distances), name, time)
+            if len(eligible) >= self._settings.k or len(distances) == len(collection):
+                return [(distances[number], store.names[number]) for number in eligible]
+            found = collection.nearest(points, 4 * len(distances))
 
     def _eligible(self, numbers: list[int], name: str, time: float) -> list[int]:
         kept, registry = np.array(numbers, np.int64), self._registry
-        return list(kept[: keep_eligible(registry.store.arrays, kept, registry.plans.first_link(name), time)].tolist())
+        count = keep_eligible(registry.store.arrays, kept, registry.plans.first_link(name), time)
+        return cast(list[int], kept[:count].tolist())

@@ -64,7 +64,7 @@ class CandidatePool:
     def refill_shares(self) -> None:
         """Let every thread take at least one more place. None may be running."""
         if any(free[1] - free[0] < self.most for free in self._free_ranges):
-            size = self.most + _SHARE
+            size = 2 * self.most + _SHARE
             self._reserve(size * len(self._free_ranges))
             for free in self._free_ranges:
                 if free[1] - free[0] < self.most:

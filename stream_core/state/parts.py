@@ -11,10 +11,12 @@ from stream_core.compiled.arrays import Array
 from stream_core.compiled.jit import kernel
 from stream_core.state.objects import ObjectTable
 from stream_core.state.records import CANDIDATE, FIX
-from stream_core.state.saving import record_tables
+from stream_core.state.saving import RECORD_FIELDS, record_tables
 from stream_core.state.trips import NO_TRIP, Trips
 
-_OBJECT, _SUSPECTS, _VERTICES, _OUTLINE, _CANDIDATES = 0, 2, 4, 5, 7  # fields of a record
+_OBJECT, _SUSPECTS, _VERTICES, _OUTLINE, _CANDIDATES = map(
+    RECORD_FIELDS.index, ("object", "suspects", "vertices", "outline", "candidates")
+)
 _FIX_WORDS, _CANDIDATE_WORDS = FIX.itemsize // 8, CANDIDATE.itemsize // 8
 
 

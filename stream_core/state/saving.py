@@ -17,6 +17,7 @@ from stream_core.state.trips import NO_TRIP, STORED
 # Fields are matched by name, so adding or removing one needs no new version. Raise this, and add a step to
 # migrations.py, when a field changes its meaning.
 RECORD_VERSION = 2
+RECORD_FIELDS = "object", *STORED, "candidates"
 _SHAPING = ("space", "use_altitude", "step", "window_samples", "trip_points", "verdicts")
 _FURTHEST = 4 * MAX_PLANAR
 
@@ -39,8 +40,8 @@ def shaping_settings(settings: MatchSettings) -> dict[str, Any]:
 
 def record_tables(objects: ObjectTable) -> dict[str, Array]:
     """The fields of a trip's record, and the table that holds each."""
-    by_row = {name: getattr(objects.trips, name) for name in STORED}
-    return {"object": objects.records, **by_row, "candidates": objects.pool.candidates}
+    tables = {"object": objects.records, "candidates": objects.pool.candidates} | objects.trips._asdict()
+    return {name: tables[name] for name in RECORD_FIELDS}
 
 
 def trip_record_type(objects: ObjectTable) -> np.dtype[np.void]:

@@ -63,6 +63,23 @@ def test_a_trip_is_matched_against_the_queries_as_they_are_when_it_ends():
     assert [(match.query, match.distance_m) for match in trip.matches] == [("a", 30), ("b", 30), ("moved", 70)]
 
 
+def test_trips_that_must_look_past_many_invalid_queries_do_so_one_at_a_time():
+    matcher, ids = Matcher(MatchSettings(space="planar", verdicts=False, trip_points=8)), [*map(str, range(200))]
+    for number in range(500):
+        matcher.register(f"next year {number}", x=[0, 1000], y=[number, number], valid_from=1e9)
+    matcher.register("far", x=[0, 1000], y=[900, 900])
+    for time in 0, 60:
+        matcher.push(ids, [time] * 200, x=[10 * time] * 200, y=[0] * 200)
+    list(matcher.end(ids[:1]))  # which compiles what is needed
+    tracemalloc.start()
+    try:
+        trips, (_, peak) = list(matcher.end()), tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert [[match.query for match in trip.matches] for trip in trips] == [["far"]] * 199
+    assert peak < 3_000_000
+
+
 def test_without_queries_a_trip_has_no_matches():
     assert trip_along(Matcher(), geographic(road(np.random.default_rng(0), 9))).matches == []
 

@@ -28,7 +28,7 @@ def undisturbed(records, **settings):
 def test_restarts_change_nothing(seed, monkeypatch):
     monkeypatch.setattr(frames, "_PIECE_BYTES", 9000)
     monkeypatch.setattr(log_writer, "_LEAST_LOG_BYTES", 0)
-    monkeypatch.setattr(log_writer, "_SAVED_AT_ONCE", 7)
+    monkeypatch.setattr(log_writer, "_COMPARED_AT_ONCE", 7)
     feed, random, memory = Feed(20, seed), np.random.default_rng(seed), MemoryWorker(town_routes(), partitions=3)
     records, restarts = feed.ticks(300, last=True), 0
     for first in range(0, len(records), 50):

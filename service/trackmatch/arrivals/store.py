@@ -92,8 +92,8 @@ class StoredPipeline:
         for number in _LOGS:
             self._restore_tracks(number, frames[key_of(number)])
         vehicles = self.pipeline.predictor.vehicles
-        self._slots(list(vehicles))
-        self._tracks.expect()
+        self._slots(list(vehicles))  # so that one without a stored track falls silent too
+        self._tracks.make_room()
         for vehicle in vehicles.values():
             self.pipeline.predictor.restore(vehicle)
         return header

@@ -11,6 +11,7 @@ from trackmatch.kafka.problems import DENIED
 from trackmatch.kafka.waiting import wait_for
 
 _PAUSE_S = 0.005
+_FIRST_TIMEOUT_S, _LONGEST_TIMEOUT_S = 0.25, 5.0  # for a caller that waits without end, and has other work meanwhile
 
 
 def await_committed(
@@ -20,8 +21,8 @@ def await_committed(
 
     The client looks for the new coordinator when the old one refuses it, but does not ask again by itself.
     """
-    asked, timeout_s = [TopicPartition(cluster.settings.points_topic, partition) for partition in partitions], 0.25
-    deadline = time.monotonic() + patience_s
+    asked = [TopicPartition(cluster.settings.points_topic, partition) for partition in partitions]
+    deadline, timeout_s = time.monotonic() + patience_s, _FIRST_TIMEOUT_S if patience_s == math.inf else patience_s
     while True:
         try:
             answers = consumer.committed(asked, timeout=timeout_s)
@@ -31,7 +32,7 @@ def await_committed(
             error = failure.args[0]
         if error.code() in DENIED or time.monotonic() > deadline:
             raise cluster.explain(error, f"read the offsets of group {group}")
-        timeout_s = min(1.25 * timeout_s, 5.0)
+        timeout_s = max(min(1.25 * timeout_s, _LONGEST_TIMEOUT_S), timeout_s)
         time.sleep(_PAUSE_S)
         yield None
 

@@ -2,7 +2,8 @@
 
 `scan` is the paper's search, in an order that the caller gives. `best_bound_first` keeps pages and trajectories in one
 heap and always works on the one with the lowest bound, tightening it a stage at a time. It thus runs the fewest DTWs
-that its bounds allow. Both keep every tie with the k-th best, for the caller to settle by name.
+that its bounds allow; those that it needs whatever the others give are run together.
+Both keep every tie with the k-th best, for the caller to settle by name.
 
 A search only reads the trajectories and their index. It writes to its own `SearchMemory`, so threads can share them.
 """

@@ -1,7 +1,7 @@
 """What one transaction is to write, and what is to be counted once it has been written."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -37,8 +37,9 @@ class Outcome:
     best_distances: list[Floats] = field(default_factory=list)
     best_similarities: list[Floats] = field(default_factory=list)
 
-    def publish(self, messages: Iterator[Message], encode: Callable[[Message], bytes]) -> None:
-        while some := list(islice(messages, _ENCODED_AT_ONCE)):
+    def publish(self, messages: Iterable[Message], encode: Callable[[Message], bytes]) -> None:
+        remaining = iter(messages)
+        while some := list(islice(remaining, _ENCODED_AT_ONCE)):
             self.matches += map(encode, some)
             self.match_keys += [message.id for message in some]
             self.message_types[Live] += len(some) - len(others := [one for one in some if type(one) is not Live])

@@ -173,7 +173,7 @@ class Processor:
     def _load(self, partition: int, stored: Stored, now: float) -> None:
         ids, topic = list(stored.tracks.ids), self._settings.points_topic
         slots = self.owners.place(ids, np.full(len(ids), partition))
-        self._log_writer.expect()
+        self._log_writer.make_room()
         try:
             self._matcher.load(stored.tracks, Slots(slots))
         except ValueError as error:

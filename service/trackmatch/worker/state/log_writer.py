@@ -17,7 +17,7 @@ from trackmatch.worker.state.snapshots import Snapshots
 # A log is at most this many checkpoints long. More would write less and restore more slowly.
 _LOG_PER_CHECKPOINT = 3
 _LEAST_LOG_BYTES = 250_000
-_SAVED_AT_ONCE = 512
+_COMPARED_AT_ONCE = 512
 
 
 class Frame(NamedTuple):
@@ -49,7 +49,7 @@ class LogWriter:
         self._places = np.array([offset // 8 for _, offset, *_ in (record.fields or {}).values()])
         self._snapshots = Snapshots(len(self._places))  # of the slots that are touched
         self._is_logged, self._is_touched = np.zeros(0, bool), np.zeros(0, bool)
-        self._delta = np.empty(_SAVED_AT_ONCE * most_bytes(record.itemsize // 8), np.uint8)
+        self._delta = np.empty(_COMPARED_AT_ONCE * most_bytes(record.itemsize // 8), np.uint8)
 
     def open(self, partition: int, stored_frames: int) -> None:
         self._logs[partition] = _Log(stored_frames)
@@ -62,7 +62,7 @@ class LogWriter:
         """Make the partition's next entry a checkpoint."""
         self._logs[partition].full_size = 0
 
-    def expect(self) -> None:
+    def make_room(self) -> None:
         """Make room for all the objects that the matcher has now."""
         self._snapshots.reserve(slots := len(self._matcher.objects.ids))
         reserve(self._is_logged, slots)
@@ -70,7 +70,7 @@ class LogWriter:
 
     def touch(self, slots: Array) -> None:
         """Call this before these objects change. None may be named twice."""
-        self.expect()
+        self.make_room()
         slots = slots[~self._is_touched[slots]]
         self._snapshots.take(slots, parts_in_use(self._matcher.objects, slots))
         self._is_touched[slots] = True
@@ -110,6 +110,7 @@ class LogWriter:
         self._write_ended(slots[~has_trip])
         slots = slots[has_trip]
         partitions, (delta, starts) = self._owners.partitions(slots), self._compare(slots)
+        self._snapshots.clear()
         queries, frames = self._matcher.queries_of(Slots(slots)), []
         for partition, offset in offsets.items():
             log, (first, end) = self._logs[partition], partitions.searchsorted((partition, partition + 1))
@@ -155,12 +156,11 @@ class LogWriter:
     def _compare(self, slots: Array) -> tuple[bytes, Array]:
         """The delta of these slots, and where each one's part of it starts."""
         pieces, sizes = [], np.zeros(len(slots) + 1, np.int64)
-        for first in range(0, len(slots), _SAVED_AT_ONCE):
-            some = slots[first : first + _SAVED_AT_ONCE]
+        for first in range(0, len(slots), _COMPARED_AT_ONCE):
+            some = slots[first : first + _COMPARED_AT_ONCE]
             before, after = self._snapshots.of(some), parts_in_use(self._matcher.objects, some)
             size = write_delta(before, after, self._places, self._delta, sizes[first + 1 :])
             pieces.append(self._delta[:size].tobytes())
-        self._snapshots.clear()
         return b"".join(pieces), sizes.cumsum()
 
     def _append(self, log: _Log, entry: Entry) -> list[tuple[bytes, bytes | None]]:

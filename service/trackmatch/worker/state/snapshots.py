@@ -49,5 +49,5 @@ class Snapshots:
         self._rows[slots] = 0
 
     def clear(self) -> None:
-        """Use the memory again. No snapshot may be read that was taken before."""
+        self._rows[:] = 0
         self._used_words, self._used_rows = 0, 1
