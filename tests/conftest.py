@@ -1,5 +1,6 @@
 import faulthandler
 import os
+import threading
 from contextlib import ExitStack, suppress
 
 import pytest
@@ -31,6 +32,9 @@ def started(stack, brokers):
 def _outlive_stop_signals():
     """A command that is signalled inside this process sets a timer that would end the process."""
     yield
+    for thread in threading.enumerate():
+        if thread.name == "stop limit":  # it may have yet to set the timer
+            thread.join(60)
     faulthandler.cancel_dump_traceback_later()
 
 

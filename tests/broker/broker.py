@@ -42,7 +42,8 @@ _SINGLE_NODE = {
 }
 _HASTY = {
     "broker.heartbeat.interval.ms": 250,
-    "broker.session.timeout.ms": 3000,
+    # A node that stalls for longer fences itself, and so loses its leaders and coordinators. A killed one waits it out.
+    "broker.session.timeout.ms": 20_000,
     "group.min.session.timeout.ms": 500,
     "group.consumer.min.session.timeout.ms": 1000,
     "group.consumer.session.timeout.ms": 6000,

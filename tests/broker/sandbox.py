@@ -37,7 +37,7 @@ _PASSING = {
 }
 
 
-def eventually(check, timeout_s=60):
+def eventually(check, timeout_s=120):
     """The first true value of `check()`. Kafka may refuse it meanwhile, as it does while a leader is moving."""
     deadline = time.monotonic() + timeout_s
     while True:
@@ -53,7 +53,7 @@ def eventually(check, timeout_s=60):
 
 def answer(request):
     """What a request to Kafka returns, once it is not refused."""
-    return eventually(lambda: [request()], 120)[0]
+    return eventually(lambda: [request()])[0]
 
 
 def partitions_of(client, topic):
@@ -64,7 +64,7 @@ def partitions_of(client, topic):
 def committed(consumer, topic, partition=0):
     """The group's offset and its note."""
     places = [TopicPartition(topic, partition)]
-    return eventually(lambda: [at for at in consumer.committed(places, 10) if not at.error], 120)[0]
+    return eventually(lambda: [at for at in consumer.committed(places, 10) if not at.error])[0]
 
 
 def _as_bytes(value):

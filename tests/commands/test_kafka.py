@@ -115,7 +115,7 @@ def test_queries_are_loaded_and_then_followed(kafka):
 def test_loading_waits_for_what_is_behind_an_open_transaction(kafka):
     cluster, topic = Cluster(kafka.settings), kafka.settings.queries_topic
     kafka.create(topic, 1, {"cleanup.policy": "compact"})
-    writer = Writer(cluster, kafka.prefix)
+    writer = Writer(cluster, kafka.prefix, defaults={"transaction.timeout.ms": 120_000})
     writer.send(topic, line(1), "open")
     writer.producer.flush()
     kafka.write(topic, [("behind", line(2))])

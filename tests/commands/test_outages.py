@@ -52,7 +52,7 @@ def test_a_partition_whose_leader_does_not_answer_in_time_has_no_end(monkeypatch
     (broker,) = slow.list_topics(timeout=30).brokers.values()
     cluster = Cluster(Settings(bootstrap=f"{broker.host}:{broker.port}"))
     ensure_topic(cluster, "points")
-    monkeypatch.setattr(watermarks, "_TIMEOUT_S", 0.3)
+    monkeypatch.setattr(watermarks, "_TIMEOUT_S", 0.05)
     asked = watermarks.Watermarks(cluster, "points", [0])
     eventually(lambda: asked.is_done)
     assert (asked.offsets(), asked.problem is None) == ({}, False)

@@ -18,7 +18,7 @@ class KubernetesApi:
         self._url, self._options = url, {"headers": {"Authorization": f"Bearer {token}"}, "verify": certificate}
 
     def is_ready(self):
-        with suppress(requests.ConnectionError):
+        with suppress(requests.ConnectionError, requests.Timeout):  # it listens well before it answers
             return requests.get(f"{self._url}/readyz", timeout=30, **self._options).ok
 
     def create(self, resource, *, dry_run=True):

@@ -1,5 +1,6 @@
 """A real Schema Registry: Apicurio, built once from its Maven jars. It keeps its schemas in memory."""
 
+import fcntl
 import hashlib
 import shutil
 import subprocess
@@ -23,19 +24,24 @@ quarkus.index-dependency.app.artifact-id=apicurio-registry-app
 """
 
 
+def _build(folder):
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        shutil.copy(POM, scratch)
+        resources = Path(scratch, "src/main/resources")
+        resources.mkdir(parents=True)
+        (resources / "application.properties").write_text(_PROPERTIES)
+        options = "--batch-mode", "--quiet", "--global-settings", POM.with_name("maven-settings.xml")
+        subprocess.run([tool("mvn"), *options, "package"], cwd=scratch, check=True)
+        Path(scratch, "target").rename(folder)
+
+
 def _jar():
     cache = platformdirs.user_cache_path("trackmatch-registry", ensure_exists=True)
     folder = cache / hashlib.sha256(POM.read_bytes()).hexdigest()[:16]
-    if not folder.is_dir():
-        with tempfile.TemporaryDirectory(dir=cache) as scratch:
-            shutil.copy(POM, scratch)
-            resources = Path(scratch, "src/main/resources")
-            resources.mkdir(parents=True)
-            (resources / "application.properties").write_text(_PROPERTIES)
-            options = "--batch-mode", "--quiet", "--global-settings", POM.with_name("maven-settings.xml")
-            subprocess.run([tool("mvn"), *options, "package"], cwd=scratch, check=True)
-            with suppress(OSError):  # another test run got there first
-                Path(scratch, "target").rename(folder)
+    with (cache / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # Maven's local repository is not safe for two builds that download at once
+        if not folder.is_dir():
+            _build(folder)
     return folder / "registry-1-runner.jar"
 
 

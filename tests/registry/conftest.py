@@ -3,6 +3,13 @@ import pytest
 from tests.registry.apicurio import apicurio
 from tests.registry.gateway import RegistryGateway
 from tests.registry.producers import Serializers
+from trackmatch.kafka.codecs.registry import _DEFAULTS
+
+
+@pytest.fixture(autouse=True)
+def _patient_client(monkeypatch):
+    """A registry that has just started is slow, and most tests in this process ask it only once."""
+    monkeypatch.setitem(_DEFAULTS, "timeout", 60)
 
 
 @pytest.fixture(scope="package")

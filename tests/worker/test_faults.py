@@ -31,7 +31,9 @@ from trackmatch.worker.state.frames import FIRST_KEY
 
 def test_random_kills_a_freeze_and_a_broker_kill(tmp_path):
     with ExitStack() as stack:
-        kafka = Sandbox(started(stack, Broker(host=partial(find_host, version=ATOMIC_VERSION))))
+        quick_restart = {"broker.session.timeout.ms": 3000}
+        broker = Broker(host=partial(find_host, version=ATOMIC_VERSION), properties=quick_restart)
+        kafka = Sandbox(started(stack, broker))
         Chaos(stack.enter_context(Deployment(kafka, tmp_path)), seed=1).run([*["kill"] * 4, "freeze", "only broker"])
 
 
@@ -117,7 +119,8 @@ def test_a_restore_after_compaction(deployment):
 
 def test_a_completion_and_an_expiry_happen_once_across_crashes_while_queries_change(deployment):
     deployment.prepare(partitions=1, routes=[NORTH])
-    settings, expiring = {"client": HASTY, "worker_name": "w", "max_speed": 200}, {"trip_gap": 1.5}
+    # Not HASTY: a session or a transaction that timed out would disarm the crash, and no later one would arm it.
+    settings, expiring = {"worker_name": "w", "max_speed": 200}, {"trip_gap": 1.5}
     fixes = [fix("bus", number, time=START + number) for number in range(34)]
 
     def crash(step, records):
