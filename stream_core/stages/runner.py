@@ -65,8 +65,7 @@ class LoopRunner:
             reserve(table, len(store.names))
         reserve(self.work.frontier, regions.widest_walk + 1)
         index = SearchIndex(store.arrays, regions.arrays.forest, self._sums, store.longest_step)
-        pool = self._pool_share._replace(candidates=objects.pool.candidates)
-        tables = LoopTables(index, regions.arrays, objects.records, objects.plans, objects.trips, pool)
+        tables = LoopTables(index, regions.arrays, objects.records, objects.plans, objects.trips, self._pool_share)
         while True:
             done, self.need = advance(moves, order, tables, self._context, self.work, self.buffer)
             order = order[done:]
@@ -83,9 +82,9 @@ class LoopRunner:
         rebuild_rings(trips.state, trips.vertices, trips.ring, rows, self._context.sampler)
 
     def _size_sums(self) -> None:
-        """Have a slot for each candidate of each trip, as far as the largest cache allows."""
+        """Have a slot for each candidate of each track that searches, as far as the largest cache allows."""
         counts, each = self.work.counts, slot_bytes(self._settings.window_samples)
-        wanted = each * self._objects.live_trips * int(counts["bounds"][0]) // max(int(counts["searches"][0]), 1)
+        wanted = each * self.work.tracks_searching[0] * counts["bounds"][0] / max(counts["searches"][0], 1)
         size = next((size for size in _SUMS_BYTES if size >= wanted), _SUMS_BYTES[-1])
         if size // each > len(self._sums.keys):
             self._sums = self._new_sums(size)

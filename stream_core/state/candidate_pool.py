@@ -1,6 +1,6 @@
 """Where the trips' candidates are kept. Most trips have one or two and a few have dozens, so they share one array.
 
-A trip that outgrows its place takes a new one at the end. When the array is full, the places are packed together.
+A trip that outgrows its place takes a new one at the end. Once half of the array is waste, it is packed.
 """
 
 from typing import NamedTuple
@@ -84,7 +84,7 @@ class CandidatePool:
         self._place(rows, counts, candidates)
 
     def _place(self, rows: Array, counts: Array, candidates: Array) -> None:
-        places, rooms = self._trips.places, np.minimum(_ROOM_PER_CANDIDATE * counts, self.most)
+        places, rooms = self._trips.places, self._rooms(counts)
         places["first"][rows], places["room"][rows] = self._used + rooms.cumsum() - rooms, rooms
         raw(self.candidates)[_ranges(places["first"][rows], counts)] = raw(candidates)
         self._used += int(rooms.sum())
@@ -92,11 +92,14 @@ class CandidatePool:
     def _reserve(self, count: int) -> None:
         if self._used + count <= len(self.candidates):
             return
-        rows = np.arange(len(self._trips.state))
-        kept = raw(self.candidates)[self.indexes(rows)]
-        # Packing visits every row, so the room to spare grows with those too.
-        size = 3 * (_ROOM_PER_CANDIDATE * len(kept) + count) // 2 + len(rows)
-        self.candidates, self._used = np.zeros(size, CANDIDATE), 0
-        self._place(rows, self._trips.state["candidates"], kept)
-        for free in self._free_ranges:
-            free[:] = 0
+        rows, counts = np.arange(len(self._trips.state)), self._trips.state["candidates"]
+        if self._used > 2 * self._rooms(counts).sum():
+            kept, self._used = raw(self.candidates)[self.indexes(rows)], 0
+            self._place(rows, counts, kept)
+            for free in self._free_ranges:
+                free[:] = 0
+        # Getting here visits every row, so the room to spare grows with those too.
+        self.candidates.resize(self._used + count + (self._used + len(rows)) // 8, refcheck=False)
+
+    def _rooms(self, counts: Array) -> Array:
+        return np.asarray(np.minimum(_ROOM_PER_CANDIDATE * counts, self.most))

@@ -49,6 +49,7 @@ from stream_core.search.live.workspace import BLOCKS_AT_ONCE, Workspace
 
 # A candidate whose bound is under this share of the k-th best is measured at once, since it may lower that a lot.
 _PROMISING = 0.4
+_SEARCHES_AVERAGED = 16_384
 
 
 class SearchIndex(NamedTuple):
@@ -263,6 +264,16 @@ def _bound(
 
 
 @inline
+def _count_search(past: LastSearch, work: Workspace) -> None:
+    """On average, there are as many searches from one of a track's to its next as there are tracks that search."""
+    work.counts[0].searches += 1
+    if past.memory.search:
+        since = work.counts[0].searches - past.memory.search
+        work.tracks_searching[0] += (since - work.tracks_searching[0]) / _SEARCHES_AVERAGED
+    past.memory.search = work.counts[0].searches
+
+
+@inline
 def _remember(past: LastSearch, window: Window, ranking: Array) -> None:
     past.memory.count, past.memory.winners = window.total, 0
     for rank in range(len(ranking)):
@@ -282,7 +293,7 @@ def search(
 ) -> None:
     """Fill `ranking` with the queries nearest to the window. `tree` is of the region where the window ends."""
     counts, track, kth = work.counts[0], past.memory.serial, ranking[len(ranking) - 1]
-    counts.searches += 1
+    _count_search(past, work)
     clear(ranking, work.rules.limit)
     probe, rounding = _prepare(window, work, tree, index.longest_step)
     frontier, proposed = begin_walk(work.frontier, tree), _propose_winners(index, past, subject, window, work)

@@ -13,7 +13,7 @@ from stream_core.geometry.segmenter import segment_end
 from stream_core.index.queries import GridPoint, Queries, on_grid
 
 # What a track remembers between searches. It only saves work, so a restored track starts with none.
-MEMORY = record(serial="i8", first="i8", segmented="i8", count="i8", segments="i4", winners="i4")
+MEMORY = record(serial="i8", search="i8", first="i8", segmented="i8", count="i8", segments="i4", winners="i4")
 
 
 class Window(NamedTuple):

@@ -67,6 +67,7 @@ class Workspace(NamedTuple):
     frontier: Array  # the heap of a walk through the index; it grows with the index
     best: Array  # by query number; it grows with the queries
     counts: Array
+    tracks_searching: Array  # one element: about how many take turns; parked and silent ones do not
 
 
 def new_workspace(settings: MatchSettings, ablation: Ablation) -> Workspace:
@@ -96,4 +97,5 @@ def new_workspace(settings: MatchSettings, ablation: Ablation) -> Workspace:
         frontier=np.zeros(0, np.int64),
         best=np.zeros(0, BEST),
         counts=np.zeros(1, COUNTS),
+        tracks_searching=np.zeros(1),
     )
