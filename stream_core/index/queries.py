@@ -47,6 +47,7 @@ class Queries(NamedTuple):
     arena: Floats  # padded at both ends, so lanes may read past a query into numbers that mean nothing
     grid: Array  # the same as int32 multiples of `unit`, which wrap around; half the size, and quicker to subtract
     unit: float
+    units_per_m: float
     plan_links: Array  # a linked list for each object that has plans
 
 
@@ -74,7 +75,7 @@ def load_samples(queries: Queries, query: Record, first: int) -> Point:
 @inline
 def nearest_cell(queries: Queries, point: Point) -> GridCell:
     """The point of the grid that is nearest to any other."""
-    x, y, z = scaled(point, 1.0 / queries.unit)
+    x, y, z = scaled(point, queries.units_per_m)
     return int64(rounded(x)), int64(rounded(y)), int64(rounded(z))
 
 
@@ -155,7 +156,8 @@ class QueryStore:
     def __init__(self, band: int, step: float) -> None:
         self._padding = 2 * band + 6 * LANES
         arena, grid = np.zeros(2 * self._padding), np.zeros(2 * self._padding, np.int32)
-        self.arrays = Queries(np.zeros(1, QUERY), arena, grid, step / _UNITS_PER_STEP, np.zeros(0, PLAN_LINK))
+        unit = step / _UNITS_PER_STEP
+        self.arrays = Queries(np.zeros(1, QUERY), arena, grid, unit, 1 / unit, np.zeros(0, PLAN_LINK))
         self.closed_laps_m = np.zeros(0)  # by number; infinite unless the query is closed
         self.names: list[str] = []
         self.retired: set[int] = set()

@@ -136,6 +136,21 @@ def _prefetch_leaf(forest: TreeMemory, tree: Record, item: int) -> None:
 
 
 @inline
+def _distances(forest: TreeMemory, at: int, level: int, side: int, point: Point) -> Lanes:
+    return _box_distance(forest.nodes, at, side, point) if level else _capsule_distance(forest, at, side, point)
+
+
+@inline
+def _bounds(forest: TreeMemory, at: int, level: int, probe: TreeSearch) -> Lanes:
+    to_end = greater_cost(_distances(forest, at, level, ENDS, probe.end), 0.0)
+    if probe.start_slack == np.inf:
+        return to_end * to_end * probe.spacing.weight
+    return mean_cost_bound(
+        to_end, _distances(forest, at, level, STARTS, probe.start) - probe.start_slack, probe.spacing
+    )
+
+
+@inline
 def begin_walk(pending: Array, tree: Record) -> int:
     """Start a walk and return the size of its frontier. `pending` is the caller's memory for that heap."""
     return heap.push(pending, 0, 0.0, tree.height) if tree.size else 0
@@ -156,13 +171,7 @@ def next_leaf(
         at = tree.level_start[level] + number
         if frontier:
             _prefetch_leaf(forest, tree, heap.least_item(pending))
-        if level:
-            to_end = _box_distance(forest.nodes, at, ENDS, probe.end)
-            to_start = _box_distance(forest.nodes, at, STARTS, probe.start)
-        else:
-            to_end = _capsule_distance(forest, at, ENDS, probe.end)
-            to_start = _capsule_distance(forest, at, STARTS, probe.start)
-        bounds = mean_cost_bound(to_end, to_start - probe.start_slack, probe.spacing)
+        bounds = _bounds(forest, at, level, probe)
         near = bits(bounds <= limit) & _occupied(tree, level, number)
         if near and not level:
             return at, near, bounds, frontier

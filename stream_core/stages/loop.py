@@ -303,33 +303,45 @@ def _prefetch_track(tables: LoopTables, move: Record) -> None:
         prefetch(trips.winners, (row, 0, 0))
 
 
+@inline
+def _apply_move(move: Record, tables: LoopTables, context: LoopContext, work: Workspace, buffer: EventBuffer) -> int:
+    """Return what is needed first, if anything. The trip's candidates are in the pool's working memory."""
+    if not has_room(buffer):
+        return Need.ROOM.value
+    index, regions, trips, row = tables.searched, tables.regions, tables.trips, move.row
+    subject = subject_at(index.queries, tables.plans[move.slot], move.time)
+    view = TripView(
+        trips.state[row], trips.waypoints[row], tables.pool.working, tables.objects[move.slot], move, subject
+    )
+    is_done = True
+    if move.kind == Move.START.value:
+        is_done = _begin(index.queries, regions, trips, view, context, work.frontier, buffer)
+    elif move.kind == Move.END.value:
+        _finish(index.queries, trips, view, context, buffer)
+    else:
+        is_done = _take_fix(index, regions, trips, view, context, work, buffer)
+    return Need.NOTHING.value if is_done else Need.REGION.value
+
+
 @stage
 def _apply(
     moves: Array, order: Array, tables: LoopTables, context: LoopContext, work: Workspace, buffer: EventBuffer
 ) -> tuple[int, int]:
-    index, regions, trips, pool = tables.searched, tables.regions, tables.trips, tables.pool
-    for done in range(len(order)):
-        move = moves[order[done]]
-        if not has_room(buffer):
-            return done, Need.ROOM.value
-        if not has_free_place(pool):
+    trips, done, need = tables.trips, 0, Need.NOTHING.value
+    while done < len(order) and need == Need.NOTHING.value:
+        if not has_free_place(tables.pool):
             return done, Need.POOL.value
-        if done + 2 < len(order):
-            _prefetch_trip(trips, moves[order[done + 2]].row)
-            if moves[order[done + 1]].row != move.row:
-                _prefetch_track(tables, moves[order[done + 1]])
-        trip, subject = trips.state[move.row], subject_at(index.queries, tables.plans[move.slot], move.time)
-        view = TripView(trip, trips.waypoints[move.row], pool.working, tables.objects[move.slot], move, subject)
-        take_out(pool, trips.places[move.row], trip.candidates)
-        if move.kind == Move.START.value:
-            if not _begin(index.queries, regions, trips, view, context, work.frontier, buffer):
-                return done, Need.REGION.value
-        elif move.kind == Move.END.value:
-            _finish(index.queries, trips, view, context, buffer)
-        elif not _take_fix(index, regions, trips, view, context, work, buffer):
-            return done, Need.REGION.value
-        put_back(pool, trips.places[move.row], trip.candidates)
-    return len(order), Need.NOTHING.value
+        row = moves[order[done]].row
+        take_out(tables.pool, trips.places[row], trips.state[row].candidates)
+        while done < len(order) and need == Need.NOTHING.value and moves[order[done]].row == row:
+            if done + 2 < len(order):
+                _prefetch_trip(trips, moves[order[done + 2]].row)
+                if moves[order[done + 1]].row != row:
+                    _prefetch_track(tables, moves[order[done + 1]])
+            need = _apply_move(moves[order[done]], tables, context, work, buffer)
+            done += need == Need.NOTHING.value
+        put_back(tables.pool, trips.places[row], trips.state[row].candidates)
+    return done, need
 
 
 @kernel

@@ -92,7 +92,9 @@ def _enclose(window: Window, past: LastSearch, work: Workspace, rounding: float)
 
 
 @inline
-def _end_point_bounds(query: Record, gaps: tuple[Lanes, Lanes], spacing: Spacing, window: Window) -> Lanes:
+def _end_point_bounds(query: Record, gaps: tuple[Lanes, Lanes], spacing: Spacing, window: Window, most: float) -> Lanes:
+    if most * window.length <= (2 * spacing.closing) ** 2:  # the next pairs add little to a gap that could matter
+        return (gaps[0] + gaps[1]) * spacing.weight
     if 0 < query.count < window.length:
         spacing = spacing_of(query.count, spacing.closing)
     return where(gaps[0] < np.inf, mean_cost_bound(root(gaps[0]), root(gaps[1]), spacing), np.inf)
@@ -200,7 +202,7 @@ def _propose_blocks(
         )
         gaps = end_point_gaps(index.queries, query, block.first_end, window, work.warp.a, is_remote)
         most = ceiling(block.query, work, ranking)
-        block.hopeful = bits(_end_point_bounds(query, gaps, probe.spacing, window) <= most)
+        block.hopeful = bits(_end_point_bounds(query, gaps, probe.spacing, window, most) <= most)
     for block in found:
         hopeful = block.hopeful
         counts.pruned_by_end_points -= hopeful != 0
@@ -257,7 +259,7 @@ def _bound(
     is_remote = rules.reaches_far and is_far_off(index.queries, query, first_end, window, rules.step)
     ends, starts = end_point_gaps(index.queries, query, first_end, window, work.warp.a, is_remote)
     if is_winner or is_remote or not rules.bound or not bits(ends < np.inf):
-        return _end_point_bounds(query, (ends, starts), looking_for[0].spacing, window)
+        return _end_point_bounds(query, (ends, starts), looking_for[0].spacing, window, most)
     if past.memory.segmented != window.total:
         _enclose(window, past, work, looking_for[1])
     return (ends + starts + rotation_sum(index.sums, index.queries, candidate, key.seen, window, work)) * (1.0 / length)
