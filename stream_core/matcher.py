@@ -61,7 +61,8 @@ class Matcher:
         """Load the compiled code now rather than at first use. The first time on a machine, this compiles it."""
         matcher, line = cls(), np.linspace(1.0, 1.02, 8)
         matcher.register("first", lat=line, lon=line)
-        matcher.push(["object"] * len(line), np.arange(len(line)) * 60, lat=line, lon=line)
+        for name in "object", "another":
+            matcher.push([name] * len(line), np.arange(len(line)) * 60, lat=line, lon=line)
         matcher.register("second", lat=line, lon=line)
         matcher.register("plan", lat=line, lon=line, objects=["object"])
         matcher.load(matcher.save(["object"]))

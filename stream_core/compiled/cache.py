@@ -54,7 +54,7 @@ def _prepare_folder() -> bool:
 def _rare_collections() -> Iterator[None]:
     """The compiler makes millions of objects that last, and looking through them takes a seventh of its time."""
     usual = gc.get_threshold()
-    gc.set_threshold(max(usual[0], 200_000) if usual[0] else 0)
+    gc.set_threshold(max(usual[0], 5_000_000) if usual[0] else 0)
     try:
         yield
     finally:

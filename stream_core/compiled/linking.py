@@ -16,6 +16,7 @@ from stream_core.compiled.references import by_reference, mark_unchanging
 
 _JitLibrary: Any = codegen.JITCodeLibrary
 _Compiler: Any = compiler.Compiler
+_LINKED_AT_ONCE = 16
 
 
 def _callees_first(library: Any, found: dict[Any, None]) -> dict[Any, None]:
@@ -29,10 +30,20 @@ def _callees_first(library: Any, found: dict[Any, None]) -> dict[Any, None]:
 
 class _KernelLibrary(_JitLibrary):  # type: ignore[misc]
     def finalize(self) -> None:
-        # A function is linked in only if something already there calls it, so callers must come first.
-        for library in list(_callees_first(self, {}))[-2::-1]:
+        callees = list(_callees_first(self, {}))[-2::-1]
+        inner = [library._final_module for library in callees if isinstance(library, _InnerLibrary)]
+        self._inner_names = {one.name for module in inner for one in module.functions if not one.is_declaration}
+        # Each link takes as long as the module that it adds to, so they are joined in groups first.
+        for first in range(0, len(inner), _LINKED_AT_ONCE):
+            group = inner[first].clone()
+            for module in inner[first + 1 : first + _LINKED_AT_ONCE]:
+                group.link_in(module, preserve=True)
+            self._final_module.link_in(group)
+        # One of numba's own is linked in only if something already there calls it, so callers must come first.
+        for library in callees:
             self._reload_init.update(library._reload_init)
-            self._final_module.link_in(_JitLibrary._get_module_for_linking(library), preserve=True)
+            if not isinstance(library, _InnerLibrary):
+                self._final_module.link_in(library._get_module_for_linking(), preserve=True)
         self._linking_libraries: list[Any] = []
         super().finalize()
 
@@ -46,7 +57,7 @@ class _KernelLibrary(_JitLibrary):  # type: ignore[misc]
     def _optimize_final_module(self) -> None:
         # Once no other module can call them, LLVM drops the many fields of their arguments that they do not read.
         for function in self._final_module.functions:
-            if function.linkage == Linkage.linkonce_odr:
+            if function.linkage == Linkage.linkonce_odr or function.name in self._inner_names:
                 function.linkage = Linkage.internal
         # numba runs a further round of passes first, to remove reference counting, of which kernels have none.
         # Loops that gain from vectors are written with lanes. Vectorising the others only lengthens the compile.

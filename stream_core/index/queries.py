@@ -217,7 +217,9 @@ class QueryStore:
 
     def remove(self, number: int) -> None:
         query = self.arrays.table[number]
-        self._free_room[_size_class(3 * (int(query["count"]) + 1) + int(query["name_length"]))].append(query["base"])
+        self._free_room[_size_class(3 * (int(query["count"]) + 1) + int(query["name_length"]))].append(
+            int(query["base"])
+        )
         self.total_samples -= int(query["own_count"])
         query["count"] = query["own_count"] = 0
         self.retired.add(number)

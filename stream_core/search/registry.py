@@ -8,7 +8,7 @@ import numpy as np
 
 from stream_core.compiled.arrays import Floats
 from stream_core.errors import QueryError
-from stream_core.geometry.polylines import leg_lengths, polyline_length
+from stream_core.geometry.polylines import leg_lengths
 from stream_core.geometry.resampling import resample
 from stream_core.geometry.space import EARTH_RADIUS_M
 from stream_core.index.eligibility import PlanLists
@@ -32,28 +32,33 @@ class QueryOptions(NamedTuple):
 
 def sample_query(name: str, vertices: Floats, settings: MatchSettings) -> Floats:
     """The samples of a query whose vertices come from `to_space`. Raises QueryError if it breaks a rule or a limit."""
+    return _line_of(name, vertices, settings).samples
+
+
+def _checked_length(name: str, vertices: Floats, settings: MatchSettings) -> float:
     if not isinstance(name, str) or not 0 < len(name) <= MAX_ID_LENGTH:
         raise QueryError(f"a query's id must be text of 1 to {MAX_ID_LENGTH} characters")
-    if len(bad := np.flatnonzero(np.isnan(vertices[:, 0]))):
+    if len(bad := np.isnan(vertices[:, 0]).nonzero()[0]):
         in_degrees = "a latitude within 90 and a longitude within 180 degrees: check their order"
         hint = in_degrees if settings.curved else "finite coordinates"
         raise QueryError(f"vertex {bad[0] + 1} of query {name!r} does not have {hint}")
     legs = leg_lengths(vertices)
-    steps = float(legs.sum()) / settings.step
+    steps = (length := float(legs.sum())) / settings.step
     if steps + 1e-9 < 1:
         raise QueryError(f"query {name!r} is shorter than one step ({settings.step:g}): lengthen it or lower step")
     if steps >= settings.max_query_samples:
         raise QueryError(
             f"query {name!r} has {steps + 1:,.0f} samples, over max_query_samples ({settings.max_query_samples:,})"
         )
-    if settings.curved and legs.max() > _LONGEST_CHORD_M:
+    if settings.curved and length > _LONGEST_CHORD_M and legs.max() > _LONGEST_CHORD_M:
         raise QueryError(f"query {name!r} has a leg to the far side of the Earth: add a vertex on the way")
-    return resample(vertices, settings.step, curved=settings.curved)
+    return length
 
 
 def _line_of(name: str, vertices: Floats, settings: MatchSettings) -> QueryLine:
-    samples, length = sample_query(name, vertices, settings), polyline_length(vertices)
-    gap, second_lap = math.dist(vertices[0], vertices[-1]), samples[:0]
+    length = _checked_length(name, vertices, settings)
+    samples = resample(vertices, settings.step, curved=settings.curved)
+    gap, second_lap = math.dist(vertices[0].tolist(), vertices[-1].tolist()), samples[:0]
     # A closed query goes on for one window, so that a track still matches it just after passing its start.
     if gap <= _CLOSED_WITHIN_STEPS * settings.step and length >= settings.window:
         two_laps = resample(np.vstack([vertices, vertices]), settings.step, curved=settings.curved)

@@ -11,7 +11,6 @@ import numpy as np
 
 from stream_core.compiled.arrays import Array, Record
 from stream_core.compiled.jit import inline, kernel, stage
-from stream_core.compiled.lanes import prefetch, prefetch_row
 from stream_core.compiled.vectors import Point, as_point, assign
 from stream_core.index.eligibility import Subject, subject_at
 from stream_core.index.queries import Queries
@@ -33,6 +32,7 @@ from stream_core.stages.candidates import (
 from stream_core.stages.events import EventBuffer, Kind, has_room, post
 from stream_core.stages.lookback import can_resume, forget_paused, resume_run
 from stream_core.stages.moves import Ending, Move
+from stream_core.stages.prefetching import prefetch_for
 from stream_core.stages.reporting import list_following, list_placements, list_progress, post_verdict
 from stream_core.stages.route_ends import add_by_end_points, lookup_point, lookups_on
 from stream_core.stages.tolerances import Tolerances
@@ -48,7 +48,6 @@ from stream_core.stages.track import (
 from stream_core.stages.verdict import SHORTEST_STRETCH_STEPS, VerdictMemory, judge, longest_unlisted
 from stream_core.stages.waypoints import add_waypoint, go_to, leg_to, waypoint_at
 from stream_core.state.candidate_pool import PoolShare, has_free_place, put_back, take_out
-from stream_core.state.records import WAYPOINT_FIELDS
 from stream_core.state.trips import Trips
 
 
@@ -281,29 +280,6 @@ def _take_fix(
 
 
 @inline
-def _prefetch_trip(trips: Trips, row: int) -> None:
-    """Ask for what every move reads of its trip, and what shows where the rest lies."""
-    prefetch_row(trips.state, row)
-    prefetch(trips.places, row)
-
-
-@inline
-def _prefetch_track(tables: LoopTables, move: Record) -> None:
-    trips, row = tables.trips, move.row
-    trip = trips.state[row]
-    prefetch(tables.pool.candidates, trips.places[row].first)
-    prefetch(tables.pool.candidates, trips.places[row].first + 1)
-    for field in range(WAYPOINT_FIELDS):
-        prefetch(trips.waypoints, (row, field, trip.waypoints))
-    if move.is_vertex:
-        prefetch(trips.vertices, (row, (trip.vertices - 1) % trips.vertices.shape[1], 0))
-        prefetch_row(trips.ring, row)
-        prefetch(trips.memory, row)
-        prefetch(trips.cuts, (row, 0))
-        prefetch(trips.winners, (row, 0, 0))
-
-
-@inline
 def _apply_move(move: Record, tables: LoopTables, context: LoopContext, work: Workspace, buffer: EventBuffer) -> int:
     """Return what is needed first, if anything. The trip's candidates are in the pool's working memory."""
     if not has_room(buffer):
@@ -334,10 +310,8 @@ def _apply(
         row = moves[order[done]].row
         take_out(tables.pool, trips.places[row], trips.state[row].candidates)
         while done < len(order) and need == Need.NOTHING.value and moves[order[done]].row == row:
-            if done + 2 < len(order):
-                _prefetch_trip(trips, moves[order[done + 2]].row)
-                if moves[order[done + 1]].row != row:
-                    _prefetch_track(tables, moves[order[done + 1]])
+            if done + 3 < len(order):
+                prefetch_for(moves, order[done:], tables.searched.queries, trips, tables.pool.candidates, tables.plans)
             need = _apply_move(moves[order[done]], tables, context, work, buffer)
             done += need == Need.NOTHING.value
         put_back(tables.pool, trips.places[row], trips.state[row].candidates)

@@ -1,5 +1,9 @@
 """The Matcher's interface: refusals, limits, saving and loading."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -56,6 +60,22 @@ def test_mistaken_arguments_are_named():
         Matcher().push([7], [0], lat=[1], lon=[1])
     with pytest.raises(ValueError, match="window"):
         MatchSettings(step=5000)
+
+
+def test_compile_leaves_nothing_for_a_first_fix_or_a_first_ended_trip_to_compile():
+    program = """
+import gc
+from numba.core.registry import CPUDispatcher
+from tests.core.scenes import Town
+from stream_core import Matcher
+def versions():
+    return {one.__name__: len(one.signatures) for one in gc.get_objects() if type(one) is CPUDispatcher}
+Matcher.compile()
+before = versions()
+Town({"road": [(0, 0), (5000, 0)]}).drive([(0, 0), (5000, 0)]).finish()
+assert before["search_each"] and versions() == before
+"""
+    subprocess.run([sys.executable, "-c", program], cwd=Path(__file__).parents[2], check=True)
 
 
 def test_an_empty_batch_gives_empty_columns():
