@@ -3,18 +3,53 @@
 The core has no closures, generators, `with` blocks, array expressions or reference counts.
 """
 
-from collections.abc import Iterator
+import operator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
-from numba.core import compiler_machinery, typed_passes, types, untyped_passes
+from numba.core import cgutils, compiler_machinery, ir, typed_passes, types, untyped_passes
+from numba.cpython import builtins
+from numba.extending import intrinsic
 
 from stream_core.compiled.indexing import PlainIndexing
 
 _machinery: Any = compiler_machinery
 _typed: Any = typed_passes
+_do_minmax: Any = builtins.do_minmax
 _BaseFunction: Any = types.functions.BaseFunction
+
+
+def _extreme(beats: Callable[[Any, Any], Any]) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _do_minmax(context, builder, list(signature.args[0]), cgutils.unpack_tuple(builder, values[0]), beats)
+
+    def typed(context: Any, *numbers: Any) -> Any:
+        kinds = list(map(types.unliteral, numbers))
+        return context.unify_types(*kinds)(types.StarArgTuple.from_types(kinds)), generate
+
+    return intrinsic(typed)
+
+
+_EXTREMES = {"min": _extreme(operator.lt), "max": _extreme(operator.gt)}
+
+
+@_machinery.register_pass(mutates_CFG=False, analysis_only=False)
+class _InlineMinAndMax(_machinery.FunctionPass):  # type: ignore[misc]
+    """numba would compile each as a function, for every pair of types. These take numbers, not a sequence."""
+
+    _name = "trackmatch_min_and_max"
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        for block in state.func_ir.blocks.values():
+            for assignment in block.find_insts(ir.Assign):
+                if isinstance(name := assignment.value, ir.Global) and name.name in _EXTREMES:
+                    name.value = _EXTREMES[name.name]
+        return True
 
 
 @_machinery.register_pass(mutates_CFG=False, analysis_only=False)
@@ -26,6 +61,7 @@ _PASSES = (
     untyped_passes.TranslateByteCode,
     untyped_passes.FixupArgs,
     untyped_passes.IRProcessing,
+    _InlineMinAndMax,
     untyped_passes.GenericRewrites,
     untyped_passes.ReconstructSSA,
     typed_passes.NopythonTypeInference,
