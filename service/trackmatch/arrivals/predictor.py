@@ -89,9 +89,8 @@ class ArrivalPredictor:
         """Forget streets and stops that no vehicle has passed for two months, by the fleet's own clock."""
         if self.vehicles:
             oldest = median(vehicle.time for vehicle in self.vehicles.values()) - _HISTORY_KEPT_S
-            paces, visits = self.travel_times.paces, self.journeys.visits
-            for street in [key for key, pace in paces.items() if pace.time < oldest]:
-                paces.remove(street)
+            self.travel_times.forget_before(oldest)
+            visits = self.journeys.visits
             for stop in [key for key, times in visits.items() if times[-1] < oldest]:
                 visits.remove(stop)
 

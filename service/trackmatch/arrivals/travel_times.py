@@ -5,7 +5,11 @@ the times on the link's pieces of street, whatever route they were on, and then 
 which also hold the time spent at the first of them.
 """
 
+import math
 from bisect import bisect_right
+from collections import deque
+from collections.abc import Collection
+from itertools import islice
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -20,25 +24,48 @@ _HALF_LIFE_S, _LEAST_KEPT = 10_800.0, 0.3  # with age, what was learnt gives way
 _TIMETABLE_WEIGHT, _OWN_PACE_WEIGHT, _STREET_WEIGHT = 2.0, 0.2, 1.5
 _OUTLIER_FACTOR, _OUTLIER_S = 2.0, 45.0
 _REFRESH_S = 60.0
+_UPDATES_KEPT = 8192
 _UNKNOWN = MeanTravelTime(0.0, 0.0, 0.0)
+
+
+class _PatternPaces:
+    """A pattern's line cut wherever a piece or a link ends, and a copy of the paces that have been learnt for those."""
+
+    def __init__(self, pattern: StopPattern) -> None:
+        bounds_m = np.array(pattern.piece_bounds_m)
+        self.knots_m = np.union1d(bounds_m[bounds_m < pattern.arrival_m[-1]], [0.0, *pattern.arrival_m])
+        self.lengths_m = np.diff(self.knots_m)
+        self.links = np.searchsorted(pattern.arrival_m, self.knots_m[:-1], "right")
+        keys, columns = np.unique([*pattern.piece_keys, *pattern.link_keys], return_inverse=True)
+        self.piece_columns = columns[np.searchsorted(bounds_m, self.knots_m[:-1], "right") - 1]
+        self.link_columns = columns[len(pattern.piece_keys) :]
+        self.columns = dict(zip(keys.tolist(), range(len(keys)), strict=True))
+        self.updates_seen = -math.inf
+        self._copy = np.zeros((3, len(keys)))
+
+    def copy(self, paces: dict[int, MeanTravelTime], keys: Collection[int]) -> None:
+        found, columns = [paces.get(key, _UNKNOWN) for key in keys], [self.columns[key] for key in keys]
+        self._copy[:, columns] = [[p.seconds_per_m for p in found], [p.weight for p in found], [p.time for p in found]]
+
+    def aged(self, now: float) -> tuple[Floats, Floats]:
+        """The pace and the weight in each column."""
+        paces, weights, times = self._copy
+        return paces, weights * np.maximum(np.exp2(np.abs(now - times) / -_HALF_LIFE_S), _LEAST_KEPT)
 
 
 class LinkTimes:
     """What has been learnt about a pattern. A link takes its learnt seconds plus a share of the prior's."""
 
-    def __init__(self, pattern: StopPattern, paces: dict[int, MeanTravelTime], now: float) -> None:
+    def __init__(self, pattern: StopPattern, known: _PatternPaces, now: float) -> None:
         self.made_at, self._arrival_m = now, pattern.arrival_m
-        bounds_m, count = np.array(pattern.piece_bounds_m), len(pattern.stops)
-        knots_m = np.union1d(bounds_m[bounds_m < pattern.arrival_m[-1]], [0.0, *pattern.arrival_m])
-        lengths_m, links = np.diff(knots_m), np.searchsorted(pattern.arrival_m, knots_m[:-1], "right")
-        pieces = np.searchsorted(bounds_m, knots_m[:-1], "right") - 1
+        lengths_m, links, count, (paces, weights) = known.lengths_m, known.links, len(pattern.stops), known.aged(now)
 
-        pace, weight = _aged(paces, pattern.piece_keys, now)
-        trust = (weight / (weight + (_TIMETABLE_WEIGHT if pattern.route else _OWN_PACE_WEIGHT)))[pieces]
-        learnt_s, unknown_m = lengths_m * trust * pace[pieces], lengths_m * (1 - trust)
+        pace, weight = paces[known.piece_columns], weights[known.piece_columns]
+        trust = weight / (weight + (_TIMETABLE_WEIGHT if pattern.route else _OWN_PACE_WEIGHT))
+        learnt_s, unknown_m = lengths_m * trust * pace, lengths_m * (1 - trust)
 
         # A time between two stops is spread over the link as the street's times are.
-        pace, weight = _aged(paces, pattern.link_keys, now)
+        pace, weight = paces[known.link_columns], weights[known.link_columns]
         trust, spread_s = (weight / (weight + _STREET_WEIGHT))[links], learnt_s + unknown_m * pace[links]
         scale = pace * pattern.link_lengths_m / np.maximum(np.bincount(links, spread_s, count), 1e-9)
         learnt_s = trust * spread_s * scale[links] + (1 - trust) * learnt_s
@@ -46,7 +73,7 @@ class LinkTimes:
 
         self._learnt_s = np.bincount(links, learnt_s, count)
         self._prior_shares = np.where(pattern.link_lengths_m > 0, np.bincount(links, prior_shares, count), 1.0)
-        self._knots_m = knots_m
+        self._knots_m = known.knots_m
         self._sums = np.append(0, learnt_s.cumsum()) + 1j * np.append(0, prior_shares.cumsum())  # both in one look-up
 
     def whole_s(self, link: int, prior_s: Floats) -> float:
@@ -61,23 +88,27 @@ class LinkTimes:
         return seconds
 
 
-def _aged(paces: dict[int, MeanTravelTime], keys: list[int], now: float) -> tuple[Floats, Floats]:
-    found = [paces.get(key, _UNKNOWN) for key in keys]
-    ages_s = np.abs(now - np.array([pace.time for pace in found]))
-    weights = np.array([pace.weight for pace in found]) * np.maximum(0.5 ** (ages_s / _HALF_LIFE_S), _LEAST_KEPT)
-    return np.array([pace.seconds_per_m for pace in found]), weights
-
-
 class TravelTimes:
     def __init__(self) -> None:
         self.paces = ChangeTrackingDict[int, MeanTravelTime]()
-        self._by_pattern = WeakKeyDictionary[StopPattern, LinkTimes]()
+        self._by_pattern = WeakKeyDictionary[StopPattern, tuple[_PatternPaces, LinkTimes]]()
+        self._updated_keys, self._updates = deque[int](maxlen=_UPDATES_KEPT), 0  # the latest first
 
     def of(self, pattern: StopPattern, now: float) -> LinkTimes:
-        times = self._by_pattern.get(pattern)
+        known, times = self._by_pattern.get(pattern) or (_PatternPaces(pattern), None)
         if times is None or abs(now - times.made_at) >= _REFRESH_S:
-            times = self._by_pattern[pattern] = LinkTimes(pattern, self.paces, now)
+            keys, unseen = known.columns.keys(), self._updates - known.updates_seen
+            # A long route in a small fleet has far more pieces than have been learnt about since.
+            is_few = unseen <= min(len(keys), _UPDATES_KEPT)
+            known.copy(self.paces, keys & islice(self._updated_keys, int(unseen)) if is_few else keys)
+            known.updates_seen, times = self._updates, LinkTimes(pattern, known, now)
+            self._by_pattern[pattern] = known, times
         return times
+
+    def forget_before(self, time: float) -> None:
+        for key in [key for key, pace in self.paces.items() if pace.time < time]:
+            self.paces.remove(key)
+            self._note_update(key)
 
     def learn(self, key: int, seconds: float, metres: float, now: float, expected_s: float | None = None) -> None:
         """Take in one vehicle's time. One that is far longer than expected, as in a breakdown, counts for less."""
@@ -87,3 +118,8 @@ class TravelTimes:
         seconds = min(seconds, _OUTLIER_FACTOR * expected_s + _OUTLIER_S)
         kept = known.weight * _KEPT_PER_VEHICLE * max(0.5 ** (abs(now - known.time) / _HALF_LIFE_S), _LEAST_KEPT)
         self.paces.put(key, MeanTravelTime((known.seconds_per_m * kept + seconds / metres) / (kept + 1), kept + 1, now))
+        self._note_update(key)
+
+    def _note_update(self, key: int) -> None:
+        self._updated_keys.appendleft(key)
+        self._updates += 1
