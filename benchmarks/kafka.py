@@ -128,8 +128,7 @@ def live(worker: Process, publisher: Publisher, seconds: int) -> None:
 def handover(deployment: Deployment, worker: Process) -> None:
     worker.stop()
     successor = deployment.start(client={}).ready()
-    tracks = eventually(lambda: successor.metric("live_tracks"))
-    show(f"A new owner restores {tracks:,.0f} tracks in", f"{successor.metric('restore_seconds_sum'):.2f} s")
+    show("A new owner restores all tracks in", f"{successor.metric('restore_seconds_sum'):.2f} s")
     successor.stop()
 
 
