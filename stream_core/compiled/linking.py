@@ -55,7 +55,7 @@ class _KernelLibrary(_JitLibrary):  # type: ignore[misc]
         passes.run(module, self._codegen._pass_builder())
 
     def _optimize_final_module(self) -> None:
-        # Once no other module can call them, LLVM drops the many fields of their arguments that they do not read.
+        # Once no other module can call them, LLVM drops those that it has inlined, and arguments that are not read.
         for function in self._final_module.functions:
             if function.linkage == Linkage.linkonce_odr or function.name in self._inner_names:
                 function.linkage = Linkage.internal
