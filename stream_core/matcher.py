@@ -100,7 +100,7 @@ class Matcher:
         """Remove a query, and return whether there was one."""
         store, removed = self._registry.store, self._registry.remove(name)
         if len(store.retired) >= self._recycle_at:
-            store.recycle(set(self.objects.pool.queries_of(self.objects.live_rows()).tolist()))
+            store.recycle(saving.queries_of(self.objects, store, self.objects.live_rows()))
             self._recycle_at = 2 * len(store.retired) + 1024
         return removed
 

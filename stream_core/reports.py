@@ -147,9 +147,12 @@ class Reports:
     def _of_kind(self, kind: Kind) -> Array:
         return np.asarray(raw(self._events)[self._events["kind"] == kind.value].view(self._events.dtype))
 
+    def _ids_of(self, kind: Kind) -> list[str]:
+        return cast(list[str], self._ids[self._events["kind"] == kind.value].tolist())
+
     def _columns(self, kind: Kind, *fields: str) -> Iterator[tuple[Any, ...]]:
-        ids, events = self._ids[self._events["kind"] == kind.value], self._of_kind(kind)
-        return zip(ids.tolist(), *(events[field].tolist() for field in ("time", *fields)), strict=True)
+        events = self._of_kind(kind)
+        return zip(self._ids_of(kind), *(events[field].tolist() for field in ("time", *fields)), strict=True)
 
     def _matches(self) -> Iterator[Match]:
         """Every match of every live report, in order."""
@@ -169,7 +172,7 @@ class Reports:
     def _lives(self) -> Iterator[Live]:
         listed, matches, progresses, live = self._listed, self._matches(), self._progresses(), self._live
         first, second, height = live["coordinates"].T
-        ids = self._ids[self._events["kind"] == Kind.LIVE.value].tolist()
+        ids = self._ids_of(Kind.LIVE)
         heights = np.where(np.isnan(height), np.array(None), height).tolist()
         columns = [live["time"], first, second, (live["window"] - 1) * self._settings.step, self._is_found.sum(axis=1)]
         columns += [*live["following"].T, *live["progress"].T]
@@ -200,7 +203,7 @@ class Reports:
 
     def _verdicts(self) -> Iterator[Verdict]:
         verdicts, listed, digits = self._of_kind(Kind.VERDICT), self._listed, self._settings.digits - 1
-        ids, curved = self._ids[self._events["kind"] == Kind.VERDICT.value].tolist(), self._settings.curved
+        ids, curved = self._ids_of(Kind.VERDICT), self._settings.curved
         columns = [verdicts["time"], *verdicts["following"].T, *verdicts["previous"].T, *verdicts["coordinates"].T[:2]]
         for row, (name, time, low, high, since, until, a, b, reason, query) in enumerate(
             zip(ids, *map(_one_by_one, (*columns, verdicts["reason"], verdicts["query"])), strict=True)

@@ -10,7 +10,7 @@ Array: TypeAlias = NDArray[Any]
 Floats: TypeAlias = NDArray[np.float64]
 Record: TypeAlias = Any  # one element of a structured array; compiled code reads its fields as attributes
 
-_CACHE_LINE = 64
+CACHE_LINE = 64
 
 
 def record(**fields: DTypeLike) -> np.dtype[np.void]:
@@ -21,8 +21,8 @@ def record(**fields: DTypeLike) -> np.dtype[np.void]:
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """Zeros that start on a cache line, so that no vector in them lies across two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = np.zeros(size + _CACHE_LINE, np.uint8)
-    skip = -memory.ctypes.data % _CACHE_LINE
+    memory = np.zeros(size + CACHE_LINE, np.uint8)
+    skip = -memory.ctypes.data % CACHE_LINE
     return memory[skip : skip + size].view(dtype).reshape(shape)
 
 

@@ -13,13 +13,13 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from stream_core.compiled.arrays import CACHE_LINE
 from stream_core.compiled.indexing import address_of
 from stream_core.compiled.jit import inline
 
 LANES, HALF = 16, 8
 Lanes: TypeAlias = Any
 
-_LINE_BYTES = 64
 _INT32 = ir.IntType(32)
 _operation: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
 
@@ -78,8 +78,6 @@ def _pick(symbol: str) -> Callable[..., Any]:
 
 def _pick_by_bits(symbol: str) -> Callable[..., Any]:
     def emit(builder: Any, a: Any, b: Any, _: bool) -> Any:
-        if not isinstance(a.type, ir.VectorType):
-            return _pick(symbol)(builder, a, b, True)
         integers = ir.VectorType(ir.IntType(32 if a.type.element == ir.FloatType() else 64), a.type.count)
         pair = builder.bitcast(a, integers), builder.bitcast(b, integers)
         return builder.bitcast(_pick(symbol)(builder, *pair, False), a.type)
@@ -161,7 +159,7 @@ _overload(_comparison(">="), operator.ge, is_mask=True)
 # Where the first operand is NaN, these two give the second.
 minimum = _binary(_pick("<"))
 maximum = _binary(_pick(">"))
-# Two floats, of which neither is NaN and at most one negative, compare as their bits do. That takes a CPU less time.
+# For lanes. Two floats of which neither is NaN and at most one negative, compare as their bits do, which is quicker.
 lesser_cost = _binary(_pick_by_bits("<"))
 greater_cost = _binary(_pick_by_bits(">"))
 least = _reduction(_pick("<"))
@@ -271,7 +269,7 @@ def _prefetch_past(_: Any, array: Any, index: Any, offset: Any) -> Any:
 @inline
 def prefetch_row(table: Any, row: int) -> None:
     """Start fetching a row, or the beginning of a long one, after which the CPU goes on by itself."""
-    for offset in range(0, min(table.strides[0] + _LINE_BYTES - 1, 16 * _LINE_BYTES), _LINE_BYTES):
+    for offset in range(0, min(table.strides[0] + CACHE_LINE - 1, 16 * CACHE_LINE), CACHE_LINE):
         _prefetch_past(table, row, offset)
 
 

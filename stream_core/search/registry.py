@@ -32,7 +32,8 @@ class QueryOptions(NamedTuple):
 
 def sample_query(name: str, vertices: Floats, settings: MatchSettings) -> Floats:
     """The samples of a query whose vertices come from `to_space`. Raises QueryError if it breaks a rule or a limit."""
-    return _line_of(name, vertices, settings).samples
+    _checked_length(name, vertices, settings)
+    return resample(vertices, settings.step, curved=settings.curved)
 
 
 def _checked_length(name: str, vertices: Floats, settings: MatchSettings) -> float:

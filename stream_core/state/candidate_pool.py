@@ -74,10 +74,6 @@ class CandidatePool:
         """Where the candidates of these trips are, one trip's after another's."""
         return _ranges(self._trips.places["first"][rows], self._trips.state["candidates"][rows])
 
-    def queries_of(self, rows: Array) -> Array:
-        """The numbers of the queries that these trips are being followed along, each once."""
-        return np.unique(self.candidates["query"][self.indexes(rows)])
-
     def add(self, rows: Array, counts: Array, candidates: Array) -> None:
         """Give so many of the candidates to each of these trips, which have none."""
         self._reserve(_ROOM_PER_CANDIDATE * len(candidates))

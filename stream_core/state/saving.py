@@ -56,7 +56,9 @@ def _in_use(trips: Array) -> Array:
 
 
 def queries_of(objects: ObjectTable, store: QueryStore, rows: Array) -> dict[int, str]:
-    return {number: store.names[number] for number in objects.pool.queries_of(rows).tolist()}
+    """The queries that these trips are being followed along, by number."""
+    numbers = np.unique(objects.pool.candidates["query"][objects.pool.indexes(rows)])
+    return {number: store.names[number] for number in numbers.tolist()}
 
 
 def save(objects: ObjectTable, store: QueryStore, ids: Sequence[str], slots: Array) -> SavedTracks:
