@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-minimums lint kafka bench chaos dashboards
+.PHONY: demo test lint kafka bench chaos dashboards
 
 demo: .venv/has-base
 	$(BIN)/trackmatch demo $(ARGS)
@@ -9,10 +9,6 @@ demo: .venv/has-base
 # Most of the time goes on waiting for servers, so more processes than cores pay. ARGS=-n0 runs one.
 test: .venv/has-dev
 	$(BIN)/python -m pytest --numprocesses 4 --dist loadfile $(ARGS)
-
-# The tests that need no server, with the oldest version that pyproject.toml allows of each library.
-test-minimums: .venv/has-dev
-	$(BIN)/python -m tests.minimums $(ARGS)
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .
@@ -34,7 +30,7 @@ dashboards: .venv/has-dev
 	$(BIN)/python -m deploy.grafana.build
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11+ is needed: make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 15) or sys.exit("Python 3.15+ is needed: make PYTHON=python3.15")'
 	$(PYTHON) -m venv .venv
 
 # Each target installs only the extra that it needs.

@@ -19,14 +19,12 @@ import zipfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import Any, TypeVar
-
-Result = TypeVar("Result")
+from typing import Any
 
 SMALL, VEHICLES, FIX_GAP_S, BATCH = 1000, 1000, 5, 16_384
 
 
-def alone(function: Callable[..., Result], *arguments: Any) -> Result:
+def alone[Result](function: Callable[..., Result], *arguments: Any) -> Result:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()
 

@@ -1,4 +1,4 @@
-FROM python:3.11.14-slim-bookworm
+FROM python:3.15.1-slim-trixie
 
 ENV PATH=/opt/source/deploy/image:/opt/trackmatch/bin:$PATH \
     NUMBA_CACHE_DIR=/var/cache/trackmatch \

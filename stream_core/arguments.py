@@ -2,15 +2,13 @@
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Ids = TypeVar("Ids", bound=Iterable[Any])
 
-
-def many_ids(ids: Ids, name: str = "ids") -> Ids:
+def many_ids[Ids: Iterable[Any]](ids: Ids, name: str = "ids") -> Ids:
     """A str is a sequence of str too, and would be taken for one id for each letter."""
     if isinstance(ids, str | bytes):
         raise TypeError(f"{name} must be a list of str, not one {type(ids).__name__}")

@@ -1,12 +1,12 @@
 """What the matcher says about an object. Encoded as JSON, these are the messages of the matches topic."""
 
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from msgspec import Struct
 
-Change: TypeAlias = Literal["joined", "left", "switched", "refined"]
-LeavingReason: TypeAlias = Literal["detour", "finished", "removed"]
-TripEnd: TypeAlias = Literal["end", "gap", "jump", "silence"]
+Change = Literal["joined", "left", "switched", "refined"]
+LeavingReason = Literal["detour", "finished", "removed"]
+TripEnd = Literal["end", "gap", "jump", "silence"]
 
 
 class _Message(Struct, tag_field="type", gc=False):
@@ -100,4 +100,4 @@ class Trip(_Message, tag="trip"):
     matches: list[TripMatch]
 
 
-Message: TypeAlias = Live | Verdict | Completed | Trip
+Message = Live | Verdict | Completed | Trip

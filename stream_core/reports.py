@@ -162,12 +162,12 @@ class Reports:
             self.similarity[found].round(4),
             self.progress_m[found].round(digits + 1),
         )
-        return map(Match, self._named(self._rankings["query"][found]), *map(_one_by_one, columns))
+        return map(Match, self._named(self._rankings["query"][found]), *map(_one_by_one, columns), strict=True)
 
     def _progresses(self) -> list[Progress]:
         found, digits = self._progress, self._settings.digits - 1
         columns = (found[name].round(digits) for name in ("progress", "remaining", "offset"))
-        return list(map(Progress, self._named(found["query"]), *map(_one_by_one, columns)))
+        return list(map(Progress, self._named(found["query"]), *map(_one_by_one, columns), strict=True))
 
     def _lives(self) -> Iterator[Live]:
         listed, matches, progresses, live = self._listed, self._matches(), self._progresses(), self._live

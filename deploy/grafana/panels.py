@@ -1,7 +1,6 @@
 """The kinds of panel that the dashboards use, and the PromQL that recurs in them."""
 
 from collections.abc import Mapping
-from typing import TypeVar
 
 from grafana_foundation_sdk.builders import bargauge, common, dashboard, heatmap, prometheus, stat, timeseries
 from grafana_foundation_sdk.models import common as kinds
@@ -10,7 +9,6 @@ from grafana_foundation_sdk.models.heatmap import HeatmapColorMode
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
 Panel = timeseries.Panel | stat.Panel | bargauge.Panel | heatmap.Panel
-AnyPanel = TypeVar("AnyPanel", timeseries.Panel, stat.Panel, bargauge.Panel, heatmap.Panel)
 Series = Mapping[str, str]  # from a legend to its expression
 
 DATA_SOURCE = kinds.DataSourceRef(type_val="prometheus", uid="${datasource}")
@@ -54,7 +52,9 @@ def distribution(title: str, description: str, histogram: str, unit: str) -> hea
     return panel.with_target(query.range().format(PromQueryFormat.HEATMAP))
 
 
-def _described(panel: AnyPanel, title: str, description: str) -> AnyPanel:
+def _described[AnyPanel: (timeseries.Panel, stat.Panel, bargauge.Panel, heatmap.Panel)](
+    panel: AnyPanel, title: str, description: str
+) -> AnyPanel:
     return panel.title(title).description(description).datasource(DATA_SOURCE).span(8).height(8)
 
 

@@ -3,6 +3,10 @@
 The functions load on first use, so that a command imports only what it needs.
 """
 
-import lazy_loader
+lazy from trackmatch.api.arrivals import predict_arrivals
+lazy from trackmatch.api.inputs import DataWarning
+lazy from trackmatch.api.learning import learn_routes
+lazy from trackmatch.api.matching import match
+lazy from trackmatch.errors import UserError
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__all__ = ["DataWarning", "UserError", "learn_routes", "match", "predict_arrivals"]

@@ -6,6 +6,8 @@ import numpy as np
 
 from stream_core.settings import MatchSettings
 from trackmatch.queries import Query
+lazy from stream_core.stages.moves import Drop
+lazy from stream_core.stages.past_trips import drop_reasons
 
 # If cleaning disbelieves more of a line than this, its times are not those of a journey at this scale.
 _MOST_WILD = 0.25
@@ -17,9 +19,6 @@ def cleaned(routes: list[Query], settings: MatchSettings) -> list[Query]:
     timed = {number: route for number, route in timed.items() if np.isfinite(np.asarray(route.times)).all()}
     if not timed:
         return routes
-    from stream_core.stages.moves import Drop
-    from stream_core.stages.past_trips import drop_reasons
-
     sizes, routes = [len(route.coordinates) for route in timed.values()], list(routes)
     positions = [route.position(settings.curved) for route in timed.values()]
     axes = [

@@ -28,7 +28,7 @@ class Points:
         """The columns that every batch has, which are all but `trips`."""
         return iter((self.ids, self.time, self.first, self.second, self.height, self.accuracy, self.end))
 
-    def __getitem__(self, rows: slice) -> "Points":
+    def __getitem__(self, rows: slice) -> Points:
         columns: list[Any] = [column[rows] for column in self]
         return replace(Points(*columns), trips=self.trips and self.trips[rows])
 

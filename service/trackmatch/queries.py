@@ -15,6 +15,7 @@ from stream_core.compiled.arrays import Floats
 from stream_core.settings import MAX_ID_LENGTH, MatchSettings
 from trackmatch.settings import describe_invalid
 from trackmatch.times import DATE, NOT_A_TIME, DateOrder, parse_time
+lazy from stream_core import to_space
 
 _Id = Annotated[str, Field(min_length=1, max_length=MAX_ID_LENGTH)] | int
 
@@ -155,8 +156,6 @@ class Query:
 
     def vertices(self, settings: MatchSettings) -> Floats:
         """In the space where a matcher with these settings measures them."""
-        from stream_core import to_space
-
         first, second, height = self.position(settings.curved)
         return to_space(first, second, height if settings.has_height else None, curved=settings.curved)
 

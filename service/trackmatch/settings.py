@@ -163,7 +163,7 @@ def load_settings(flags: Mapping[str, Any], file: Path | None = None) -> Setting
         from_file = tomllib.loads(file.read_text("utf-8-sig")) if file else {}
         layers = from_file, EnvSettingsSource(_Environment)(), _client_variables(), flags
         merged: dict[str, Any] = {}
-        for name, value in (pair for layer in layers for pair in layer.items()):
+        for name, value in (*layer.items() for layer in layers):
             if name in _CLIENT_TABLES:
                 value = _client_settings(value)
             both_tables = isinstance(value, dict) and isinstance(merged.get(name), dict)

@@ -7,10 +7,11 @@ import math
 import re
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, tzinfo
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
-if TYPE_CHECKING:
-    from stream_core.compiled.arrays import Floats
+lazy import numpy as np
+
+lazy from stream_core.compiled.arrays import Floats
 
 DateOrder = Literal["dmy", "mdy"]
 
@@ -47,10 +48,8 @@ SPELLING = (
 _LONGEST_SPELLING = 100
 
 
-def epoch_seconds(numbers: "Floats") -> "Floats":
+def epoch_seconds(numbers: Floats) -> Floats:
     """Epoch times in seconds, from any mix of units. It is `parse_time` for a whole array of numbers."""
-    import numpy as np
-
     sizes, seconds = np.abs(numbers), numbers
     for least, per_second in _UNITS:
         if not (large := sizes >= least).any():

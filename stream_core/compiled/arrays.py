@@ -1,14 +1,14 @@
 """Array types, and the ways in which the core allocates them."""
 
 import math
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-Array: TypeAlias = NDArray[Any]
-Floats: TypeAlias = NDArray[np.float64]
-Record: TypeAlias = Any  # one element of a structured array; compiled code reads its fields as attributes
+type Array = NDArray[Any]
+type Floats = NDArray[np.float64]
+type Record = Any  # one element of a structured array; compiled code reads its fields as attributes
 
 CACHE_LINE = 64
 

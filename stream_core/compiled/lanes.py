@@ -7,7 +7,7 @@ plain scalars too, so one piece of geometry serves both. `load_half` and `as_hal
 
 import operator
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
@@ -18,7 +18,7 @@ from stream_core.compiled.indexing import address_of
 from stream_core.compiled.jit import inline
 
 LANES, HALF = 16, 8
-Lanes: TypeAlias = Any
+type Lanes = Any
 
 _INT32 = ir.IntType(32)
 _operation: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic

@@ -1,6 +1,6 @@
 """Points as (x, y, z) tuples, of scalars or of lanes, for compiled code."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from stream_core.compiled.arrays import Array
 from stream_core.compiled.jit import inline
 from stream_core.compiled.lanes import as_lanes, load, maximum, minimum, root, store
 
-Point: TypeAlias = tuple[Any, Any, Any]
+type Point = tuple[Any, Any, Any]
 
 
 @inline

@@ -37,7 +37,9 @@ class TripSummariser:
         matches = self._matches(points, self._nearest(points, names, times))
         lengths = trips.vertices[rows, (trips.state["vertices"][rows] - 1) % trips.vertices.shape[1], 3]
         columns = trips.state["started"][rows].tolist(), lengths.round(settings.digits).tolist()
-        return list(map(Trip, names, times, *columns, map(_REASONS.__getitem__, ends["ending"].tolist()), matches))
+        return list(
+            map(Trip, names, times, *columns, map(_REASONS.__getitem__, ends["ending"].tolist()), matches, strict=True)
+        )
 
     def _matches(self, points: Floats, nearest: list[Nearest]) -> list[list[TripMatch]]:
         settings, store, counts = self._settings, self._registry.store, list(map(len, nearest))
@@ -47,13 +49,13 @@ class TripSummariser:
             distances *= np.repeat([deviation(centre(own)) for own in points], counts)
         sigmas = store.arrays.table["sigma"][list(map(store.number, queries))]
         columns = distances.round(settings.digits), similarity_at(distances, settings.sigma, sigmas).round(4)
-        matches = map(TripMatch, queries, *(column.tolist() for column in columns))
+        matches = map(TripMatch, queries, *(column.tolist() for column in columns), strict=True)
         return [list(islice(matches, count)) for count in counts]
 
     def _nearest(self, points: Floats, names: list[str], times: list[float]) -> list[Nearest]:
         """For each trip, the k nearest of the queries that count for it."""
         registry, k = self._registry, self._settings.k
-        nearest = list(map(self._valid_plans, points, names, times))
+        nearest = list(map(self._valid_plans, points, names, times, strict=True))
         has_plan = np.array(list(map(bool, nearest)), bool)
         for collection, is_chosen in (registry.whole, ~has_plan), (registry.whole_watched, has_plan):
             trips = np.flatnonzero(is_chosen).tolist() if len(collection) else []

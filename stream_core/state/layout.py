@@ -28,7 +28,7 @@ def read_layout(layout: Any) -> np.dtype[Any]:
         dtype: np.dtype[Any] = np.dtype(
             {"names": list(names), "formats": formats, "offsets": list(offsets), "itemsize": layout["size"]}
         )
-    except (TypeError, KeyError, OverflowError, RecursionError):
+    except TypeError, KeyError, OverflowError, RecursionError:
         raise ValueError("not a layout of records") from None
     if not 0 < dtype.itemsize <= _MOST_BYTES:
         raise ValueError("not a layout of records")

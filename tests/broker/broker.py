@@ -118,7 +118,7 @@ class Broker:
             with suppress(KafkaException):
                 if admin.list_topics(timeout=0.5).brokers:
                     return
-        raise NoBrokerError(f"Kafka did not start (it needs Java 17+): {self._host.log()[-2000:]}")
+        raise NoBrokerError(f"Kafka did not start (it needs Java 25): {self._host.log()[-2000:]}")
 
     def stop(self, *, kill=False):
         self._host.stop(kill)

@@ -38,7 +38,7 @@ def kafka_jars(version=VERSION):
     cache = platformdirs.user_cache_path("trackmatch-kafka", ensure_exists=True)
     folder = cache / hashlib.sha256(pom.encode()).hexdigest()[:16]
     if missing := [tool for tool in ["java", *([] if folder.is_dir() else ["mvn"])] if not shutil.which(tool)]:
-        raise NoBrokerError(f"no Docker engine and no {' or '.join(missing)}: install Docker, or Java 17+ and Maven")
+        raise NoBrokerError(f"no Docker engine and no {' or '.join(missing)}: install Docker, or Java 25 and Maven")
     if not folder.is_dir():
         with tempfile.TemporaryDirectory(dir=cache) as scratch:
             Path(scratch, POM.name).write_text(pom)
@@ -122,6 +122,6 @@ class DockerHost:
 def find_host(folder, version=VERSION):
     try:
         docker.from_env(timeout=3).ping()
-    except (docker.errors.DockerException, requests.RequestException):
+    except docker.errors.DockerException, requests.RequestException:
         return JavaHost(folder, version)
     return DockerHost(version)

@@ -12,7 +12,7 @@
     <dependency>
       <groupId>org.slf4j</groupId>
       <artifactId>slf4j-simple</artifactId>
-      <version>1.7.36</version>
+      <version>1.7.36</version> <!-- that of the API which Kafka comes with -->
     </dependency>
   </dependencies>
 </project>

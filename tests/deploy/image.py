@@ -25,9 +25,9 @@ def variables():
 
 def _python_for_anyone():
     """An interpreter that another user may run, which one in root's home is not."""
-    for python in (Path(sys.executable).resolve(), Path("/usr/bin/python3")):
-        if python.exists() and (not _IS_ROOT or all(folder.stat().st_mode & 1 for folder in python.parents)):
-            return python
+    python = Path(sys.executable).resolve()
+    if not _IS_ROOT or all(folder.stat().st_mode & 1 for folder in python.parents):
+        return python
     return missing("a Python that users other than root may run")
 
 

@@ -114,7 +114,7 @@ def test_tokens_are_renewed_without_polling_and_after_a_failure(broker, monkeypa
         try:
             writer.send(topic, b"{}", "key")
             writer.commit()
-        except (AbortedError, FencedError):  # while the client has no token; every command repeats such a transaction
+        except AbortedError, FencedError:  # while the client has no token; every command repeats such a transaction
             writer.restart()
             return False
         return True

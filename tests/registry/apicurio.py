@@ -17,6 +17,8 @@ from tests.ports import free_port
 
 POM = Path(__file__).with_name("pom.xml")
 
+# The newest Apicurio that Maven Central has whole is built by a plugin that does not load in Maven 3.10.
+_OLDER_MAVEN = "3.9.16"
 # Unless Quarkus is told to index this jar, it finds no API in it and answers 404 to everything.
 _PROPERTIES = """
 quarkus.index-dependency.app.group-id=io.apicurio
@@ -31,7 +33,9 @@ def _build(folder):
         resources.mkdir(parents=True)
         (resources / "application.properties").write_text(_PROPERTIES)
         options = "--batch-mode", "--quiet", "--global-settings", POM.with_name("maven-settings.xml")
-        subprocess.run([tool("mvn"), *options, "package"], cwd=scratch, check=True)
+        maven = f"-Dartifact=org.apache.maven:apache-maven:{_OLDER_MAVEN}:tar.gz:bin", "-DoutputDirectory=."
+        subprocess.run([tool("mvn"), *options, "dependency:unpack", *maven], cwd=scratch, check=True)
+        subprocess.run([f"apache-maven-{_OLDER_MAVEN}/bin/mvn", *options, "package"], cwd=scratch, check=True)
         Path(scratch, "target").rename(folder)
 
 

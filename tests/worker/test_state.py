@@ -24,7 +24,9 @@ def test_a_delta_takes_a_copy_to_the_new_records(words, share):
     random, rows = np.random.default_rng(words), np.array([4, 0, 2])
     old, used = random.integers(0, 256, (3, 16 * words), np.uint8), random.integers(0, words + 1, (2, 3, 2))
     used[:, 0] = words
-    (before, old), (after, new) = map(parts_of, (old, old ^ (random.random(old.shape) < share).astype(np.uint8)), used)
+    (before, old), (after, new) = map(
+        parts_of, (old, old ^ (random.random(old.shape) < share).astype(np.uint8)), used, strict=False
+    )
     delta, sizes = np.zeros(3 * most_bytes(2 * words), np.uint8), np.zeros(3, np.int64)
     size = write_delta(before, after, np.array([0, words]), delta, sizes)
     assert size == sizes.sum() <= len(delta)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from importlib import import_module
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, get_args
 
 import narwhals as nw
 import polars as pl
@@ -12,8 +12,8 @@ from trackmatch.errors import UserError
 from trackmatch.formats.output.table import MessageTable
 from trackmatch.formats.readers.content import Source
 
-Frame: TypeAlias = Any
-FrameLibrary: TypeAlias = Literal["polars", "pandas", "geopandas"]
+type Frame = Any
+FrameLibrary = Literal["polars", "pandas", "geopandas"]
 
 _TIMES = ("time", "started", "arrived", "eta", "departure")
 

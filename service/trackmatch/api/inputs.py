@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -19,7 +19,7 @@ from trackmatch.past_trips import cleaned
 from trackmatch.queries import Query
 from trackmatch.settings import Settings, describe_invalid
 
-ReadOptions: TypeAlias = Mapping[str, Any] | None
+type ReadOptions = Mapping[str, Any] | None
 
 
 class DataWarning(UserWarning):

@@ -45,7 +45,9 @@ class EtaEstimator:
         eta = Eta(id=vehicle.id, time=now, query=pattern.query, route=pattern.route, stops=[])
         departures = self._wait_for_departures(vehicle, run, progress_m, first, times) if run else {}
         sequences = pattern.sequences[first:] if run else repeat(None)
-        eta.stops = list(map(StopEta, pattern.stops[first:], np.maximum(times, now).round(1).tolist(), sequences))
+        eta.stops = list(
+            map(StopEta, pattern.stops[first:], np.maximum(times, now).round(1).tolist(), sequences, strict=False)
+        )
         skipped = vehicle.journey.skipped if vehicle.journey else ()
         eta.skipped = [SkippedStop(pattern.stops[stop], pattern.sequences[stop]) for stop in skipped]
         if run:

@@ -42,7 +42,7 @@ def _zone(feed: GtfsFeed) -> ZoneInfo:
         raise FormatError("its timetable has no time zone: give agency.txt an agency_timezone")
     try:
         return ZoneInfo(names[0])
-    except (ZoneInfoNotFoundError, ValueError, OSError):
+    except ZoneInfoNotFoundError, ValueError, OSError:
         raise FormatError(f"agency_timezone {quoted(names[0])} is no time zone: use one like Europe/Berlin") from None
 
 
@@ -91,7 +91,7 @@ def _trips(feed: GtfsFeed, calls: pl.DataFrame, note: Note) -> list[ScheduledTri
     queries, frequencies = trip_queries(feed), _frequencies(feed, note)
     runs = calls["trip_id"].rle().struct
     ends = runs.field("len").cum_sum().to_list()
-    rows_of = dict(zip(runs.field("value").to_list(), map(slice, [0, *ends], ends), strict=True))
+    rows_of = dict(zip(runs.field("value").to_list(), map(slice, [0, *ends], ends, strict=False), strict=True))
     stop_ids, coordinates = calls["stop_id"], calls.select("stop_lon", "stop_lat").to_numpy()
     numbers = calls.select(pl.col("stop_id").rank("dense"), "stop_sequence").to_numpy(order="c")
     all_times = calls.select(pl.col("arrival", "departure").cast(pl.Float64)).to_numpy(order="c", writable=True)

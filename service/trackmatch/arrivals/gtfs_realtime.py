@@ -81,7 +81,7 @@ class RealtimeFeeds:
         self._reached_early.pop(name, None)
         self._finished_early.pop(name, None)
 
-    def copy(self) -> "RealtimeFeeds":
+    def copy(self) -> RealtimeFeeds:
         """A snapshot that later messages do not change, so that another thread can build a feed from it."""
         snapshot = RealtimeFeeds()
         snapshot.etas, snapshot._reached_early = dict(self.etas), dict(self._reached_early)

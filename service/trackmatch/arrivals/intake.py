@@ -132,7 +132,7 @@ class PointIntake:
         trips, received = points.trips or [None] * len(ids), receipt_times(usable).tolist()
         rows = zip(ids, *(column.tolist() for column in columns), trips, received, strict=True)
         offsets = [record.offset() or 0 for record in usable]
-        self._queues.setdefault(partition, deque()).extend(map(_QueuedFix, order.tolist(), offsets, rows))
+        self._queues.setdefault(partition, deque()).extend(map(_QueuedFix, order.tolist(), offsets, rows, strict=True))
 
     def _count_deleted(self, partition: int, lost: int) -> None:
         if lost > 0:

@@ -1,7 +1,6 @@
 """Moving a vehicle along its stop pattern: the stops that it reaches, and the travel times that are learnt from it."""
 
 from bisect import bisect_right
-from typing import TypeAlias
 
 from stream_core.settings import MatchSettings
 from trackmatch.arrivals.messages import Arrived
@@ -11,7 +10,7 @@ from trackmatch.arrivals.state import ChangeTrackingDict, Passage, StopJourney, 
 from trackmatch.arrivals.travel_times import TravelTimes
 
 # A route (or a query), a direction, a stop, and how often the pattern has called there before.
-VisitKey: TypeAlias = tuple[str, int | None, str, int]
+type VisitKey = tuple[str, int | None, str, int]
 
 _VISITS_KEPT = 3  # since bunched vehicles can report in another order than they arrived
 _SAME_CALL_STEPS = 8

@@ -1,7 +1,5 @@
 """The messages of the arrivals topic. `time` is always that of the fix which caused the message."""
 
-from typing import TypeAlias
-
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -63,7 +61,7 @@ class Eta(Struct, tag_field="type", tag="eta", omit_defaults=True, kw_only=True,
     skipped: list[SkippedStop] = []
 
 
-ArrivalMessage: TypeAlias = Arrived | Eta
+ArrivalMessage = Arrived | Eta
 
 
 def eta_after(eta: Eta | None, message: ArrivalMessage) -> Eta | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from functools import lru_cache
 from operator import attrgetter
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from trackmatch.arrivals.patterns import END, StopPattern, sample_line
 from trackmatch.arrivals.timetable import DAY_S, Departure, ScheduledTrip, StopList, Timetable
 from trackmatch.queries import Query
 
-RunKey: TypeAlias = tuple[str, int, int]  # trip id, ordinal of the service day, and seconds in it of the departure
+type RunKey = tuple[str, int, int]  # trip id, ordinal of the service day, and seconds in it of the departure
 
 _HOUR_S = 3600
 _LEAST_WAIT_S = 60

@@ -68,7 +68,7 @@ class ArrivalPipeline:
         reports = self.matching.push(points, received=points.time if received is None else received, slots=slots)
         self.drops.update(map(Drop, reports.dropped.reason[reports.dropped.reason != Drop.PARKED].tolist()))
         rows, *columns = reports.placements
-        placements = list(map(PlacedFix, *(column.tolist() for column in columns)))
+        placements = list(map(PlacedFix, *(column.tolist() for column in columns), strict=True))
         bounds = np.searchsorted(rows, np.arange(len(points.ids) + 1)).tolist()
         positions = list(map(tuple, to_space(points.first, points.second, curved=self._settings.curved).tolist()))
         times, trips, ends = points.time.tolist(), points.trips or [None] * len(points.ids), points.end.tolist()

@@ -1,14 +1,10 @@
 """All that the predictor remembers. These types are stored in Kafka: add fields only at the end, with defaults."""
 
 import math
-from typing import TypeVar
 
 from msgspec import Struct
 
 from trackmatch.arrivals.network import RunKey
-
-Key = TypeVar("Key")
-Value = TypeVar("Value")
 
 
 class Passage(Struct, array_like=True, gc=False):
@@ -88,7 +84,7 @@ class MeanTravelTime(Struct, array_like=True, gc=False):
     time: float  # of the latest vehicle
 
 
-class ChangeTrackingDict(dict[Key, Value]):
+class ChangeTrackingDict[Key, Value](dict[Key, Value]):
     """`changed` has the keys that were put or removed since its owner last cleared it."""
 
     def __init__(self) -> None:

@@ -52,7 +52,7 @@ class StateHeader(Struct):
 def _decoded(value: bytes, kind: Any) -> Any:
     try:
         return msgspec.msgpack.decode(value, type=kind)
-    except (ValueError, RecursionError, OverflowError):
+    except ValueError, RecursionError, OverflowError:
         raise UnusableStateError(DAMAGED) from None
 
 

@@ -66,7 +66,7 @@ class Calendar:
         """The local days from one epoch time to another. There are none for times that no calendar could hold."""
         try:
             begin, end = (datetime.fromtimestamp(moment, self.zone).date() for moment in (first, last))
-        except (OverflowError, ValueError, OSError):
+        except OverflowError, ValueError, OSError:
             return []
         return [begin + timedelta(days) for days in range((end - begin).days + 1)]
 

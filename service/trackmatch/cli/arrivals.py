@@ -3,9 +3,9 @@
 import gc
 import logging
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
+lazy from prometheus_client import disable_created_metrics
 
 from stream_core.settings import MatchSettings
 from trackmatch.arrivals.messages import ArrivalMessage, Arrived
@@ -19,11 +19,13 @@ from trackmatch.errors import UserError
 from trackmatch.formats.common.options import Reading
 from trackmatch.settings import Settings
 from trackmatch.wording import counted
-
-if TYPE_CHECKING:
-    from trackmatch.arrivals.accuracy import AccuracyMeter
-    from trackmatch.arrivals.timetable import Timetable
-    from trackmatch.queries import Query
+lazy from trackmatch.arrivals.accuracy import AccuracyMeter
+lazy from trackmatch.arrivals.gtfs import read_timetable
+lazy from trackmatch.arrivals.pipeline import ArrivalPipeline
+lazy from trackmatch.arrivals.service import ArrivalService
+lazy from trackmatch.arrivals.timetable import Timetable
+lazy from trackmatch.pipeline import SWAPPED, compile_matcher
+lazy from trackmatch.queries import Query
 
 _FORMATS = ("jsonl", "csv", "parquet")
 _BATCH = 4096
@@ -79,9 +81,7 @@ def command(
         _run_on_file(routes, timetable, err_early, settings, points, point_reading, output, str(form))
 
 
-def _load_network(path: Path, reading: Reading, settings: Settings) -> "tuple[list[Query], Timetable | None]":
-    from trackmatch.arrivals.gtfs import read_timetable
-
+def _load_network(path: Path, reading: Reading, settings: Settings) -> tuple[list[Query], Timetable | None]:
     routes = load_routes(path, reading, settings)
     if path.is_file() or path.is_dir():
         return routes, read_timetable(path, reading, console.print)
@@ -90,11 +90,7 @@ def _load_network(path: Path, reading: Reading, settings: Settings) -> "tuple[li
     return routes, None
 
 
-def _run_on_kafka(routes: "list[Query]", timetable: "Timetable | None", errs_early: bool, settings: Settings) -> None:
-    from prometheus_client import disable_created_metrics
-
-    from trackmatch.arrivals.service import ArrivalService
-
+def _run_on_kafka(routes: list[Query], timetable: Timetable | None, errs_early: bool, settings: Settings) -> None:
     start_logging()
     disable_created_metrics()  # type: ignore[no-untyped-call]
 
@@ -108,8 +104,8 @@ def _run_on_kafka(routes: "list[Query]", timetable: "Timetable | None", errs_ear
 
 
 def _run_on_file(
-    routes: "list[Query]",
-    timetable: "Timetable | None",
+    routes: list[Query],
+    timetable: Timetable | None,
     errs_early: bool,
     settings: Settings,
     points: Path,
@@ -117,10 +113,6 @@ def _run_on_file(
     output: Path | None,
     form: str,
 ) -> None:
-    from trackmatch.arrivals.accuracy import AccuracyMeter
-    from trackmatch.arrivals.pipeline import ArrivalPipeline
-    from trackmatch.pipeline import SWAPPED, compile_matcher
-
     fixes = load_points(points, reading, settings)
     compile_matcher(console.print)
     pipeline, meter = ArrivalPipeline(settings, timetable, errs_early=errs_early), AccuracyMeter()
@@ -151,7 +143,7 @@ def _run_on_file(
     _print_accuracy(meter)
 
 
-def _print_accuracy(meter: "AccuracyMeter") -> None:
+def _print_accuracy(meter: AccuracyMeter) -> None:
     for horizon, score in meter.scores.items():
         if count := score.count:
             console.print(

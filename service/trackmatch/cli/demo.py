@@ -5,7 +5,6 @@ import sys
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from typing import TYPE_CHECKING
 
 import click
 
@@ -15,9 +14,18 @@ from trackmatch.cli.stopping import until_stopped
 from trackmatch.errors import UserError
 from trackmatch.settings import Settings
 from trackmatch.wording import counted, listed
-
-if TYPE_CHECKING:
-    from trackmatch.view.fleet import FleetView
+lazy from stream_core.messages import Live, Message
+lazy from trackmatch.arrivals.service import ArrivalService
+lazy from trackmatch.cli.board import StatusTable, clock, describe
+lazy from trackmatch.demo.embedded import embedded_broker, is_worked_off, running
+lazy from trackmatch.demo.sending import BURST, TownSender
+lazy from trackmatch.kafka.cluster import Cluster
+lazy from trackmatch.pipeline import compile_matcher
+lazy from trackmatch.server.access import LOCAL_ADDRESS, Access, listen
+lazy from trackmatch.server.running import serving
+lazy from trackmatch.view.fleet import FleetView
+lazy from trackmatch.view.topics import TopicFollower
+lazy from trackmatch.worker.runner import Worker
 
 _STORY_S = 360  # simulated seconds in which the first bus leaves its line, rejoins it and ends its trip
 _BROKER_PATIENCE_S = 60
@@ -58,9 +66,6 @@ def command(
 
 
 def _send_traffic(settings: Settings, vehicles: int) -> None:
-    from trackmatch.demo.sending import TownSender
-    from trackmatch.kafka.cluster import Cluster
-
     with until_stopped():
         sender = TownSender(Cluster(settings, _BROKER_PATIENCE_S), vehicles)
         console.print(
@@ -72,19 +77,6 @@ def _send_traffic(settings: Settings, vehicles: int) -> None:
 
 
 def _run_town(vehicles: int, speed: float, keep_running: bool, port: int | None) -> None:
-    from stream_core.messages import Live, Message
-    from trackmatch.arrivals.service import ArrivalService
-    from trackmatch.cli.board import StatusTable, describe
-    from trackmatch.demo.embedded import embedded_broker, is_worked_off, running
-    from trackmatch.demo.sending import BURST, TownSender
-    from trackmatch.kafka.cluster import Cluster
-    from trackmatch.pipeline import compile_matcher
-    from trackmatch.server.access import Access
-    from trackmatch.server.running import serving
-    from trackmatch.view.fleet import FleetView
-    from trackmatch.view.topics import TopicFollower
-    from trackmatch.worker.runner import Worker
-
     listener = listen_on_first_free(_PORTS if port is None else [port])
     compile_matcher(console.print)
     view, sender = FleetView(Settings(), live=True), None
@@ -131,10 +123,8 @@ def _run_town(vehicles: int, speed: float, keep_running: bool, port: int | None)
         click.echo("To explore the map or try kcat on the broker, run it with --keep-running.")
 
 
-def _next_arrivals(view: "FleetView") -> list[str]:
+def _next_arrivals(view: FleetView) -> list[str]:
     """Each vehicle's next stop, soonest first, from the ETAs that are still ahead of its latest fix."""
-    from trackmatch.cli.board import clock
-
     due = sorted(
         (eta.stops[0].time, tracked.id, eta.stops[0].stop)
         for tracked in view.objects.values()
@@ -145,8 +135,6 @@ def _next_arrivals(view: "FleetView") -> list[str]:
 
 def listen_on_first_free(ports: Sequence[int]) -> socket.socket:
     """They are tried in order, so a demo that is started again has the same port, and an open page reconnects."""
-    from trackmatch.server.access import LOCAL_ADDRESS, Access, listen
-
     for port in ports[:-1]:
         with suppress(UserError):
             return listen(LOCAL_ADDRESS, port, Access())

@@ -2,9 +2,12 @@
 
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
+lazy from collections.abc import Callable
 
 import click
+lazy import msgspec
+lazy import numpy as np
+lazy from rich.console import Console
 
 from trackmatch.cli.console import console, progress
 from trackmatch.cli.inputs import FILE, load_routes, with_route_flags
@@ -12,22 +15,19 @@ from trackmatch.cli.options import Command, with_settings
 from trackmatch.errors import UserError
 from trackmatch.formats.common.options import Reading, quoted
 from trackmatch.settings import Settings
+lazy from stream_core.compiled.arrays import Floats
+lazy from trackmatch.evaluation.experiments import evaluate
+lazy from trackmatch.evaluation.plots import pruning_plot, tightness_plot
+lazy from trackmatch.evaluation.results import Experiment, Results
+lazy from trackmatch.evaluation.tables import pruning_table, tightness_table
 
-if TYPE_CHECKING:
-    from collections.abc import Callable
 
-    from stream_core.compiled.arrays import Floats
-    from trackmatch.evaluation.results import Results
-
-
-def _count(flag: str, default: int, text: str, least: int = 1) -> "Callable[[Command], Command]":
+def _count(flag: str, default: int, text: str, least: int = 1) -> Callable[[Command], Command]:
     return click.option(flag, type=click.IntRange(least), default=default, metavar="N", show_default=True, help=text)
 
 
-def read_in_space(path: Path, reading: Reading, settings: Settings) -> "dict[str, Floats]":
+def read_in_space(path: Path, reading: Reading, settings: Settings) -> dict[str, Floats]:
     """A file's trajectories by id, as the points between which the matcher measures."""
-    import numpy as np
-
     trajectories = {}
     for line in load_routes(path, reading, settings, clean=False):
         trajectories[line.id] = line.vertices(settings)
@@ -36,13 +36,9 @@ def read_in_space(path: Path, reading: Reading, settings: Settings) -> "dict[str
     return trajectories
 
 
-def _write(results: "Results", folder: Path) -> None:
-    import msgspec
-
+def _write(results: Results, folder: Path) -> None:
     (folder / "results.json").write_bytes(msgspec.json.format(msgspec.json.encode(results)) + b"\n")
     if find_spec("matplotlib"):
-        from trackmatch.evaluation.plots import pruning_plot, tightness_plot
-
         tightness_plot(results).savefig(folder / "tightness.png")
         pruning_plot(results).savefig(folder / "pruning.png")
         console.print(f"Wrote results.json, tightness.png and pruning.png in {folder}")
@@ -71,12 +67,6 @@ def command(file: Path, out: Path, route_reading: Reading, settings: Settings, *
 
     FILE holds routes, or points with an id for each trajectory.
     """
-    from rich.console import Console
-
-    from trackmatch.evaluation.experiments import evaluate
-    from trackmatch.evaluation.results import Experiment
-    from trackmatch.evaluation.tables import pruning_table, tightness_table
-
     trajectories = read_in_space(file, route_reading, settings)
     out.mkdir(parents=True, exist_ok=True)
     plan = Experiment(settings.trip_points, settings.trip_band, settings.trip_normalise, settings.curved, **counts)

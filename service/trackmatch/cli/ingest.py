@@ -8,9 +8,9 @@ from collections import Counter
 from collections.abc import Iterable
 from contextlib import ExitStack, closing
 from itertools import islice
-from typing import TYPE_CHECKING
 
 import click
+lazy from confluent_kafka import Message
 
 from trackmatch.cli.console import console, start_logging
 from trackmatch.cli.metrics_port import DEFAULT_PORT, start_on_metrics_port
@@ -20,12 +20,13 @@ from trackmatch.errors import UserError
 from trackmatch.feeds.mapping import PRESETS, Mapping
 from trackmatch.settings import Settings
 from trackmatch.wording import counted
-
-if TYPE_CHECKING:
-    from confluent_kafka import Message
-
-    from trackmatch.feeds.converter import Converter
-    from trackmatch.feeds.polling import Poller
+lazy from trackmatch.feeds.converter import Converter
+lazy from trackmatch.feeds.polling import Poller
+lazy from trackmatch.feeds.relay import Republisher
+lazy from trackmatch.kafka.cluster import Cluster
+lazy from trackmatch.kafka.codecs import RecordCodec
+lazy from trackmatch.kafka.tail import TopicReader
+lazy from trackmatch.kafka.topics import existing_partitions
 
 _SECONDS = Finite(0, 86_400, min_open=True)
 _SHOWN_MESSAGES, _SHOWN_FIXES = 10, 5
@@ -90,10 +91,6 @@ def command(
 
     Expressions are JMESPath, and may also call key(), header('name'), message() and received().
     """
-    from trackmatch.feeds.converter import Converter
-    from trackmatch.feeds.polling import Poller
-    from trackmatch.kafka.codecs import RecordCodec
-
     is_url, poller = source.lower().startswith(("http://", "https://")), None
     codec = None if is_url else RecordCodec(settings)
     converter = Converter(mapping_from(preset, records, when, fields), settings.curved, codec)
@@ -111,11 +108,7 @@ def command(
         _show(converter, _first_messages(settings, source))
 
 
-def _relay(settings: Settings, converter: "Converter", topic: str, poller: "Poller | None", port: int | None) -> None:
-    from trackmatch.feeds.relay import Republisher
-    from trackmatch.kafka.cluster import Cluster
-    from trackmatch.kafka.topics import existing_partitions
-
+def _relay(settings: Settings, converter: Converter, topic: str, poller: Poller | None, port: int | None) -> None:
     start_logging()
     logging.getLogger("urllib3").setLevel(logging.CRITICAL)  # its warnings quote the URL
     name = poller.host if poller else topic
@@ -132,10 +125,7 @@ def _relay(settings: Settings, converter: "Converter", topic: str, poller: "Poll
         relay.from_answers(poller.answers()) if poller else relay.from_topic(topic)
 
 
-def _first_messages(settings: Settings, topic: str) -> list["Message"]:
-    from trackmatch.kafka.cluster import Cluster
-    from trackmatch.kafka.tail import TopicReader
-
+def _first_messages(settings: Settings, topic: str) -> list[Message]:
     found: list[Message] = []
     with TopicReader(Cluster(settings), topic, from_start=True) as tail:
         while len(found) < _SHOWN_MESSAGES and not tail.caught_up:
@@ -145,7 +135,7 @@ def _first_messages(settings: Settings, topic: str) -> list["Message"]:
     return found[:_SHOWN_MESSAGES]
 
 
-def _show(converter: "Converter", sources: Iterable["Message"]) -> None:
+def _show(converter: Converter, sources: Iterable[Message]) -> None:
     for source in sources:
         converted, offset = converter.convert(source), source.offset()
         place = source.topic() if offset is None else f"partition {source.partition()}, offset {offset}"

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -11,10 +11,10 @@ from trackmatch.cli.console import console, progress
 from trackmatch.cli.options import Command
 from trackmatch.formats.common.options import PLAN_ROLES, ROLES, Reading, known_encoding, known_zone
 from trackmatch.settings import Settings
-
-if TYPE_CHECKING:
-    from trackmatch.formats.points.read import FixTable
-    from trackmatch.queries import Query
+lazy from trackmatch.formats.points.read import FixTable, read_fixes
+lazy from trackmatch.formats.routes.read import read_routes
+lazy from trackmatch.past_trips import cleaned
+lazy from trackmatch.queries import Query
 
 FILE = click.Path(path_type=Path, allow_dash=True)
 
@@ -106,23 +106,18 @@ with_route_flags = _with_flags("route_reading", "--route-", _ROUTE_FLAGS)
 with_point_flags = _with_flags("point_reading", "--", _POINT_FLAGS)
 
 
-def load_routes(path: Path, reading: Reading, settings: Settings, *, clean: bool = True) -> "list[Query]":
+def load_routes(path: Path, reading: Reading, settings: Settings, *, clean: bool = True) -> list[Query]:
     """The routes of a file, or the tracks of a file of points. The matcher has yet to check their lengths.
 
     With `clean`, routes that are past trips lose the fixes that the matcher would drop from a track.
     """
-    from trackmatch.formats.routes.read import read_routes
-    from trackmatch.past_trips import cleaned
-
     with progress() as bars:
         bars.add_task("Reading routes", total=None)
         routes = read_routes(path, reading, settings.curved, console.print)
         return cleaned(routes, settings.matching) if clean else routes
 
 
-def load_points(path: Path, reading: Reading, settings: Settings) -> "FixTable":
-    from trackmatch.formats.points.read import read_fixes
-
+def load_points(path: Path, reading: Reading, settings: Settings) -> FixTable:
     with progress() as bars:
         task = bars.add_task("Reading points", total=1)
         return read_fixes(path, reading, settings.curved, console.print, lambda done: bars.update(task, completed=done))

@@ -2,9 +2,9 @@
 
 import random
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
+lazy import msgspec
 
 from trackmatch.cli.console import console, progress
 from trackmatch.cli.inputs import FILE, load_points, load_routes, with_point_flags
@@ -15,10 +15,9 @@ from trackmatch.formats.common.options import Reading
 from trackmatch.learning.options import LEAST_MIN_TRIPS, MIN_TRIPS, SETTINGS
 from trackmatch.settings import Settings
 from trackmatch.wording import counted
-
-if TYPE_CHECKING:
-    from trackmatch.learning.results import Learning
-    from trackmatch.queries import Query
+lazy from trackmatch.learning.results import Learning, TripRecord, coordinates_of, learn
+lazy from trackmatch.map.trips import DrawnTrip, write_trips_page
+lazy from trackmatch.queries import Query, encode_query
 
 _TRIP_FORMATS = ("csv", "parquet", "jsonl")
 _MOST_MAPPED = 5000  # trips on the map, which a browser must hold whole
@@ -70,8 +69,6 @@ def command(
     earlier = load_routes(keep_ids, Reading(), settings) if keep_ids else []
     fixes = load_points(points, point_reading, settings)
 
-    from trackmatch.learning.results import TripRecord, learn
-
     with progress() as bars:
         task = bars.add_task("Learning", total=None)
         learning = learn(fixes, settings, min_trips, earlier, lambda done: bars.update(task, total=1, completed=done))
@@ -93,11 +90,7 @@ def command(
     console.print(f"Found {counted(len(learning.routes), 'route')} and {counted(unusual, 'unusual trip')}.")
 
 
-def _write_routes(routes: "list[Query]", path: Path | None) -> None:
-    import msgspec
-
-    from trackmatch.queries import encode_query
-
+def _write_routes(routes: list[Query], path: Path | None) -> None:
     features = [msgspec.json.decode(encode_query(route)) | {"id": route.id} for route in routes]
     for feature in features:  # some GIS programs show only properties
         feature["properties"] = {"id": feature["id"]} | feature["properties"]
@@ -110,10 +103,7 @@ def _write_routes(routes: "list[Query]", path: Path | None) -> None:
         raise UserError(f"cannot write {path or 'the output'}: {error.strerror}; write it elsewhere") from None
 
 
-def _write_map(learning: "Learning", path: Path, settings: Settings) -> None:
-    from trackmatch.learning.results import coordinates_of
-    from trackmatch.map.trips import DrawnTrip, write_trips_page
-
+def _write_map(learning: Learning, path: Path, settings: Settings) -> None:
     trips, records = learning.trips, learning.records
     unusual = sorted((record.unusual_rank, number) for number, record in enumerate(records) if record.unusual_rank)
     shown = [number for _, number in unusual[: _MOST_MAPPED // 2]]

@@ -3,7 +3,6 @@
 import gc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -14,10 +13,13 @@ from trackmatch.cli.outputs import FORMATS, NEW_FILE, check_paths, form_of, open
 from trackmatch.formats.common.options import Reading
 from trackmatch.gil import quick_switching
 from trackmatch.settings import Settings
-
-if TYPE_CHECKING:
-    from trackmatch.queries import Query
-    from trackmatch.view.fleet import FleetView
+lazy from stream_core import Matcher, is_cached
+lazy from trackmatch.file_matching import FileMatching
+lazy from trackmatch.formats.routes.stops import with_feed_stops
+lazy from trackmatch.map.page import write_page
+lazy from trackmatch.pipeline import compile_matcher
+lazy from trackmatch.queries import Query
+lazy from trackmatch.view.fleet import FleetView
 
 
 @click.command()
@@ -57,9 +59,6 @@ def command(
         fixes = load_points(points, point_reading, settings)
         is_loaded = loading.result()
 
-    from trackmatch.file_matching import FileMatching
-    from trackmatch.pipeline import compile_matcher
-
     if not is_loaded:
         compile_matcher(console.print)
     with progress() as bars:
@@ -76,25 +75,18 @@ def command(
             if view:
                 view.apply(reports)
     if view and page:
-        from trackmatch.map.page import write_page
-
         write_page(view, page)
     console.print(*matching.summary(), sep="\n")
 
 
 def _load_compiled_matcher() -> bool:
     """A first compile is left until the points are read, so that a mistake in them is reported at once."""
-    from stream_core import Matcher, is_cached
-
     if was_cached := is_cached():
         Matcher.compile()
     return was_cached
 
 
-def _view_of(routes: "list[Query]", file: Path, reading: Reading, settings: Settings) -> "FleetView":
-    from trackmatch.formats.routes.stops import with_feed_stops
-    from trackmatch.view.fleet import FleetView
-
+def _view_of(routes: list[Query], file: Path, reading: Reading, settings: Settings) -> FleetView:
     view = FleetView(settings)
     for route in with_feed_stops(routes, file, reading, console.print):
         view.set_route(route)

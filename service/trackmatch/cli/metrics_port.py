@@ -2,16 +2,13 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeVar
 
 from trackmatch.errors import UserError
-
-Started = TypeVar("Started")
 
 DEFAULT_PORT = 9109  # not the worker's, since they often share a machine
 
 
-def start_on_metrics_port(start: Callable[[int], Started], port: int | None) -> Started:
+def start_on_metrics_port[Started](start: Callable[[int], Started], port: int | None) -> Started:
     """With no `port`, it takes the default, or a free one if that is taken, so that both commands can run at once."""
     if port is None:
         with suppress(UserError):

@@ -5,21 +5,24 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 from rich.console import Console
+lazy from xopen import xopen
 
 from trackmatch.cli.console import console
 from trackmatch.errors import UserError
 from trackmatch.settings import Settings
 from trackmatch.wording import counted
-
-if TYPE_CHECKING:
-    from stream_core import Completed, Message, Trip, Verdict
-    from trackmatch.formats.output.json import MessageWriter
-    from trackmatch.formats.points.read import FixTable
-    from trackmatch.queries import Query
+lazy from stream_core import Completed, Message, Trip, Verdict
+lazy from stream_core.messages import Live
+lazy from trackmatch.cli.board import describe
+lazy from trackmatch.formats.output.json import GeoJson, JsonLines, MessageWriter
+lazy from trackmatch.formats.output.table import MessageTable
+lazy from trackmatch.formats.output.tabular import Csv, Parquet
+lazy from trackmatch.formats.points.read import FixTable
+lazy from trackmatch.queries import Query
 
 FORMATS = ("jsonl", "csv", "geojson", "parquet")
 _OTHER_FORMATS = ("xlsx", "tsv", "gpx", "kml", "kmz", "zip", "html")
@@ -56,17 +59,13 @@ class _TerminalSummary:
         self._events: list[Verdict | Completed | Trip] = []
         self._count = 0
 
-    def write(self, messages: "Iterable[Message]") -> None:
-        from stream_core.messages import Live
-
+    def write(self, messages: Iterable[Message]) -> None:
         for message in messages:
             self._count += 1
             if len(self._events) < _EVENTS_SHOWN and not isinstance(message, Live):
                 self._events.append(message)
 
     def finish(self) -> None:
-        from trackmatch.cli.board import describe
-
         Console(soft_wrap=True).print(*map(describe, self._events), sep="\n")
         console.print(
             f"Shown: {len(self._events):,} of {counted(self._count, 'message')}. For all, use --output or a pipe."
@@ -80,19 +79,13 @@ def open_output(
     types: Any,
     *,
     curved: bool = True,
-    routes: "Sequence[Query]" = (),
+    routes: Sequence[Query] = (),
     texts: Iterable[str] | None = None,
-) -> "Iterator[MessageWriter]":
+) -> Iterator[MessageWriter]:
     """A writer of messages of `types`, a msgspec Struct or a union of them, to a file or to standard output.
 
     In CSV and Parquet, each row gets the properties of its query among `routes`. For `texts`, see `Csv`.
     """
-    from xopen import xopen
-
-    from trackmatch.formats.output.json import GeoJson, JsonLines
-    from trackmatch.formats.output.table import MessageTable
-    from trackmatch.formats.output.tabular import Csv, Parquet
-
     try:
         with ExitStack() as stack:
             file = stack.enter_context(xopen(path, "wb", threads=0)) if path else sys.stdout.buffer
@@ -118,11 +111,9 @@ def open_output(
 
 @contextmanager
 def open_writer(
-    path: Path | None, form: str | None, routes: "list[Query]", fixes: "FixTable", settings: Settings
-) -> "Iterator[MessageWriter]":
+    path: Path | None, form: str | None, routes: list[Query], fixes: FixTable, settings: Settings
+) -> Iterator[MessageWriter]:
     """The writer for `match`. Unless a file or a format is named, a terminal gets words."""
-    from stream_core.messages import Message
-
     if path is None and form is None and sys.stdout.isatty():
         yield (summary := _TerminalSummary())
         summary.finish()

@@ -11,6 +11,11 @@ from trackmatch.cli.stopping import interruptible
 from trackmatch.formats.common.options import Reading
 from trackmatch.settings import Settings
 from trackmatch.wording import counted
+lazy from trackmatch.kafka.cluster import Cluster
+lazy from trackmatch.kafka.points import send_points
+lazy from trackmatch.kafka.topics import ensure_topic
+lazy from trackmatch.kafka.writer import Writer
+lazy from trackmatch.pacing import paced
 
 _BATCH = 20_000
 
@@ -27,12 +32,6 @@ _BATCH = 20_000
 @with_settings("bootstrap", "kafka", "points_topic", "space")
 def command(settings: Settings, file: Path, speed: float | None, point_reading: Reading) -> None:
     """Publish the fixes in FILE, in time order and keyed by object. A FILE of - is standard input."""
-    from trackmatch.kafka.cluster import Cluster
-    from trackmatch.kafka.points import send_points
-    from trackmatch.kafka.topics import ensure_topic
-    from trackmatch.kafka.writer import Writer
-    from trackmatch.pacing import paced
-
     cluster = Cluster(settings)
     fixes = load_points(file, point_reading, settings)
     ensure_topic(cluster, settings.points_topic)

@@ -3,9 +3,10 @@
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
+lazy import msgspec
 
 from trackmatch.cli.console import console, progress
 from trackmatch.cli.inputs import FILE, load_routes, with_route_flags
@@ -15,10 +16,14 @@ from trackmatch.errors import UserError
 from trackmatch.formats.common.options import Reading
 from trackmatch.settings import Settings
 from trackmatch.wording import counted, listed, printable
-
-if TYPE_CHECKING:
-    from trackmatch.kafka.registration import QueriesTopic, QueryChanges
-    from trackmatch.queries import Query
+lazy from stream_core import QueryError, sample_query
+lazy from stream_core.geometry.polylines import polyline_length
+lazy from trackmatch.formats.routes.stops import with_feed_stops
+lazy from trackmatch.kafka.cluster import Cluster
+lazy from trackmatch.kafka.conflicts import conflicts
+lazy from trackmatch.kafka.registration import QueriesTopic, QueryChanges
+lazy from trackmatch.queries import Query
+lazy from trackmatch.route_checks import warnings
 
 _TOPIC = ("bootstrap", "kafka", "queries_topic")
 # Queries are checked against these, so give them as the workers have them.
@@ -38,8 +43,6 @@ def command() -> None:
 @with_settings(*_TOPIC, *_LIMITS)
 def add(settings: Settings, file: Path, replace: bool, route_reading: Reading) -> None:
     """Register the routes in FILE, all or none."""
-    from trackmatch.kafka.conflicts import conflicts
-
     routes, registry = _read(settings, file, route_reading), _open(settings)
     plan = _plan(settings, registry, routes, remove_others=False)
     if not replace and (changed := conflicts(registry, routes, plan)):
@@ -78,8 +81,6 @@ def sync(settings: Settings, file: Path, yes: bool, dry_run: bool, route_reading
 @with_settings(*_TOPIC)
 def remove(settings: Settings, ids: tuple[str, ...]) -> None:
     """Remove the queries with these IDS, all or none."""
-    from trackmatch.kafka.registration import QueryChanges
-
     registry, names = _open(settings), list(dict.fromkeys(ids))
     if unknown := [name for name in names if name not in registry.registered]:
         raise UserError(f"not registered: {listed(unknown)}; see `trackmatch queries list`; nothing was removed")
@@ -91,8 +92,6 @@ def remove(settings: Settings, ids: tuple[str, ...]) -> None:
 @with_settings(*_TOPIC, *_FOR_EACH)
 def list_(settings: Settings, as_json: bool) -> None:
     """List the registered routes: a table on a terminal, and JSON lines when piped."""
-    import msgspec
-
     rows = list(_rows(_open(settings), settings))
     if as_json or not sys.stdout.isatty():
         click.echo(msgspec.json.Encoder().encode_lines(rows), nl=False)
@@ -102,24 +101,15 @@ def list_(settings: Settings, as_json: bool) -> None:
         console.print("No queries are registered. Add some with `trackmatch queries add FILE`.")
 
 
-def _open(settings: Settings) -> "QueriesTopic":
-    from trackmatch.kafka.cluster import Cluster
-    from trackmatch.kafka.registration import QueriesTopic
-
+def _open(settings: Settings) -> QueriesTopic:
     return QueriesTopic(Cluster(settings))
 
 
-def _read(settings: Settings, file: Path, reading: Reading) -> "list[Query]":
-    from trackmatch.formats.routes.stops import with_feed_stops
-
+def _read(settings: Settings, file: Path, reading: Reading) -> list[Query]:
     return with_feed_stops(load_routes(file, reading, settings), file, reading, console.print)
 
 
-def _plan(
-    settings: Settings, registry: "QueriesTopic", queries: "list[Query]", *, remove_others: bool
-) -> "QueryChanges":
-    from trackmatch.route_checks import warnings
-
+def _plan(settings: Settings, registry: QueriesTopic, queries: list[Query], *, remove_others: bool) -> QueryChanges:
     with progress() as bars:
         plan = registry.plan(bars.track(queries, description="Checking"), remove_others=remove_others)
     for warning in warnings([query for query in queries if query.id in plan.values], settings):
@@ -127,17 +117,14 @@ def _plan(
     return plan
 
 
-def _apply(registry: "QueriesTopic", plan: "QueryChanges") -> None:
+def _apply(registry: QueriesTopic, plan: QueryChanges) -> None:
     with interruptible():
         registry.apply(plan)
     outcomes = {"added": plan.added, "replaced": plan.replaced, "removed": plan.removed, "unchanged": plan.unchanged}
     console.print(f"Queries: {', '.join(f'{len(names):,} {word}' for word, names in outcomes.items() if names)}.")
 
 
-def _rows(registry: "QueriesTopic", settings: Settings) -> Iterator[dict[str, Any]]:
-    from stream_core import QueryError, sample_query
-    from stream_core.geometry.polylines import polyline_length
-
+def _rows(registry: QueriesTopic, settings: Settings) -> Iterator[dict[str, Any]]:
     for name, change in sorted(registry.registered.items()):
         try:
             query = change.query()

@@ -4,11 +4,13 @@ import gc
 import logging
 
 import click
+lazy from prometheus_client import disable_created_metrics
 
 from trackmatch.cli.console import start_logging
 from trackmatch.cli.options import KAFKA, MATCHING, REGISTRY, with_settings
 from trackmatch.cli.stopping import run_until_signalled
 from trackmatch.settings import Settings
+lazy from trackmatch.worker.runner import Worker
 
 _WORKER = (
     "publish_as",
@@ -33,10 +35,6 @@ def command(settings: Settings) -> None:
 
     Start more with the same settings to share the work. SIGTERM or Ctrl-C commits what has been read and stops.
     """
-    from prometheus_client import disable_created_metrics
-
-    from trackmatch.worker.runner import Worker
-
     start_logging()
     disable_created_metrics()  # type: ignore[no-untyped-call]
     # A batch is thousands of short-lived objects, which the collector would otherwise look through many times.

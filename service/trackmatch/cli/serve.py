@@ -10,6 +10,9 @@ from trackmatch.cli.console import start_logging
 from trackmatch.cli.options import KAFKA, Command, Finite, with_settings
 from trackmatch.cli.stopping import until_stopped
 from trackmatch.settings import Settings
+lazy from trackmatch.map.page import Tiles
+lazy from trackmatch.server.access import Access, listen
+lazy from trackmatch.server.running import serve_topics
 
 # The settings that must be the workers', so that their topics are read as they read them.
 _AS_THE_WORKERS = (
@@ -77,10 +80,6 @@ def command(
 
     The API is described at /openapi.json.
     """
-    from trackmatch.map.page import Tiles
-    from trackmatch.server.access import Access, listen
-    from trackmatch.server.running import serve_topics
-
     from_environment = os.environ.get("TRACKMATCH_TOKEN", "").strip() or None
     access = Access(token_file.read_text("utf-8", "replace").strip() if token_file else from_environment, public_feeds)
     listener = listen(host, port, access)

@@ -2,18 +2,20 @@
 
 import sys
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
 
 import click
+lazy import msgspec
 
 from trackmatch.cli.console import console
 from trackmatch.cli.options import with_settings
 from trackmatch.cli.stopping import until_stopped
 from trackmatch.settings import Settings
 from trackmatch.wording import counted
-
-if TYPE_CHECKING:
-    from stream_core.messages import Message
+lazy from stream_core.messages import Message
+lazy from trackmatch.cli.board import StatusTable
+lazy from trackmatch.kafka.cluster import Cluster
+lazy from trackmatch.kafka.matches import MatchReader
+lazy from trackmatch.view.fleet import FleetView
 
 
 @click.command()
@@ -24,13 +26,10 @@ if TYPE_CHECKING:
 @with_settings("bootstrap", "kafka", "matches_topic", "schema_registry", "schema_registry_config")
 def command(settings: Settings, from_start: bool, no_follow: bool, ids: tuple[str, ...], as_json: bool) -> None:
     """Show matches as they arrive: a live table on a terminal, and JSON lines when piped."""
-    from trackmatch.kafka.cluster import Cluster
-    from trackmatch.kafka.matches import MatchReader
-
     wanted = frozenset(ids)
     with MatchReader(Cluster(settings), from_start=from_start or no_follow) as reader:
 
-        def batches() -> Iterator[list["Message"]]:
+        def batches() -> Iterator[list[Message]]:
             while not (no_follow and reader.caught_up):
                 yield [message for message in reader.messages(0.2) if not wanted or message.id in wanted]
                 if no_follow and reader.registry_error:
@@ -48,10 +47,7 @@ def command(settings: Settings, from_start: bool, no_follow: bool, ids: tuple[st
             console.print(f"Skipped {counted(reader.unreadable, 'record')} {why}.")
 
 
-def _show_table(batches: Iterable[list["Message"]], settings: Settings) -> None:
-    from trackmatch.cli.board import StatusTable
-    from trackmatch.view.fleet import FleetView
-
+def _show_table(batches: Iterable[list[Message]], settings: Settings) -> None:
     view = FleetView(settings, live=True)
     with StatusTable(view).showing() as table:
         for messages in batches:
@@ -59,9 +55,7 @@ def _show_table(batches: Iterable[list["Message"]], settings: Settings) -> None:
             table.count(messages)
 
 
-def _print_lines(batches: Iterable[list["Message"]]) -> None:
-    import msgspec
-
+def _print_lines(batches: Iterable[list[Message]]) -> None:
     encoder = msgspec.json.Encoder()
     for messages in batches:
         sys.stdout.buffer.write(encoder.encode_lines(messages))

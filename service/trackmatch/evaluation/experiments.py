@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from itertools import product
-from typing import TypeAlias, get_args
+from typing import get_args
 
 import numpy as np
 from msgspec.structs import replace
@@ -14,7 +14,7 @@ from stream_core.compiled.arrays import Floats
 from trackmatch.errors import UserError
 from trackmatch.evaluation.results import Experiment, Pruning, Results, Tightness
 
-WithProgress: TypeAlias = Callable[[list[str], str], Iterable[str]]  # yields the names, with a titled progress bar
+type WithProgress = Callable[[list[str], str], Iterable[str]]  # yields the names, with a titled progress bar
 
 _BOUNDS: dict[str, Callable[[Floats, Floats, int], float]] = {"keogh": lb_keogh} | {
     f"{segmenter}/{fit}": partial(lb_rotation, segmenter=segmenter, fit=fit)

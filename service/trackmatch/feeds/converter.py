@@ -148,5 +148,5 @@ class Converter:
             raise UserError(f"{expression.flag} is not valid JMESPath: {error}") from None
         except MalformedError:
             raise
-        except (ValueError, TypeError, ArithmeticError, RecursionError):  # their own texts quote the value
+        except ValueError, TypeError, ArithmeticError, RecursionError:  # their own texts quote the value
             raise MalformedError(f"a value has the wrong type for the expression of {expression.flag}") from None

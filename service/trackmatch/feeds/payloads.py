@@ -4,6 +4,8 @@ from collections import defaultdict
 from typing import Any
 
 import msgspec
+lazy from google.protobuf.json_format import MessageToDict, SerializeToJsonError
+lazy from google.protobuf.message import DecodeError
 
 from trackmatch.extras import import_extra
 
@@ -48,15 +50,12 @@ def shared_labels(feed: Any) -> set[str]:
 
 def _from_protobuf(value: bytes) -> dict[str, Any]:
     bindings = import_extra("google.transit.gtfs_realtime_pb2", "gtfs-realtime", "GTFS-realtime in protobuf")
-    from google.protobuf.json_format import MessageToDict, SerializeToJsonError
-    from google.protobuf.message import DecodeError
-
     try:
         message = bindings.FeedMessage.FromString(value)
         for entity in message.entity:
             entity.ClearField("trip_update")  # often most of a feed, and slow to convert
         return MessageToDict(message)
-    except (DecodeError, SerializeToJsonError, UnicodeDecodeError):
+    except DecodeError, SerializeToJsonError, UnicodeDecodeError:
         raise MalformedError("not GTFS-realtime in protobuf or JSON") from None
 
 

@@ -46,7 +46,7 @@ def _http_date(text: str) -> float | None:
     try:
         moment = parsedate_to_datetime(text)
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None
 
 
@@ -122,7 +122,7 @@ class Poller:
                         raise PollError(f"the answer is over the limit of {MOST_BYTES >> 20} MiB", is_mistake=True)
                     if time.monotonic() > deadline:
                         raise too_slow
-        except (requests.Timeout, urllib3.exceptions.TimeoutError):
+        except requests.Timeout, urllib3.exceptions.TimeoutError:
             raise too_slow from None
         except requests.exceptions.SSLError:
             raise PollError("TLS failed (REQUESTS_CA_BUNDLE names a private authority)", is_mistake=True) from None

@@ -6,14 +6,11 @@ Some calls of librdkafka ignore their timeout and others take none. While one ru
 from collections.abc import Callable
 from concurrent.futures import Future
 from threading import Thread, Timer
-from typing import TypeVar
-
-Result = TypeVar("Result")
 
 _DISCARD_AFTER_S = 10.0
 
 
-def in_background(call: Callable[[], Result]) -> Future[Result]:
+def in_background[Result](call: Callable[[], Result]) -> Future[Result]:
     """Start the call. Unlike a thread pool's, its thread does not keep the process from exiting."""
     future: Future[Result] = Future()
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import wait
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
@@ -19,7 +19,6 @@ from trackmatch.kafka.problems import DENIED, TOO_LARGE, ClientLog, plain
 from trackmatch.settings import Settings
 
 Config = Mapping[str, Any]
-Client = TypeVar("Client")
 
 REQUEST_TIMEOUT_S = 30.0
 _CLOSE_S = 5.0
@@ -118,7 +117,7 @@ class Cluster:
             raise self.explain(error, doing)
         _log.warning("%s", self.explain(error, doing))
 
-    def _client(self, kind: Callable[[dict[str, Any]], Client], defaults: Config, required: Config) -> Client:
+    def _client[Client](self, kind: Callable[[dict[str, Any]], Client], defaults: Config, required: Config) -> Client:
         ours = {
             "bootstrap.servers": self.settings.bootstrap,
             "logger": self._client_log,

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from itertools import accumulate, chain
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import msgspec
@@ -68,10 +68,10 @@ class PointDecoder:
         parts = [
             self._decode_part(records[first : first + _AT_ONCE]) for first in range(0, len(records) or 1, _AT_ONCE)
         ]
-        refused = [refusal for part in parts for refusal in part.refused]
-        usable = [record for part in parts for record in part.records] if refused else records
+        refused = [*part.refused for part in parts]
+        usable = [*part.records for part in parts] if refused else records
         first, second, height, accuracy, ends, times = np.concatenate([part.numbers for part in parts], axis=1)
-        ids, trips = list(chain(*(part.ids for part in parts))), list(chain(*(part.trips for part in parts)))
+        ids, trips = [*part.ids for part in parts], [*part.trips for part in parts]
         points = Points(
             ids, epoch_seconds(times), first, second, height, accuracy, ends > 0, trips if any(trips) else None
         )
@@ -80,7 +80,7 @@ class PointDecoder:
     def _decode_part(self, records: Sequence[Message]) -> _Part:
         try:
             return self._columns(self._parse_all(records), records, [])
-        except (RefusalError, msgspec.DecodeError, UnicodeDecodeError):
+        except RefusalError, msgspec.DecodeError, UnicodeDecodeError:
             return self._decode_singly(records)
 
     def _decode_singly(self, records: Sequence[Message]) -> _Part:
@@ -131,7 +131,7 @@ class PointDecoder:
     def _ids(self, fixes: list[Point], records: Sequence[Message]) -> list[str]:
         given: list[Any] = [fix.id for fix in fixes]
         are_plain = set(map(type, given)) == {str} and max(map(len, given)) <= MAX_ID_LENGTH
-        return given if are_plain else list(map(self._id, fixes, records))
+        return given if are_plain else list(map(self._id, fixes, records, strict=True))
 
     def _id(self, fix: Point, record: Message) -> str:
         if not (name := self._id_in_key(record) if fix.id is None else str(fix.id)):
@@ -166,14 +166,14 @@ def _column(numbers: list[Any]) -> Floats | float:
 
 def _times(fixes: list[Point], records: Sequence[Message]) -> list[float]:
     given: list[Any] = [fix.time for fix in fixes]
-    return given if set(map(type, given)) == {float} else list(map(_time, fixes, records))
+    return given if set(map(type, given)) == {float} else list(map(_time, fixes, records, strict=True))
 
 
 def _trip(fix: Any) -> str | None:
     """It is decoded apart from the point, so that a bad one never costs the fix."""
     try:
         return usable_trip(msgspec.json.decode(fix.trip, type=str)) if fix.trip else None
-    except (msgspec.DecodeError, UnicodeDecodeError):
+    except msgspec.DecodeError, UnicodeDecodeError:
         return None
 
 

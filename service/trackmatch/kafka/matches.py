@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import msgspec
 from confluent_kafka import Message as Record
@@ -13,8 +13,6 @@ from trackmatch.kafka.codecs import RecordCodec, RegistryUnavailableError
 from trackmatch.kafka.rejects import RefusalError
 from trackmatch.kafka.tail import TopicReader
 from trackmatch.kafka.topics import ensure_topic
-
-Kind = TypeVar("Kind")
 
 _REGISTRY_RETRY_S = 0.2
 
@@ -29,7 +27,7 @@ class DecodingReader(TopicReader):
     def caught_up(self) -> bool:
         return super().caught_up and not self._undecoded
 
-    def poll_decoded(self, decode: Callable[[Sequence[Record]], Kind], timeout_s: float = 0.0) -> Kind:
+    def poll_decoded[Kind](self, decode: Callable[[Sequence[Record]], Kind], timeout_s: float = 0.0) -> Kind:
         """What `decode` makes of the records that have arrived, which may be none."""
         self._undecoded = self._undecoded or self.poll(timeout_s)
         try:
@@ -42,12 +40,12 @@ class DecodingReader(TopicReader):
         return decoded
 
 
-class StampedMessages(NamedTuple, Generic[Kind]):
+class StampedMessages[Kind](NamedTuple):
     messages: list[Kind]
     written_at: list[float]  # the timestamp of each one's record, in epoch seconds
 
 
-class MessageReader(DecodingReader, Generic[Kind]):
+class MessageReader[Kind](DecodingReader):
     """Reads an existing topic whose values are of the msgspec type `kind`."""
 
     def __init__(
@@ -72,7 +70,7 @@ class MessageReader(DecodingReader, Generic[Kind]):
         for record in records:
             try:
                 messages.append(self._decoder.decode(self._codec.value(record) or b""))
-            except (RefusalError, msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            except RefusalError, msgspec.DecodeError, UnicodeDecodeError, RecursionError:
                 is_framed = (record.value() or b"").startswith((b"\0", b"\1"))
                 self.lacks_registry |= is_framed and not self._cluster.settings.schema_registry
             else:

@@ -31,7 +31,7 @@ def encode_points(points: Points, curved: bool = True) -> list[bytes]:
     """Each fix as a message of the points topic, without the fields that are not known."""
     numbers = map(_known, (points.time, points.first, points.second, points.height, points.accuracy))
     columns: list[Any] = [points.ids, *numbers, points.end.tolist(), *([points.trips] if points.trips else [])]
-    return list(map(_ENCODER.encode, map(_MESSAGE_TYPES[curved], *columns)))
+    return list(map(_ENCODER.encode, map(_MESSAGE_TYPES[curved], *columns, strict=True)))
 
 
 def send_points(writer: Writer, points: Points, settings: Settings) -> None:

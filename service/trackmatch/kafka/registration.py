@@ -16,6 +16,7 @@ from trackmatch.kafka.topics import existing_partitions, topic_config
 from trackmatch.kafka.watermarks import end_offsets
 from trackmatch.kafka.writer import Writer
 from trackmatch.queries import BadQueryError, Query, decode_query, encode_query
+lazy from stream_core import sample_query
 
 _DEFAULT_MESSAGE_BYTES = 1_000_000
 _FRAMING_BYTES = 200  # what Kafka puts around a lone record
@@ -41,8 +42,6 @@ def _is_same(query: Query, registered: QueryChange) -> bool:
 
 
 def _samples_in(query: Query, settings: MatchSettings) -> int:
-    from stream_core import sample_query
-
     return len(sample_query(query.id, query.vertices(settings), settings))
 
 

@@ -230,7 +230,7 @@ class Writer:
         while self.is_transactional:
             try:
                 return self._call(self.producer.init_transactions, started)
-            except (AbortedError, FencedError):
+            except AbortedError, FencedError:
                 if time.monotonic() - started > self.patience_s:
                     raise
                 time.sleep(0.5)

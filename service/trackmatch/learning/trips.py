@@ -32,7 +32,7 @@ class PastTrips:
     times: Floats
 
     @staticmethod
-    def from_parts(parts: list[tuple[int, Floats, Floats]]) -> "PastTrips":
+    def from_parts(parts: list[tuple[int, Floats, Floats]]) -> PastTrips:
         """From each trip's object, times and points, in any order."""
         parts = sorted(parts, key=lambda trip: (trip[1][0], *trip[2][0], *trip[2][-1]))
         return PastTrips(

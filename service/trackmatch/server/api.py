@@ -7,7 +7,7 @@ FastAPI runs in a thread, so that it does not hold up the others.
 import threading
 from collections import Counter
 from collections.abc import Callable
-from typing import Annotated, Any, TypeVar, get_args
+from typing import Annotated, Any, get_args
 
 from fastapi import APIRouter, HTTPException, Path, Query, Response
 from fastapi.responses import StreamingResponse
@@ -29,7 +29,6 @@ from trackmatch.view.answers import (
 from trackmatch.view.fleet import FleetView
 from trackmatch.view.objects import Event, ObjectState, TrackedObject
 
-Found = TypeVar("Found")
 Endpoint = Callable[..., Any]
 Id = Annotated[str, Path(min_length=1, description="Percent-encoded. It may hold slashes.")]
 
@@ -84,7 +83,7 @@ class FleetSummary(Struct):
     problem: str | None
 
 
-def _found(value: Found | None, what: str) -> Found:
+def _found[Found](value: Found | None, what: str) -> Found:
     if value is None:
         raise HTTPException(404, f"No {what} has that id.")
     return value

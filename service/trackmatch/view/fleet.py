@@ -10,7 +10,8 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 from operator import attrgetter, itemgetter
-from typing import TYPE_CHECKING, TypeVar
+
+lazy import numpy as np
 
 from stream_core.messages import Live, Message, Trip, Verdict
 from stream_core.settings import MAX_ID_LENGTH, MatchSettings
@@ -19,11 +20,10 @@ from trackmatch.arrivals.messages import ArrivalMessage, Arrived, Eta
 from trackmatch.view.index import AreaIndex, ReverseIndex
 from trackmatch.view.objects import Event, TrackedObject
 from trackmatch.view.trail import METRES_PER_DEGREE, Trail
-
-if TYPE_CHECKING:
-    from trackmatch.points import Points
-    from trackmatch.queries import Query
-    from trackmatch.view.routes import RouteLine
+lazy from stream_core.geometry.space import can_be_fixes
+lazy from trackmatch.points import Points
+lazy from trackmatch.queries import Query
+lazy from trackmatch.view.routes import RouteLine
 
 MAX_RECENT_EVENTS = 50
 # These three limit a live view only.
@@ -34,8 +34,6 @@ MAX_TRAIL_POINTS = 200
 _STALLED_S = 15.0
 _CHANGES_PER_LOCK = 100  # about half a millisecond's work, which is then the longest that a reader waits
 _AGE_KEPT = 0.9  # of an object's `usual_age_s`, at each fix
-
-Item = TypeVar("Item")
 
 
 class FleetView:
@@ -99,10 +97,8 @@ class FleetView:
         at = tracked.trail.time if tracked.trail else time.time()
         return [plan.id for plan in plans if (plan.valid_from or -math.inf) <= at <= (plan.valid_until or math.inf)]
 
-    def set_route(self, query: "Query") -> None:
+    def set_route(self, query: Query) -> None:
         """Add or replace a route. Raises QueryError for one that a matcher would refuse."""
-        from trackmatch.view.routes import RouteLine
-
         route = RouteLine(query, self.settings)
         with self.lock:
             self.remove_route(query.id)
@@ -121,12 +117,8 @@ class FleetView:
                     self.plans_by_object.remove(owner, name)
                 self._count_route_change(route.query)
 
-    def move(self, points: "Points", heard_at: Iterable[float] | None = None) -> None:
+    def move(self, points: Points, heard_at: Iterable[float] | None = None) -> None:
         """Take in fixes. An object that matches nothing gets no reports, so only its fixes show where it is."""
-        import numpy as np
-
-        from stream_core.geometry.space import can_be_fixes
-
         curved = self.settings.curved
         usable = can_be_fixes(points.first, points.second, curved=curved) & np.isfinite(points.time)
         usable &= ~(points.accuracy > self.settings.max_accuracy)
@@ -159,7 +151,7 @@ class FleetView:
                 self._forget(part)
         self._overflowed &= len(self.objects) > 0.8 * MAX_OBJECTS
 
-    def _count_route_change(self, query: "Query") -> None:
+    def _count_route_change(self, query: Query) -> None:
         if query.objects is None:
             self.shared_routes_version += 1
             return
@@ -235,7 +227,7 @@ class FleetView:
             del events[:-MAX_OBJECT_EVENTS]
 
 
-def _in_parts(items: Iterable[Item]) -> Iterator[list[Item]]:
+def _in_parts[Item](items: Iterable[Item]) -> Iterator[list[Item]]:
     """It yields to other threads between parts. A lock is not fair, so its holder would otherwise take it again."""
     remaining = iter(items)
     while part := list(itertools.islice(remaining, _CHANGES_PER_LOCK)):

@@ -2,14 +2,14 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from stream_core.messages import Completed, Live, Progress, Trip, Verdict
 from trackmatch.arrivals.messages import Arrived
 from trackmatch.view.trail import Trail
 
-ObjectState: TypeAlias = Literal["following", "ambiguous", "off_route", "finished", "no_route"]
-Event: TypeAlias = Verdict | Completed | Trip | Arrived
+ObjectState = Literal["following", "ambiguous", "off_route", "finished", "no_route"]
+Event = Verdict | Completed | Trip | Arrived
 
 
 @dataclass(slots=True)

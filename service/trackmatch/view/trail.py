@@ -54,7 +54,7 @@ class Trail:
         """Oldest first, with a new line after each gap or jump."""
         lines: list[list[TrailPoint]] = [[]]
         numbers = iter(self._earlier)
-        for point in map(TrailPoint, numbers, numbers, numbers):
+        for point in map(TrailPoint, numbers, numbers, numbers, strict=True):
             if math.isnan(point.time):
                 lines.append([])
             else:

@@ -9,6 +9,10 @@ from trackmatch.kafka.registration import register
 from trackmatch.kafka.topics import ensure_rejects_topic, ensure_topic
 from trackmatch.worker.group.state_store import state_store
 from trackmatch.worker.processing.batch import MAX_PARTITIONS
+lazy from trackmatch.formats.common.options import Reading
+lazy from trackmatch.formats.routes.read import read_routes
+lazy from trackmatch.formats.routes.stops import with_feed_stops
+lazy from trackmatch.past_trips import cleaned
 
 _log = logging.getLogger(__name__)
 
@@ -29,11 +33,6 @@ def prepare_topics(cluster: Cluster) -> int:
 
 def register_routes_file(cluster: Cluster, path: Path) -> None:
     """Put a file's routes on the queries topic, where every worker and command sees them."""
-    from trackmatch.formats.common.options import Reading
-    from trackmatch.formats.routes.read import read_routes
-    from trackmatch.formats.routes.stops import with_feed_stops
-    from trackmatch.past_trips import cleaned
-
     reading = Reading(flag_prefix="--route-")
     try:
         routes = read_routes(path, reading, cluster.settings.curved, note=_log.warning)

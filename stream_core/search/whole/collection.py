@@ -4,7 +4,7 @@ import math
 import operator
 import threading
 from collections.abc import Iterable
-from typing import Any, Literal, NamedTuple, TypeAlias, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -36,7 +36,7 @@ from stream_core.search.whole.sketches import SketchIndex
 from stream_core.search.whole.threads import ReadWriteLock, map_on_threads
 from stream_core.search.whole.warping import checked_band
 
-Presort: TypeAlias = Literal["none", "centroid", "last_point", "geohash", "best_bound"]
+Presort = Literal["none", "centroid", "last_point", "geohash", "best_bound"]
 PRESORTS: tuple[Presort, ...] = get_args(Presort)
 MAX_POINTS = 4096
 MAX_MATRIX_ROWS = 32_768  # 8 GiB
@@ -205,7 +205,7 @@ class Collection:
                 return self._search_each(queries, rows[first : first + _SEARCHES_PER_JOB], k)
 
             jobs = map_on_threads(search, range(0, len(rows), _SEARCHES_PER_JOB), threads)
-        return [found for job in jobs for found in job]
+        return [*job for job in jobs]
 
     def pairs_within(self, distance: float, *, threads: int | None = None) -> Pairs:
         """Every pair whose `dtw_distance` is at most `distance`, in order of `first` and then `second`.
@@ -227,7 +227,7 @@ class Collection:
                 return rows
 
             jobs = map_on_threads(search, range(0, len(slots), _SEARCHES_PER_JOB), threads)
-        rows = [row for job in jobs for row in job]
+        rows = [*job for job in jobs]
         found = np.concatenate([np.zeros(0, FOUND), *rows])
         first = np.repeat(np.arange(len(rows)), [len(row) for row in rows])
         return Pairs(first, places[found["slot"]], found["cost"].copy())

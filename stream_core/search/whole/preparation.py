@@ -1,7 +1,7 @@
 """Bringing trajectories to one length and, if only their shape matters, to one place and size."""
 
 import math
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,7 +23,7 @@ class ShapelyLine(Protocol):
     def coords(self) -> Any: ...
 
 
-Trajectory: TypeAlias = ArrayLike | ShapelyLine
+type Trajectory = ArrayLike | ShapelyLine
 
 
 @kernel

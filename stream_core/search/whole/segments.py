@@ -4,7 +4,7 @@ Points are laid out by `as_axes`. A segment runs from its start up to, and not i
 """
 
 from collections.abc import Callable
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
@@ -13,8 +13,8 @@ from stream_core.compiled.jit import kernel
 from stream_core.compiled.vectors import minus, point_at, project
 from stream_core.geometry.segmenter import segment_end
 
-Segmenter: TypeAlias = Literal["opening_window", "douglas_peucker"]
-Fit: TypeAlias = Literal["end_points", "least_squares"]
+Segmenter = Literal["opening_window", "douglas_peucker"]
+Fit = Literal["end_points", "least_squares"]
 
 
 @kernel

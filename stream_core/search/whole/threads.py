@@ -4,17 +4,16 @@ import os
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+from typing import Any
 
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def map_on_threads(job: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None) -> list[Result]:
+def map_on_threads[Item, Result](
+    job: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None
+) -> list[Result]:
     """The result of `job` for each item, in order. By default there is a thread for each core that may be used."""
     threads = usable_cores() if threads is None else threads
     if threads < 1:

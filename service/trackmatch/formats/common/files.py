@@ -74,7 +74,7 @@ class Input:
             file.close()
         return unpacked
 
-    def folder(self) -> "Input":
+    def folder(self) -> Input:
         """The folder that holds this file."""
         return Input(self.path.parent, self._stack)
 
@@ -119,7 +119,7 @@ class _TextView(io.TextIOWrapper):
 def _unpacking() -> Iterator[None]:
     try:
         yield
-    except (FormatError, MemoryError):
+    except FormatError, MemoryError:
         raise
     except Exception as error:  # each decompressor has errors of its own
         raise FormatError(f"it cannot be unpacked ({error}); fetch or pack it again") from None

@@ -78,7 +78,7 @@ def line_parts(geometry: Any) -> list[Floats]:
         case {"type": "MultiLineString", "coordinates": [*parts]}:
             return [vertices(part) for part in parts]
         case {"type": "GeometryCollection", "geometries": [*members]}:
-            return [part for member in members for part in line_parts(member)]
+            return [*line_parts(member) for member in members]
     return []
 
 
@@ -95,7 +95,7 @@ def as_line(feature: ParsedFeature) -> Line | None:
             | {"times": [*times]}
             | {"timestamps": [*times]}
         ):
-            times = [time for item in times for time in (item if isinstance(item, list) else [item])]
+            times = [*(item if isinstance(item, list) else [item]) for item in times]
             if len(times) == sum(map(len, parts)):
                 per_vertex = ("coordTimes", "coordinateProperties", "times", "timestamps")
                 own = {name: value for name, value in properties.items() if name not in per_vertex}

@@ -44,7 +44,7 @@ def cell_parts(cell: object, reading: Reading) -> list[Floats]:
     if isinstance(cell, list):
         if cell and isinstance(cell[0], dict):
             return [vertices([[vertex.get(axis) for axis in "xyz" if axis in vertex] for vertex in cell if vertex])]
-        return [part for member in cell for part in cell_parts(member or [], reading)]
+        return [*cell_parts(member or [], reading) for member in cell]
     if isinstance(cell, str) and POLYLINE.fullmatch(cell):
         return [decode_polyline(cell, reading)]
     if not isinstance(cell, str | bytes) or (shape := _shapes([cell])[0]) is None:

@@ -55,7 +55,7 @@ def known_zone(name: str) -> str:
     """Raises ValueError."""
     try:
         return name if name == "UTC" else ZoneInfo(name).key
-    except (ZoneInfoNotFoundError, ValueError, OSError):
+    except ZoneInfoNotFoundError, ValueError, OSError:
         raise ValueError(f"{name!r} is no time zone: give one such as Europe/Berlin") from None
 
 

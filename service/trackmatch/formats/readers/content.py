@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, Any, NamedTuple, TypeAlias
+from typing import IO, Any, NamedTuple
 
 import polars as pl
 
@@ -23,8 +23,10 @@ from trackmatch.formats.readers.gis import gis_ending, read_gis
 from trackmatch.formats.readers.gtfs import GtfsFeed, is_gtfs
 from trackmatch.formats.readers.jsonfile import is_json, read_json
 from trackmatch.formats.readers.parquet import read_parquet
+lazy from trackmatch.formats.readers.frames import read_frame
+lazy from trackmatch.formats.readers.markup import read_markup
 
-Source: TypeAlias = Any
+type Source = Any
 """A path, in which - is standard input, or a data frame of Polars, pandas or GeoPandas."""
 
 
@@ -51,8 +53,6 @@ def open_content(given: Source, reading: Reading, curved: bool, note: Note, want
             data, stem = _read(source, reading, curved, note_with_name, wants_points), source.stem
             file = source.file
         else:
-            from trackmatch.formats.readers.frames import read_frame  # narwhals is slow to import
-
             data, stem, file = read_frame(given), "track" if wants_points else "route", io.BytesIO()
         if not curved and (reading.crs or isinstance(data, GtfsFeed) or (data.crs and is_degrees(data.crs))):
             raise FormatError("it is read as latitude and longitude: drop --space planar")
@@ -87,8 +87,6 @@ def _read(
 
 
 def _read_markup(documents: list[IO[bytes]], note: Note) -> Table | Lines:
-    from trackmatch.formats.readers.markup import read_markup  # lxml is slow to import
-
     return read_markup(documents, note)
 
 

@@ -6,6 +6,8 @@ from itertools import groupby
 from typing import IO, Any
 
 import polars as pl
+lazy import fitdecode
+lazy import pynmea2
 
 from trackmatch.formats.common import files
 from trackmatch.formats.common.model import Table, frame_table
@@ -24,8 +26,6 @@ def _track(fixes: list[tuple[Any, ...]], missing: str) -> Table:
 
 
 def read_fit(file: IO[bytes], note: Note) -> Table:
-    import fitdecode
-
     fixes: list[tuple[Any, ...]] = []
     try:
         for frame in fitdecode.FitReader(
@@ -72,8 +72,6 @@ def read_nmea(file: IO[bytes], reading: Reading, note: Note) -> Table:
 
 
 def _sentences(file: IO[bytes], reading: Reading, note: Note) -> Iterator[dict[str, Any]]:
-    import pynmea2
-
     damaged = 0
     for line in files.open_text(file, reading, errors="replace"):  # a serial line adds stray bytes
         if (text := line.rpartition("$")[2])[2:6] not in ("RMC,", "GGA,", "GLL,", "ZDA,"):
@@ -91,7 +89,7 @@ def _sentences(file: IO[bytes], reading: Reading, note: Note) -> Iterator[dict[s
                 fields["day"] = day
             if fields and not isinstance(sentence.timestamp, time):
                 raise ValueError
-        except (ValueError, TypeError, AttributeError):
+        except ValueError, TypeError, AttributeError:
             damaged += 1
         else:
             if fields:

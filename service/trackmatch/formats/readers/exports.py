@@ -8,6 +8,7 @@ from typing import IO, Any
 
 import msgspec
 import polars as pl
+lazy from confluent_kafka import Message
 
 from trackmatch.formats.common import files
 from trackmatch.formats.common.cells import id_text
@@ -16,6 +17,8 @@ from trackmatch.formats.common.model import FLAW, Table, frame_table
 from trackmatch.formats.common.options import FormatError, Note
 from trackmatch.formats.common.projection import DEGREES
 from trackmatch.formats.readers.records import json_object
+lazy from trackmatch.feeds.converter import Converter
+lazy from trackmatch.feeds.mapping import PRESETS
 
 # A FeedMessage in JSON has a mark from each of these groups.
 _JSON_MARKS = (
@@ -97,11 +100,6 @@ def _messages(data: bytes) -> list[bytes]:
 
 def read_realtime(snapshots: Iterable[IO[bytes]], note: Note) -> Table:
     """The vehicle positions in saved FeedMessages. A fix that several of them repeat is taken once."""
-    from confluent_kafka import Message
-
-    from trackmatch.feeds.converter import Converter
-    from trackmatch.feeds.mapping import PRESETS
-
     converter = Converter(PRESETS["gtfs-realtime"], curved=True)
     fixes, faults = dict[tuple[Any, ...], None](), Counter[str]()
     for file in snapshots:

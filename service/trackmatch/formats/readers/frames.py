@@ -22,7 +22,7 @@ def read_frame(frame: Any) -> Table:
     return frame_table(frame.lazy().collect(), "row", crs, {"geometry": str(geometry)} if geometry else {})
 
 
-def _series(column: "nw.Series[Any]") -> pl.Series:
+def _series(column: nw.Series[Any]) -> pl.Series:
     """Through NumPy or a list, since Polars' own conversion from pandas needs pyarrow."""
     name, dtype = str(column.name), column.dtype
     if isinstance(dtype, nw.Datetime):  # to_numpy gives a zoned time in UTC

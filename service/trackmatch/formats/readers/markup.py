@@ -25,7 +25,7 @@ def read_markup(documents: Iterable[IO[bytes]], note: Note) -> Table | Lines:
     loose: list[tuple[str | None, ...]] = []  # waypoints and placemarks that have a time, each with its name
     segments: dict[Element | None, list[_Point]] = {}  # of the track that is being read, by their elements
     others = 0
-    for tag, element in (found for file in documents for found in _elements(file)):
+    for tag, element in (*_elements(file) for file in documents):
         try:
             if tag in ("trkpt", "rtept"):
                 segments.setdefault(element.getparent(), []).append(_gpx_point(element))

@@ -51,7 +51,7 @@ class RecordCodec:
             decoded = msgspec.json.decode(self._to_json(key, "key"))
         except UnicodeDecodeError:
             raise RefusalError(Reason.MALFORMED, "the key is not UTF-8 text") from None
-        except (msgspec.DecodeError, RecursionError):
+        except msgspec.DecodeError, RecursionError:
             raise RefusalError(Reason.MALFORMED, "the key does not fit its schema") from None
         return next(iter(decoded.values())) if isinstance(decoded, dict) and len(decoded) == 1 else decoded
 

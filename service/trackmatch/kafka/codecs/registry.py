@@ -3,7 +3,6 @@
 import logging
 import time
 from collections.abc import Callable
-from typing import TypeVar
 from urllib.parse import urlsplit
 from uuid import UUID
 
@@ -13,8 +12,6 @@ from confluent_kafka.schema_registry.error import SchemaRegistryError
 from trackmatch.errors import UserError
 from trackmatch.kafka.codecs.errors import RETRY_AFTER_S, RegistryUnavailableError, UnusableSchemaError
 from trackmatch.settings import Settings
-
-Answer = TypeVar("Answer")
 
 _WARN_EVERY_S = 60.0
 # The client's own retries would sleep for many seconds, while the caller has a consumer to poll.
@@ -85,7 +82,7 @@ class SchemaRegistry:
     def _version(self, subject: str, version: int, form: str | None) -> Schema:
         return self._find(lambda: self._client.get_version(subject, version, deleted=True, fmt=form)).schema
 
-    def _find(self, request: Callable[[], Answer]) -> Answer:
+    def _find[Answer](self, request: Callable[[], Answer]) -> Answer:
         try:
             return self._ask(request, passing_on=(400, 404, 422))
         except SchemaRegistryError as error:
@@ -101,7 +98,7 @@ class SchemaRegistry:
             if error.error_code not in _NO_SUCH_SCHEMA:
                 raise self._unavailable("HTTP 404: check the path in schema_registry") from None
 
-    def _ask(self, request: Callable[[], Answer], passing_on: tuple[int, ...]) -> Answer:
+    def _ask[Answer](self, request: Callable[[], Answer], passing_on: tuple[int, ...]) -> Answer:
         """The registry's errors with these HTTP statuses are raised as they are."""
         if self._problem and time.monotonic() < self._retry_at:
             raise RegistryUnavailableError(self._problem)

@@ -10,6 +10,8 @@ from trackmatch.extras import import_extra
 from trackmatch.kafka.codecs.avro_schema import avro_schema
 from trackmatch.kafka.codecs.errors import RETRY_AFTER_S, RegistryUnavailableError
 from trackmatch.settings import Settings
+lazy from trackmatch.kafka.codecs import avro
+lazy from trackmatch.kafka.codecs.registry import SchemaRegistry
 
 
 def message_encoder(settings: Settings, topic: str, message_type: Any) -> Callable[[Any], bytes]:
@@ -20,9 +22,6 @@ def message_encoder(settings: Settings, topic: str, message_type: Any) -> Callab
     if settings.publish_as == "json":
         return msgspec.json.Encoder().encode
     import_extra(f"{__package__}.schemas", "schema-registry", "publishing Avro")
-    from trackmatch.kafka.codecs import avro
-    from trackmatch.kafka.codecs.registry import SchemaRegistry
-
     registry, schema = SchemaRegistry(settings), avro_schema(message_type)
     while True:
         try:

@@ -66,7 +66,7 @@ class Partitions:
         self._member: str | None = None  # the id under which it was given its partitions
         self.joins = 0  # how often it has entered the group from outside
         self._unrestored: set[int] = set()
-        self._restoring: Generator[StoredPartition | None, None, None] | None = None
+        self._restoring: Generator[StoredPartition | None] | None = None
         self._restoring_since = self._restore_progressed = 0.0
         self._restore_patience_s = _RESTORE_PATIENCE_S
         self._last_found: dict[int, int] = {}  # where each log ended

@@ -27,9 +27,7 @@ class StoredPartition:
     frames: list[bytes] = field(default_factory=list)
 
 
-def restore(
-    cluster: Cluster, consumer: Consumer, partitions: Collection[int]
-) -> Generator[StoredPartition | None, None, None]:
+def restore(cluster: Cluster, consumer: Consumer, partitions: Collection[int]) -> Generator[StoredPartition | None]:
     """Yields each partition once, and None after every short wait. `consumer` is the group's."""
     settings = cluster.settings
     # The order matters. The group's offsets come only once the last owner's transaction is settled, and so all of its
@@ -54,7 +52,7 @@ def _from_commit(commit: TopicPartition) -> StoredPartition:
     return StoredPartition(commit.partition, offset, OffsetNote.parse(commit.metadata).log_start)
 
 
-def _logs(cluster: Cluster, unread: dict[int, StoredPartition]) -> Generator[StoredPartition | None, None, None]:
+def _logs(cluster: Cluster, unread: dict[int, StoredPartition]) -> Generator[StoredPartition | None]:
     topic, required = cluster.settings.state_topic, {"enable.partition.eof": True, "auto.offset.reset": "earliest"}
     with closing(cluster.consumer(cluster.settings.group, {"fetch.wait.max.ms": 20}, required)) as reader:
         with suppress(KafkaException):  # left to find the leaders by itself, the client often takes half a second

@@ -77,7 +77,7 @@ class Processor:
         try:
             if stored:
                 self._load(partition, stored, now)
-        except (UnusableStateError, RegistryUnavailableError):
+        except UnusableStateError, RegistryUnavailableError:
             self.release(partition)
             raise
 

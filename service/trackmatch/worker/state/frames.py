@@ -95,7 +95,7 @@ def read_entries(frames: Iterable[bytes]) -> Iterator[Entry]:
         if body[:1] == _LAST:
             try:
                 yield _decode_entry(b"".join(pieces))
-            except (ValueError, RecursionError, OverflowError):
+            except ValueError, RecursionError, OverflowError:
                 raise UnusableStateError(DAMAGED) from None
             pieces.clear()
     if pieces:

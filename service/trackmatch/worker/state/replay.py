@@ -39,7 +39,7 @@ def replay(frames: Sequence[bytes], shape: dict[str, Any]) -> Stored:
         for entry in (checkpoint, *entries):
             tracks.apply(entry)
         return tracks.stored(version, shape["step"])
-    except (KeyError, TypeError, ValueError, MemoryError):
+    except KeyError, TypeError, ValueError, MemoryError:
         raise UnusableStateError(DAMAGED) from None
 
 
