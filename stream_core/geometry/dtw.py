@@ -4,7 +4,9 @@
 
 Lane l compares `a` with the stretch of `b` that starts l points later. Neighbouring lanes then need the same point
 distances, one place apart, so each row's distances are worked out once, as a strip, and read at every shift.
-With eight lanes, a row at the usual band fits the registers of an AVX2 CPU.
+
+Cells are filled by anti-diagonal, i + j, since those of one row would each have to wait for the last. The latest two
+anti-diagonals make up the front, which at the usual band fits the registers of an AVX2 CPU.
 """
 
 from typing import NamedTuple
@@ -39,8 +41,8 @@ class DtwMemory(NamedTuple):
 
     a: Array  # (3, n)
     b: Array  # (3, n), whose first point is at index `band`
-    strips: Array
-    row: Array  # [0, (j - i + band) * HALF + lane] is cost(i, j), for the latest i
+    strips: Array  # [i + band, j - i + band + lane]
+    front: Array  # [0, (j - i + band) * HALF + lane] is the latest cost(i, j)
 
 
 def new_dtw_memory(length: int, band: int, dtype: DTypeLike) -> DtwMemory:
@@ -48,55 +50,52 @@ def new_dtw_memory(length: int, band: int, dtype: DTypeLike) -> DtwMemory:
     return DtwMemory(
         a=aligned_zeros((3, padded + 2 * LANES), dtype),
         b=aligned_zeros((3, padded + strip + 2 * LANES), dtype),
-        strips=aligned_zeros((_ROWS_BETWEEN_CHECKS, strip), dtype),
-        row=aligned_zeros((1, (2 * band + 1) * HALF), dtype),
+        strips=aligned_zeros((length + 2 * band, strip), dtype),
+        front=aligned_zeros((1, (2 * band + 1) * HALF), dtype),
     )
 
 
 @inline
-def _fill_strips(warp: DtwMemory, a_first: int, first: int, rows: int, band: int) -> None:
-    for strip in range(rows):
-        point = point_at(warp.a, a_first + first + strip)
+def _fill_strips(warp: DtwMemory, a_first: int, first: int, end: int, band: int) -> None:
+    for i in range(first, end):
+        point = point_at(warp.a, a_first + i)
         for at in range(0, 2 * band + HALF, LANES):
-            store(warp.strips, (strip, at), squared_distance(load_points(warp.b, first + strip + at), point))
+            store(warp.strips, (i + band, at), squared_distance(load_points(warp.b, i + at), point))
 
 
 @inline
-def _fill_first_row(strips: Array, row: Array, band: int) -> None:
-    left = as_half(0.0, row.dtype)
-    for cell in range(band):
-        store(row, (0, cell * HALF), as_half(np.inf, row.dtype))
-    for cell in range(band, 2 * band + 1):
-        left += load_half(strips, (0, cell))
-        store(row, (0, cell * HALF), left)
+def _fill_anti_diagonal(strips: Array, front: Array, middle: int, parity: int, band: int) -> None:
+    """The cells where i + j = 2 * middle - parity. Those before the first points stay infinite."""
+    for cell in range((band + parity) % 2, 2 * band + 1, 2):
+        before = load_half(front, (0, cell * HALF))
+        if cell > 0:
+            before = lesser_cost(before, load_half(front, (0, (cell - 1) * HALF)))
+        if cell < 2 * band:
+            before = lesser_cost(before, load_half(front, (0, (cell + 1) * HALF)))
+        i = middle - ((cell - band + 1) >> 1)
+        store(front, (0, cell * HALF), load_half(strips, (i + band, cell)) + before)
 
 
 @inline
-def _fill_row(strips: Array, row: Array, strip: int, band: int) -> None:
-    left, diagonal = as_half(np.inf, row.dtype), load_half(row, (0, 0))
-    for cell in range(2 * band):
-        up = load_half(row, (0, (cell + 1) * HALF))
-        left = load_half(strips, (strip, cell)) + lesser_cost(lesser_cost(diagonal, up), left)
-        store(row, (0, cell * HALF), left)
-        diagonal = up
-    store(row, (0, 2 * band * HALF), load_half(strips, (strip, 2 * band)) + lesser_cost(diagonal, left))
-
-
-@inline
-def _fill(warp: DtwMemory, row: Array, a_first: int, length: int, band: int, budget: Lanes) -> Lanes:
-    _fill_strips(warp, a_first, 0, 1, band)
-    _fill_first_row(warp.strips, row, band)
+def _fill(warp: DtwMemory, front: Array, a_first: int, length: int, band: int, budget: Lanes) -> Lanes:
+    filled = min(1 + band // 2, length)
+    _fill_strips(warp, a_first, 0, filled, band)
+    for cell in range(2 * band + 1):
+        store(front, (0, cell * HALF), as_half(np.inf, front.dtype))
+    store(front, (0, band * HALF), load_half(warp.strips, (band, band)))
     for first in range(1, length, _ROWS_BETWEEN_CHECKS):
-        cheapest = load_half(row, (0, 0))
+        cheapest = load_half(front, (0, 0))
         for cell in range(1, 2 * band + 1):
-            cheapest = minimum(load_half(row, (0, cell * HALF)), cheapest)
+            cheapest = minimum(load_half(front, (0, cell * HALF)), cheapest)
         if not bits(cheapest <= budget):
-            return as_half(np.inf, row.dtype)
-        rows = min(_ROWS_BETWEEN_CHECKS, length - first)
-        _fill_strips(warp, a_first, first, rows, band)
-        for strip in range(rows):
-            _fill_row(warp.strips, row, strip, band)
-    return load_half(row, (0, band * HALF))
+            return as_half(np.inf, front.dtype)
+        end = min(first + _ROWS_BETWEEN_CHECKS, length)
+        since, filled = filled, min(end + band // 2, length)
+        _fill_strips(warp, a_first, since, filled, band)
+        for middle in range(first, end):
+            _fill_anti_diagonal(warp.strips, front, middle, 1, band)
+            _fill_anti_diagonal(warp.strips, front, middle, 0, band)
+    return load_half(front, (0, band * HALF))
 
 
 @stage
@@ -105,7 +104,7 @@ def banded_dtw(warp: DtwMemory, a_first: int, length: int, band: int, budget: La
 
     As soon as every lane is sure to exceed its `budget`, all are abandoned and infinite.
     """
-    # Given the band as a constant, the compiler unrolls each row and keeps it in registers.
+    # Given the band as a constant, the compiler unrolls each anti-diagonal and keeps the front in registers.
     if band == _USUAL_BAND:
-        return _fill(warp, local_row(_USUAL_VECTORS, warp.row.dtype), a_first, length, _USUAL_BAND, budget)
-    return _fill(warp, warp.row, a_first, length, band, budget)
+        return _fill(warp, local_row(_USUAL_VECTORS, warp.front.dtype), a_first, length, _USUAL_BAND, budget)
+    return _fill(warp, warp.front, a_first, length, band, budget)
