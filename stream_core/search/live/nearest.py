@@ -49,6 +49,8 @@ from stream_core.search.live.workspace import BLOCKS_AT_ONCE, Workspace
 
 # A candidate whose bound is under this share of the k-th best is measured at once, since it may lower that a lot.
 _PROMISING = 0.4
+# Sums are kept for a track that moves by less than this share of the window between searches.
+_KEPT_WITHIN = 1 / 3
 _SEARCHES_AVERAGED = 16_384
 
 
@@ -102,12 +104,13 @@ def _end_point_bounds(query: Record, gaps: tuple[Lanes, Lanes], spacing: Spacing
 
 @inline
 def _propose(
-    index: SearchIndex, number: int, diagonal: int, track: int, window: Window, work: Workspace, count: int
+    index: SearchIndex, number: int, diagonal: int, memory: Record, window: Window, work: Workspace, count: int
 ) -> int:
     candidate = work.proposed[count]
     candidate.query, candidate.diagonal = number, diagonal & -LANES
     query = index.queries.table[number]
-    candidate.slot = slot_of(index.sums, track, query, candidate.diagonal)
+    is_kept = window.total - memory.count < _KEPT_WITHIN * window.ring.shape[1]
+    candidate.slot = slot_of(index.sums, memory.serial, query, candidate.diagonal, is_kept)
     newest = min(window.length, 3 * LANES)
     prefetch_samples(index.queries, query, window.total - newest + candidate.diagonal, newest + LANES)
     prefetch_slot(index.sums, candidate.slot)
@@ -120,7 +123,7 @@ def _propose_winners(index: SearchIndex, past: LastSearch, subject: Subject, win
     for rank in range(past.memory.winners if work.rules.presort else 0):
         diagonal = past.winners[rank, 1] - (past.memory.count - 1)
         if is_eligible(index.queries, past.winners[rank, 0], subject):
-            count = _propose(index, past.winners[rank, 0], diagonal, past.memory.serial, window, work, count)
+            count = _propose(index, past.winners[rank, 0], diagonal, past.memory, window, work, count)
     work.counts[0].blocks_proposed += count
     return count
 
@@ -184,7 +187,7 @@ def _propose_blocks(
     found: Array,
     subject: Subject,
     probe: TreeSearch,
-    track: int,
+    memory: Record,
     window: Window,
     work: Workspace,
     ranking: Array,
@@ -210,9 +213,9 @@ def _propose_blocks(
         diagonal = block.first_end - (window.total - 1)
         in_first = LANES - diagonal % LANES
         if hopeful & first_bits(in_first):
-            count = _propose(index, block.query, diagonal, track, window, work, count)
+            count = _propose(index, block.query, diagonal, memory, window, work, count)
         if hopeful >> in_first:
-            count = _propose(index, block.query, diagonal + LANES, track, window, work, count)
+            count = _propose(index, block.query, diagonal + LANES, memory, window, work, count)
     return count
 
 
@@ -294,7 +297,7 @@ def search(
     ranking: Array,
 ) -> None:
     """Fill `ranking` with the queries nearest to the window. `tree` is of the region where the window ends."""
-    counts, track, kth = work.counts[0], past.memory.serial, ranking[len(ranking) - 1]
+    counts, kth = work.counts[0], ranking[len(ranking) - 1]
     _count_search(past, work)
     clear(ranking, work.rules.limit)
     probe, rounding = _prepare(window, work, tree, index.longest_step)
@@ -330,6 +333,6 @@ def search(
             count, plans = _gather_plans(index, plans, subject, window, work, ranking)
         else:
             count, frontier = _gather(index, tree, probe, kth.mean_cost, frontier, work)
-        proposed = _propose_blocks(index, work.found[:count], subject, probe, track, window, work, ranking)
+        proposed = _propose_blocks(index, work.found[:count], subject, probe, past.memory, window, work, ranking)
         is_first, is_last = False, not frontier and plans[0] == NO_LINK
     _remember(past, window, ranking)

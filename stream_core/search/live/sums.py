@@ -11,7 +11,8 @@ Totals are integers, rounded down, that wrap around. They cannot drift.
 Terms that lie more than the band behind the newest sample are final. If those still in the window rule a candidate
 out, it is not updated at all.
 
-Candidates share one cache of fixed size. One that is evicted is summed afresh.
+Candidates share one cache of fixed size. One that is evicted is summed afresh. Where a track leaves much of its window
+behind with each fix, that takes less time than fetching the old totals, so it uses only a few slots that stay at hand.
 """
 
 from typing import NamedTuple
@@ -30,6 +31,7 @@ from stream_core.search.live.window import Window
 # The low halves of a serial and a diagonal tell a track's candidates apart, and let two keys fill a cache line.
 _KEY = record(track="i8", query="i4", diagonal="i4", seen="i8", visited="i8")
 _UNITS_PER_STEP = 64
+_PASSING_SLOTS = 128
 
 
 class Sums(NamedTuple):
@@ -59,8 +61,9 @@ def new_sums(slots: int, window: int, step: float) -> Sums:
 
 
 @inline
-def slot_of(sums: Sums, track: int, query: Record, diagonal: int) -> int:
-    return hash_of(track, query.serial, diagonal) * len(sums.keys) >> 32
+def slot_of(sums: Sums, track: int, query: Record, diagonal: int, is_kept: bool) -> int:
+    slots = len(sums.keys) if is_kept else min(len(sums.keys), _PASSING_SLOTS)
+    return hash_of(track, query.serial, diagonal) * slots >> 32
 
 
 @inline
