@@ -13,10 +13,12 @@ from typing import Any
 
 import platformdirs
 from numba.core import compiler_lock, config
+from numba.core.runtime import rtsys
 
 from stream_core.compiled.passes import remembered_signatures
 
 _config: Any = config  # numba fills this module in as it loads
+_runtime: Any = rtsys
 _KEPT_UNUSED_S = 7 * 86_400
 
 
@@ -61,6 +63,17 @@ def _rare_collections() -> Iterator[None]:
         gc.set_threshold(*usual)
 
 
+def _load_without_compiler(stored: Any) -> None:
+    """Before it reads its cache, numba would import all that it can compile, which takes longer than the reading."""
+
+    def load(signature: Any, context: Any) -> Any:
+        _runtime.initialize(context)
+        with stored._guard_against_spurious_io_errors():
+            return stored._load_overload(signature, context)
+
+    stored.load_overload = load
+
+
 def cache_on_first_use(dispatcher: Any) -> Any:
     """numba's own `cache=True` would make folders as soon as the module is imported."""
 
@@ -72,6 +85,7 @@ def cache_on_first_use(dispatcher: Any) -> Any:
                     dispatcher.enable_caching()
                 finally:
                     _config.CACHE_DIR = outside
+                _load_without_compiler(dispatcher._cache)
             with _rare_collections(), remembered_signatures():
                 return dispatcher.compile(signature)
 
