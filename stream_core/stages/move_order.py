@@ -50,3 +50,9 @@ class MoveOrder:
         _fill_keys(moves, self._cell_size, self._first_of_slot, keys)
         keys.sort()
         return keys & (MOST_MOVES - 1)
+
+
+def cut_between_objects(moves: Array, order: Array, size: int) -> list[Array]:
+    """`order` in parts of about `size` moves."""
+    firsts = np.flatnonzero(np.diff(moves["slot"][order])) + 1
+    return np.split(order, firsts[np.diff(firsts // size, prepend=0) > 0])

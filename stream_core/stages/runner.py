@@ -1,6 +1,8 @@
 """Drives the compiled loop, and fetches what it stops for."""
 
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +17,7 @@ from stream_core.search.registry import QueryRegistry
 from stream_core.settings import MatchSettings
 from stream_core.stages.events import Events, make_room, new_event_buffer, take_events
 from stream_core.stages.loop import LoopContext, LoopTables, Need, advance
-from stream_core.stages.move_order import MoveOrder
+from stream_core.stages.move_order import MoveOrder, cut_between_objects
 from stream_core.stages.tolerances import tolerances_of
 from stream_core.stages.track import Sampler, rebuild_rings
 from stream_core.stages.verdict import new_verdict_memory
@@ -24,13 +26,24 @@ from stream_core.state.records import CANDIDATE
 
 # The cache of sums grows in few steps, since each step loses what it holds.
 _SUMS_BYTES = 2_500_000, 10_000_000, 36_000_000
+_PARTS_PER_THREAD, _LEAST_PART = 32, 128
+
+
+class _Unfinished(NamedTuple):
+    order: Array  # the moves that are left of a part
+    wanted: Array | None  # a point whose region they wait for
 
 
 class LoopRunner:
     """Owns all the working memory of the loop. It only reads the index, so several can run at once."""
 
     def __init__(
-        self, settings: MatchSettings, registry: QueryRegistry, objects: ObjectTable, places_every_fix: bool
+        self,
+        settings: MatchSettings,
+        registry: QueryRegistry,
+        objects: ObjectTable,
+        places_every_fix: bool,
+        number: int,
     ) -> None:
         self._settings, self._registry, self._objects = settings, registry, objects
         self._sums = self._new_sums(_SUMS_BYTES[0])
@@ -45,20 +58,19 @@ class LoopRunner:
             reached=np.zeros(settings.max_following + settings.max_passes, np.int32),
             best=np.zeros(settings.k, np.int64),
             empty_tree=np.zeros(1, TREE),
-            serial=np.zeros(1, np.int64),
+            serial=np.array([number << 48]),  # a trip may go on in another runner, so no two give the same serial
             wanted=np.zeros(3),
         )
         self.work = new_workspace(settings, Ablation())
         self.buffer = new_event_buffer(settings.k, objects.pool.most)
         self._pool_share = objects.pool.new_share()
-        self.need = Need.NOTHING.value
 
     def ablate(self, ablation: Ablation) -> None:
         """Turn off some of the search's ways of saving work, to measure or test what they do."""
         self.work = new_workspace(self._settings, ablation)
 
-    def apply(self, moves: Array, order: Array) -> Array:
-        """Apply the moves in `order`, with events to the buffer. Return those that wait for what `need` says."""
+    def apply(self, moves: Array, parts: Iterator[Array]) -> list[_Unfinished]:
+        """Apply parts of the moves, with events to the buffer, until none is left or the pool's share is used up."""
         objects, store, regions = self._objects, self._registry.store, self._registry.regions
         self._size_sums()
         for table in (self.work.best, self._context.verdict.marks):
@@ -66,16 +78,19 @@ class LoopRunner:
         reserve(self.work.frontier, regions.widest_walk + 1)
         index = SearchIndex(store.arrays, regions.arrays.forest, self._sums, store.longest_step)
         tables = LoopTables(index, regions.arrays, objects.records, objects.plans, objects.trips, self._pool_share)
-        while True:
-            done, self.need = advance(moves, order, tables, self._context, self.work, self.buffer)
-            order = order[done:]
-            if self.need != Need.ROOM:
-                return order
-            make_room(self.buffer)
-
-    @property
-    def wanted(self) -> Array:
-        return self._context.wanted
+        unfinished = []
+        for order in parts:
+            while True:
+                done, need = advance(moves, order, tables, self._context, self.work, self.buffer)
+                order = order[done:]
+                if need != Need.ROOM:
+                    break
+                make_room(self.buffer)
+            if len(order):
+                unfinished.append(_Unfinished(order, self._context.wanted.copy() if need == Need.REGION else None))
+            if need == Need.POOL:
+                break
+        return unfinished
 
     def rebuild_rings(self, rows: Array) -> None:
         trips = self._objects.trips
@@ -95,7 +110,7 @@ class LoopRunner:
 
 
 class LoopRunners:
-    """Shares the moves out between threads by object, so that the results do not depend on how many there are."""
+    """Shares the moves out in parts. Each object is in one part, so no result depends on the number of threads."""
 
     def __init__(
         self,
@@ -105,29 +120,28 @@ class LoopRunners:
         places_every_fix: bool,
         threads: int,
     ) -> None:
-        self.each = [LoopRunner(settings, registry, objects, places_every_fix) for _ in range(threads)]
+        self.each = [LoopRunner(settings, registry, objects, places_every_fix, number) for number in range(threads)]
         self._regions, self._objects, self._order = registry.regions, objects, MoveOrder(settings.step)
         self._threads = ThreadPoolExecutor(threads - 1, "matcher") if threads > 1 else None
 
     def apply(self, moves: Array) -> None:
         self._regions.tidy()
-        parts, threads = [order := self._order.of(moves, len(self._objects.ids))], self._threads
-        if threads:
-            shares = moves["slot"][order] % len(self.each)
-            parts = [order[shares == number] for number in range(len(self.each))]
-        while busy := [number for number, part in enumerate(parts) if len(part)]:
+        order, threads = self._order.of(moves, len(self._objects.ids)), self._threads
+        while len(order):
             self._objects.pool.refill_shares()
-            # This thread takes the first part, and the index changes only once all threads have stopped.
-            others = [threads.submit(self.each[n].apply, moves, parts[n]) for n in busy[1:]] if threads else []
+            size = max(len(order) // (_PARTS_PER_THREAD * len(self.each)), _LEAST_PART)
+            parts = cut_between_objects(moves, order, size) if threads else [order]
+            waiting, helpers = iter(parts), self.each[1 : len(parts)]
+            others = [threads.submit(helper.apply, moves, waiting) for helper in helpers] if threads else []
             try:
-                parts[busy[0]] = self.each[busy[0]].apply(moves, parts[busy[0]])
+                unfinished = self.each[0].apply(moves, waiting)
             finally:
-                wait(others)
-            for number, other in zip(busy[1:], others, strict=True):
-                parts[number] = other.result()
-            for number in busy:
-                if self.each[number].need == Need.REGION:
-                    self._regions.build(self.each[number].wanted)
+                wait(others)  # the index may change only once all threads have stopped
+            unfinished += [*other.result() for other in others]
+            for part in unfinished:
+                if part.wanted is not None:
+                    self._regions.build(part.wanted)
+            order = np.concatenate([order[:0], *(part.order for part in unfinished), *waiting])
 
     def take_events(self) -> Events:
         return take_events([runner.buffer for runner in self.each])

@@ -13,6 +13,7 @@ from stream_core.messages import Trip, TripEnd, TripMatch
 from stream_core.search.registry import QueryRegistry
 from stream_core.search.whole.collection import Collection, Neighbours
 from stream_core.search.whole.preparation import centre, deviation
+from stream_core.search.whole.threads import map_on_threads
 from stream_core.search.whole.warping import dtw_distance
 from stream_core.settings import MatchSettings
 from stream_core.stages.moves import Ending
@@ -20,6 +21,7 @@ from stream_core.stages.outline import outline_points
 from stream_core.state.objects import ObjectTable
 
 Nearest = list[tuple[float, str]]  # distances and names
+_TRIPS_PER_JOB = 128
 _REASONS = {ending.value: cast(TripEnd, ending.name.lower()) for ending in Ending}
 
 
@@ -29,8 +31,14 @@ class TripSummariser:
 
     def summarise(self, ends: Array) -> list[Trip]:
         """The messages for these END moves, whose rows must not have been freed yet. Very short trips get none."""
+        ends = ends[
+            self._objects.trips.state["samples"][ends["row"]] > self._settings.steps(self._settings.report_every)
+        ]
+        parts = (ends[first : first + _TRIPS_PER_JOB] for first in range(0, len(ends), _TRIPS_PER_JOB))
+        return [*trips for trips in map_on_threads(self._messages, parts, self._threads)]
+
+    def _messages(self, ends: Array) -> list[Trip]:
         settings, trips = self._settings, self._objects.trips
-        ends = ends[trips.state["samples"][ends["row"]] > settings.steps(settings.report_every)]
         rows, names, times = ends["row"].copy(), self._objects.ids[ends["slot"]].tolist(), ends["time"].tolist()
         points = np.empty((len(rows), settings.trip_points, 3))
         outline_points(trips.state, trips.outline, rows, np.empty((trips.outline.shape[1] + 1, 3)), points)
@@ -59,7 +67,7 @@ class TripSummariser:
         has_plan = np.array(list(map(bool, nearest)), bool)
         for collection, is_chosen in (registry.whole, ~has_plan), (registry.whole_watched, has_plan):
             trips = np.flatnonzero(is_chosen).tolist() if len(collection) else []
-            each = collection.nearest_many(points[trips], k, threads=self._threads)
+            each = collection.nearest_many(points[trips], k, threads=1)
             for trip, found in zip(trips, each, strict=True):
                 nearest[trip] += self._eligible_in(collection, found, points[trip], names[trip], times[trip])
         return [sorted(of_trip)[:k] for of_trip in nearest]

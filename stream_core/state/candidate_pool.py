@@ -13,7 +13,7 @@ from stream_core.state.records import CANDIDATE
 from stream_core.state.trips import Trips
 
 _ROOM_PER_CANDIDATE = 2
-_SHARE = 1024  # of free elements, that a thread is given at a time
+_LEAST_SHARE = 1024  # of free elements, that a thread is given at a time
 
 
 class PoolShare(NamedTuple):
@@ -64,7 +64,7 @@ class CandidatePool:
     def refill_shares(self) -> None:
         """Let every thread take at least one more place. None may be running."""
         if any(free[1] - free[0] < self.most for free in self._free_ranges):
-            size = 2 * self.most + _SHARE
+            size = 2 * self.most + max(self._used // (16 * len(self._free_ranges)), _LEAST_SHARE)
             self._reserve(size * len(self._free_ranges))
             for free in self._free_ranges:
                 if free[1] - free[0] < self.most:
