@@ -8,7 +8,7 @@ demo: .venv/has-base
 
 # Most of the time goes on waiting for servers, so more processes than cores pay. ARGS=-n0 runs one.
 test: .venv/has-dev
-	$(BIN)/python -m pytest --numprocesses 4 --dist loadfile $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .

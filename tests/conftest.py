@@ -9,6 +9,9 @@ from stream_core import Matcher
 from tests.broker import Broker, NoBrokerError, Sandbox
 from tests.broker.hosts import ATOMIC_VERSION, kafka_jars
 
+# Each compiles the core again. Started late, it would leave the other test processes idle.
+_LONGEST_FILES = "test_memory_safety.py", "test_image.py", "test_install.py"
+
 
 def pytest_sessionstart(session):
     """Compile and download once, before the parallel test processes start and would each do so."""
@@ -17,6 +20,10 @@ def pytest_sessionstart(session):
         with suppress(NoBrokerError):
             kafka_jars()
             kafka_jars(ATOMIC_VERSION)
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda test: test.path.name not in _LONGEST_FILES)
 
 
 def started(stack, brokers):
