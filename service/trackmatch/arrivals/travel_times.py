@@ -10,11 +10,13 @@ from bisect import bisect_right
 from collections import deque
 from collections.abc import Collection
 from itertools import islice
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from stream_core.compiled.arrays import Floats
+from stream_core.compiled.arrays import Array, Floats
+from stream_core.compiled.jit import kernel
 from trackmatch.arrivals.patterns import StopPattern
 from trackmatch.arrivals.state import ChangeTrackingDict, MeanTravelTime
 
@@ -28,17 +30,61 @@ _UPDATES_KEPT = 8192
 _UNKNOWN = MeanTravelTime(0.0, 0.0, 0.0)
 
 
+class _Cuts(NamedTuple):
+    """The first three have an element for each cut of a pattern's line, and the others one for each link."""
+
+    lengths_m: Floats
+    links: Array
+    piece_columns: Array
+    link_columns: Array
+    link_lengths_m: Floats
+
+
+@kernel
+def _add_up(cuts: _Cuts, paces: Floats, weights: Floats, prior_weight: float, by_link: Floats, sums: Floats) -> None:
+    """Total the learnt seconds and the shares of the prior: for each link, and up to the end of each cut."""
+    end = 0
+    for link, link_m in enumerate(cuts.link_lengths_m):
+        link_pace, link_weight = paces[cuts.link_columns[link]], weights[cuts.link_columns[link]]
+        first, spread_s = end, 0.0
+        while end < len(cuts.links) and cuts.links[end] == link:
+            column, metres = cuts.piece_columns[end], cuts.lengths_m[end]
+            trust = weights[column] / (weights[column] + prior_weight)
+            end += 1
+            sums[end, 0], sums[end, 1] = metres * trust * paces[column], metres * (1 - trust)
+            spread_s += sums[end, 0] + sums[end, 1] * link_pace
+        # A time between two stops is spread over the link as the street's times are.
+        trust, scale = link_weight / (link_weight + _STREET_WEIGHT), link_pace * link_m / max(spread_s, 1e-9)
+        by_link[1, link] = link_m <= 0
+        for cut in range(first, end):
+            street_s, unknown_m = sums[cut + 1, 0], sums[cut + 1, 1]
+            learnt_s = trust * (street_s + unknown_m * link_pace) * scale + (1 - trust) * street_s
+            share = (1 - trust) * unknown_m / link_m
+            by_link[0, link] += learnt_s
+            by_link[1, link] += share
+            sums[cut + 1, 0], sums[cut + 1, 1] = sums[cut, 0] + learnt_s, sums[cut, 1] + share
+
+
+def compile_travel_times() -> None:
+    """Load the compiled code now rather than at the first ETA."""
+    floats, integers, table = np.zeros(0), np.zeros(0, np.int64), np.zeros((2, 2))
+    _add_up(_Cuts(floats, integers, integers, integers, floats), floats, floats, 1.0, table, table)
+
+
 class _PatternPaces:
     """A pattern's line cut wherever a piece or a link ends, and a copy of the paces that have been learnt for those."""
 
     def __init__(self, pattern: StopPattern) -> None:
         bounds_m = np.array(pattern.piece_bounds_m)
         self.knots_m = np.union1d(bounds_m[bounds_m < pattern.arrival_m[-1]], [0.0, *pattern.arrival_m])
-        self.lengths_m = np.diff(self.knots_m)
-        self.links = np.searchsorted(pattern.arrival_m, self.knots_m[:-1], "right")
         keys, columns = np.unique([*pattern.piece_keys, *pattern.link_keys], return_inverse=True)
-        self.piece_columns = columns[np.searchsorted(bounds_m, self.knots_m[:-1], "right") - 1]
-        self.link_columns = columns[len(pattern.piece_keys) :]
+        self.cuts = _Cuts(
+            lengths_m=np.diff(self.knots_m),
+            links=np.searchsorted(pattern.arrival_m, self.knots_m[:-1], "right"),
+            piece_columns=columns[np.searchsorted(bounds_m, self.knots_m[:-1], "right") - 1],
+            link_columns=columns[len(pattern.piece_keys) :],
+            link_lengths_m=pattern.link_lengths_m,
+        )
         self.columns = dict(zip(keys.tolist(), range(len(keys)), strict=True))
         self.updates_seen = -math.inf
         self._copy = np.zeros((3, len(keys)))
@@ -58,23 +104,10 @@ class LinkTimes:
 
     def __init__(self, pattern: StopPattern, known: _PatternPaces, now: float) -> None:
         self.made_at, self._arrival_m = now, pattern.arrival_m
-        lengths_m, links, count, (paces, weights) = known.lengths_m, known.links, len(pattern.stops), known.aged(now)
-
-        pace, weight = paces[known.piece_columns], weights[known.piece_columns]
-        trust = weight / (weight + (_TIMETABLE_WEIGHT if pattern.route else _OWN_PACE_WEIGHT))
-        learnt_s, unknown_m = lengths_m * trust * pace, lengths_m * (1 - trust)
-
-        # A time between two stops is spread over the link as the street's times are.
-        pace, weight = paces[known.link_columns], weights[known.link_columns]
-        trust, spread_s = (weight / (weight + _STREET_WEIGHT))[links], learnt_s + unknown_m * pace[links]
-        scale = pace * pattern.link_lengths_m / np.maximum(np.bincount(links, spread_s, count), 1e-9)
-        learnt_s = trust * spread_s * scale[links] + (1 - trust) * learnt_s
-        prior_shares = (1 - trust) * unknown_m / pattern.link_lengths_m[links]
-
-        self._learnt_s = np.bincount(links, learnt_s, count)
-        self._prior_shares = np.where(pattern.link_lengths_m > 0, np.bincount(links, prior_shares, count), 1.0)
-        self._knots_m = known.knots_m
-        self._sums = np.append(0, learnt_s.cumsum()) + 1j * np.append(0, prior_shares.cumsum())  # both in one look-up
+        self._knots_m, self._sums = known.knots_m, np.zeros(len(known.knots_m), complex)  # both in one look-up
+        self._learnt_s, self._prior_shares = by_link = np.zeros((2, len(pattern.stops)))
+        prior_weight = _TIMETABLE_WEIGHT if pattern.route else _OWN_PACE_WEIGHT
+        _add_up(known.cuts, *known.aged(now), prior_weight, by_link, self._sums.view(np.float64).reshape(-1, 2))
 
     def whole_s(self, link: int, prior_s: Floats) -> float:
         return float(self._learnt_s[link] + self._prior_shares[link] * prior_s[link])
