@@ -1,6 +1,7 @@
 """The definition of a live match, slow and obvious. It calls nothing in the product."""
 
 import math
+from functools import reduce
 from itertools import pairwise
 
 import numpy as np
@@ -58,7 +59,7 @@ def stretch_costs(window, query, band):
     for i in range(length):
         for j in range(max(0, i - band), min(length, i + band + 1)):
             before = [cost[cell] for cell in ((i - 1, j - 1), (i - 1, j), (i, j - 1)) if cell in cost]
-            cost[i, j] = squared[i, j : j + starts] + np.min(before, axis=0)
+            cost[i, j] = squared[i, j : j + starts] + reduce(np.minimum, before)
     return cost[length - 1, length - 1]
 
 

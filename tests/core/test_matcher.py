@@ -133,9 +133,9 @@ def test_packing_the_pool_of_candidates_changes_no_message_and_keeps_it_small(th
         return messages
 
     settings = MatchSettings(space="planar")
-    monkeypatch.setattr(candidate_pool, "_SHARE", 500_000)  # which is never used up
+    monkeypatch.setattr(candidate_pool, "_LEAST_SHARE", 500_000)  # which is never used up
     expected = drive_a_fleet(Matcher(settings))
-    monkeypatch.setattr(candidate_pool, "_SHARE", 0)
+    monkeypatch.setattr(candidate_pool, "_LEAST_SHARE", 0)
     assert drive_a_fleet(matcher := Matcher(settings, threads=threads)) == expected
     assert 500 < len(matcher.objects.pool.candidates) < 5000
 
