@@ -9,12 +9,12 @@ from pathlib import Path
 _COMPILE = """
 import trackmatch.cli.run, trackmatch.worker.runner
 from stream_core import Matcher
-from trackmatch.arrivals.travel_times import compile_travel_times
+from trackmatch.arrivals.link_times import compile_link_times
 from trackmatch.worker.state.log_writer import compile_logs
 
 Matcher.compile()
 compile_logs()
-compile_travel_times()
+compile_link_times()
 """
 
 if __name__ == "__main__":

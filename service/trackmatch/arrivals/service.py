@@ -15,12 +15,12 @@ from threading import Event
 from confluent_kafka import TopicPartition
 
 from trackmatch.arrivals.intake import PointIntake
+from trackmatch.arrivals.link_times import compile_link_times
 from trackmatch.arrivals.messages import ArrivalMessage
 from trackmatch.arrivals.metrics import PREFIX, ArrivalMetrics
 from trackmatch.arrivals.pipeline import ArrivalPipeline
 from trackmatch.arrivals.store import OWNER_KEY, StateHeader, StoredPipeline
 from trackmatch.arrivals.timetable import DAY_S, Timetable
-from trackmatch.arrivals.travel_times import compile_travel_times
 from trackmatch.errors import UserError
 from trackmatch.kafka.cluster import Cluster
 from trackmatch.kafka.codecs import message_encoder
@@ -110,7 +110,7 @@ class ArrivalService:
         self._encode = message_encoder(settings, settings.arrivals_topic, ArrivalMessage)
         compile_matcher(_log.info)
         compile_logs()
-        compile_travel_times()
+        compile_link_times()
         # This consumer reads nothing. Its group only shows the offsets to operators and their tools.
         self._member = stack.enter_context(closing(cluster.consumer(self._group)))
         # Taking the id settles what the last process left open, and fences that process if it still runs.
