@@ -7,7 +7,6 @@ import subprocess
 import sys
 import tempfile
 import time
-import venv
 from collections.abc import Callable
 from itertools import count
 from pathlib import Path
@@ -25,7 +24,8 @@ from trackmatch.formats.routes.read import read_routes
 from trackmatch.kafka.points import encode_points
 from trackmatch.queries import Query
 
-QUIX = "quixstreams==3.28.1"
+QUIX = "quixstreams==3.28.2"
+QUIX_PYTHON = "python3.14"  # the Kafka client that it needs has no build for 3.15
 PARTITIONS = 12
 SENDS_PER_SECOND = 100
 CHURN_TRIP_GAP_S, CHURN_FIXES_PER_ID = 2, 5
@@ -71,7 +71,7 @@ class Publisher:
 def quix_python() -> Path:
     folder = platformdirs.user_cache_path("trackmatch-bench") / QUIX.replace("==", "-")
     if not (installed := folder / "installed").exists():
-        venv.create(folder, clear=True, with_pip=True)
+        subprocess.run([QUIX_PYTHON, "-m", "venv", "--clear", folder], check=True)
         subprocess.run([folder / "bin/python", "-m", "pip", "install", "-q", QUIX], check=True)
         installed.touch()
     return folder / "bin/python"
