@@ -24,7 +24,7 @@ def compile_matcher(say: Callable[[str], object]) -> None:
     """Load the compiled code. If it must be compiled first, say so, and keep saying so."""
     if is_cached():
         return Matcher.compile()
-    say("Compiling the matcher for this CPU. That happens once, and takes 15 to 30 seconds.")
+    say("Compiling the matcher for this CPU. That happens once, and takes 15 to 45 seconds.")
     is_done = threading.Event()
 
     def remind() -> None:

@@ -41,7 +41,7 @@ class DtwMemory(NamedTuple):
 
     a: Array  # (3, n)
     b: Array  # (3, n), whose first point is at index `band`
-    strips: Array  # [i + band, j - i + band + lane]
+    strips: Array  # [i + band, j - i + band + lane]; rows beyond the points are read too, so none may hold a NaN
     front: Array  # [0, (j - i + band) * HALF + lane] is the latest cost(i, j)
 
 
