@@ -41,12 +41,15 @@ def against_yardstick(workloads: list[Workload]) -> None:
     for workload in workloads:
         yardstick, seconds = Yardstick(query_samples(workload, settings), settings), []
         asked = yardstick.pack(windows(workload, settings))
-        for _ in range(3):  # the first may compile
+        matchers, rounds = [workload.matcher(verdicts=verdicts) for verdicts in (True, False)], []
+        # They take turns and each keeps its best lap, so that a machine's slow spell does not hit one alone.
+        for _ in range(4):
             began = time.process_time()
             numbers, metres = yardstick.search(asked)
             seconds.append(time.process_time() - began)
+            rounds.append([run_lap(matcher, workload) for matcher in matchers])
         theirs_us = min(seconds) / len(metres) * 1e6
-        laps = [typical_lap(workload.matcher(verdicts=verdicts), workload) for verdicts in (True, False)]
+        laps = [min(own, key=lambda lap: lap.seconds) for own in zip(*rounds, strict=True)]
         found, expected = np.sort(laps[0].distances, axis=None), np.sort(metres[numbers >= 0])
         np.testing.assert_allclose(np.minimum(found[: len(expected)], settings.max_distance), expected, atol=0.05)
         rows.append([workload.name, theirs_us, *(theirs_us / lap.report_us for lap in laps)])
