@@ -52,7 +52,8 @@ class MoveOrder:
         return keys & (MOST_MOVES - 1)
 
 
-def cut_between_objects(moves: Array, order: Array, size: int) -> list[Array]:
-    """`order` in parts of about `size` moves."""
+def cut_between_objects(moves: Array, order: Array, count: int) -> list[Array]:
+    """`order` in up to `count` parts. They get ever shorter, so that threads which take them in turn end together."""
     firsts = np.flatnonzero(np.diff(moves["slot"][order])) + 1
-    return np.split(order, firsts[np.diff(firsts // size, prepend=0) > 0])
+    parts_left = np.ceil(count * np.sqrt(1 - firsts / len(order)))
+    return np.split(order, firsts[np.diff(parts_left, prepend=count) < 0])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from threading import serialize_iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +27,7 @@ from stream_core.state.records import CANDIDATE
 
 # The cache of sums grows in few steps, since each step loses what it holds.
 _SUMS_BYTES = 2_500_000, 10_000_000, 36_000_000
-_PARTS_PER_THREAD, _LEAST_PART = 32, 128
+_PARTS_PER_THREAD, _MOVES_PER_PART = 48, 32
 
 
 class _Unfinished(NamedTuple):
@@ -88,8 +89,8 @@ class LoopRunner:
                 make_room(self.buffer)
             if len(order):
                 unfinished.append(_Unfinished(order, self._context.wanted.copy() if need == Need.REGION else None))
-            if need == Need.POOL:
-                break
+            if need == Need.POOL:  # taking all that is left stops the other threads too, so that it is refilled soon
+                unfinished += [_Unfinished(rest, None) for rest in parts]
         return unfinished
 
     def rebuild_rings(self, rows: Array) -> None:
@@ -129,9 +130,9 @@ class LoopRunners:
         order, threads = self._order.of(moves, len(self._objects.ids)), self._threads
         while len(order):
             self._objects.pool.refill_shares()
-            size = max(len(order) // (_PARTS_PER_THREAD * len(self.each)), _LEAST_PART)
-            parts = cut_between_objects(moves, order, size) if threads else [order]
-            waiting, helpers = iter(parts), self.each[1 : len(parts)]
+            count = min(_PARTS_PER_THREAD * len(self.each), 1 + len(order) // _MOVES_PER_PART)
+            parts = cut_between_objects(moves, order, count) if threads else [order]
+            waiting, helpers = serialize_iterator(parts), self.each[1 : len(parts)]
             others = [threads.submit(helper.apply, moves, waiting) for helper in helpers] if threads else []
             try:
                 unfinished = self.each[0].apply(moves, waiting)
@@ -141,7 +142,7 @@ class LoopRunners:
             for part in unfinished:
                 if part.wanted is not None:
                     self._regions.build(part.wanted)
-            order = np.concatenate([order[:0], *(part.order for part in unfinished), *waiting])
+            order = np.concatenate([order[:0], *(part.order for part in unfinished)])
 
     def take_events(self) -> Events:
         return take_events([runner.buffer for runner in self.each])
