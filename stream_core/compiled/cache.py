@@ -13,12 +13,12 @@ from typing import Any
 
 import platformdirs
 from numba.core import compiler_lock, config
-from numba.core.runtime import rtsys
+from numba.core.runtime import nrt
 
 from stream_core.compiled.passes import remembered_signatures
 
 _config: Any = config  # numba fills this module in as it loads
-_runtime: Any = rtsys
+_runtime: Any = nrt.rtsys
 _KEPT_UNUSED_S = 7 * 86_400
 
 

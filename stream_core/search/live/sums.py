@@ -12,7 +12,7 @@ Terms that lie more than the band behind the newest sample are final. If those s
 out, it is not updated at all.
 
 Candidates share one cache of fixed size. One that is evicted is summed afresh. Where a track leaves much of its window
-behind with each fix, that takes less time than fetching the old totals, so it uses only a few slots that stay at hand.
+behind with each fix, little could be used again, so it has only a few slots, which stay in the CPU's cache.
 """
 
 from typing import NamedTuple
