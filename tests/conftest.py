@@ -9,8 +9,15 @@ from stream_core import Matcher
 from tests.broker import Broker, NoBrokerError, Sandbox
 from tests.broker.hosts import ATOMIC_VERSION, kafka_jars
 
-# Each compiles the core again. Started late, it would leave the other test processes idle.
-_LONGEST_FILES = "test_memory_safety.py", "test_image.py", "test_install.py"
+# Started late, any of these would leave the other test processes idle.
+_LONGEST_FILES = (
+    "core/test_memory_safety",
+    "deploy/test_image",
+    "whole/test_evaluate",
+    "worker/test_faults",
+    "worker/test_service",
+    "worker/test_three_nodes",
+)
 
 
 def pytest_sessionstart(session):
@@ -23,7 +30,7 @@ def pytest_sessionstart(session):
 
 
 def pytest_collection_modifyitems(items):
-    items.sort(key=lambda test: test.path.name not in _LONGEST_FILES)
+    items.sort(key=lambda test: f"{test.path.parent.name}/{test.path.stem}" not in _LONGEST_FILES)
 
 
 def started(stack, brokers):
